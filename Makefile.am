@@ -1,0 +1,35 @@
+# One make for the whole tree. Each directory describes itself in its local.mk.
+
+ACLOCAL_AMFLAGS = -I m4
+
+# Only the installed headers are on the include path, so nothing can reach into the core.
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/framework/include
+AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden $(WARNING_CFLAGS) $(STRICT_CFLAGS)
+TEST_CFLAGS = -std=gnu11 -pthread $(WARNING_CFLAGS) $(CRITERION_CFLAGS)
+
+LIBWEFT = framework/libweft.la
+moduledir = $(libdir)/weft
+MODULE_LDFLAGS = -module -avoid-version -shared -Wl,-z,now
+
+lib_LTLIBRARIES =
+module_LTLIBRARIES =
+noinst_LTLIBRARIES =
+check_LTLIBRARIES =
+bin_PROGRAMS =
+noinst_PROGRAMS =
+check_PROGRAMS =
+dist_man_MANS =
+TESTS =
+BUILT_SOURCES =
+CLEANFILES =
+EXTRA_DIST =
+
+include framework/local.mk
+include modules/local.mk
+include provider/local.mk
+include tools/weft/local.mk
+include tools/efasim/local.mk
+include examples/local.mk
+include bench/local.mk
+include docs/local.mk
+include tests/local.mk

@@ -1,0 +1,10 @@
+include modules/proto_eager/local.mk
+include modules/proto_longcts/local.mk
+include modules/proto_longread/local.mk
+include modules/proto_runt/local.mk
+include modules/proto_emul/local.mk
+include modules/proto_direct/local.mk
+include modules/hw_shm/local.mk
+include modules/hw_tcp/local.mk
+include modules/hw_efa/local.mk
+include modules/hw_sim/local.mk

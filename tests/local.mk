@@ -1,0 +1,9 @@
+include tests/efasim/local.mk
+include tests/suite/local.mk
+include tests/core/local.mk
+include tests/sim/local.mk
+include tests/shm/local.mk
+include tests/tcp/local.mk
+include tests/efa/local.mk
+include tests/provider/local.mk
+include tests/cli/local.mk
