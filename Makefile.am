@@ -3,8 +3,8 @@
 ACLOCAL_AMFLAGS = -I m4
 
 # Only the installed headers are on the include path, so nothing can reach into the core.
-AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/framework/include
-AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden $(WARNING_CFLAGS) $(STRICT_CFLAGS)
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/framework/include -I$(top_srcdir)/modules/include
+AM_CFLAGS = -std=gnu11 -pthread -fno-plt -fvisibility=hidden $(WARNING_CFLAGS) $(STRICT_CFLAGS)
 TEST_CFLAGS = -std=gnu11 -pthread $(WARNING_CFLAGS) $(CRITERION_CFLAGS)
 
 LIBWEFT = framework/libweft.la

@@ -1,3 +1,7 @@
+# Every module is built as modules/NAME.la, so that they all share one directory.
+
+pkginclude_HEADERS += modules/include/weft/pull.h modules/include/weft/stream.h
+
 include modules/proto_eager/local.mk
 include modules/proto_longcts/local.mk
 include modules/proto_longread/local.mk

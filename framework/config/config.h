@@ -1,0 +1,93 @@
+/* A configuration: read from all its sources, checked, with its modules loaded but not started.
+ * It never changes once loaded. */
+#ifndef FRAMEWORK_CONFIG_H
+#define FRAMEWORK_CONFIG_H
+
+#include <weft/protocol.h>
+#include <weft/stats.h>
+
+#define MAX_MODULES 32
+#define MAX_FALLBACKS 8
+
+/* Where the packet numbers that a module does not fix come from, and the core's own. */
+#define FIRST_ASSIGNED_TYPE 160
+#define FIRST_PRIVATE_TYPE 240
+
+/* A listed module's descriptor, checked and copied at this build's struct sizes. */
+struct config_module {
+    struct weft_module_info info;
+    struct weft_hardware hardware; /* if info.hardware */
+    struct weft_packet_type *types;
+    struct weft_route *routes;
+    struct weft_feature *features;
+    struct weft_service *services;
+    unsigned type_count, route_count, feature_count, service_count;
+    const char *path;
+    bool optional; /* listed with "?" */
+};
+
+/* One route on one hardware. */
+struct route_settings {
+    bool enabled;
+    uint32_t priority;
+    uint64_t min_size, max_size;
+    unsigned fallback_count;
+    uint8_t fallback[MAX_FALLBACKS]; /* indexes of weft_config.routes */
+};
+
+struct config_route {
+    const struct config_module *module;
+    const struct weft_route *route;
+    struct route_settings on[WEFT_MAX_HARDWARE]; /* indexed as weft_config.hardware */
+};
+
+enum wait_mode {
+    WAIT_SPIN,
+    WAIT_YIELD,
+    WAIT_SLEEP
+};
+
+/* The core's own options. */
+struct core_settings {
+    bool follow;                   /* weft.follow = no: apply the file again when it changes */
+    uint64_t max_registrations;    /* memory.max_registrations = unlimited */
+    bool registration_cache;       /* memory.registration_cache = yes */
+    uint64_t max_unexpected;       /* memory.max_unexpected = 64M */
+    uint64_t max_operations;       /* limits.operations = 65536, from 1 to 262144 */
+    uint64_t max_receives;         /* limits.receives = 262144, from 1 to 524288 */
+    uint64_t max_peers;            /* limits.peers = 1048576, from 1 to 16777216 */
+    uint64_t handshake_timeout_ns; /* peer.handshake_timeout = 5min */
+    uint64_t probe_interval_ns;    /* peer.probe_interval = 1s */
+    uint64_t first_msg_id;         /* peer.first_msg_id = 0: for tests; equal on all peers */
+    enum wait_mode wait_mode;      /* wait.mode = sleep */
+    uint64_t spin_ns;              /* wait.spin = 50us: before a wait yields or sleeps */
+    enum weft_log_level log_level; /* log.level = notice */
+};
+
+struct weft_config {
+    struct core_settings core;
+    const char *file; /* the one that was read, or NULL */
+    /* In the ini's order. An optional module that is not installed is left out. */
+    const struct config_module *hardware[WEFT_MAX_HARDWARE];
+    const struct config_module *protocols[MAX_MODULES];
+    struct config_route routes[WEFT_MAX_ROUTES];
+    unsigned hardware_count, protocol_count, route_count;
+    struct config_private *rest;
+};
+
+uint64_t config_number(const struct weft_config *config, const struct config_module *module,
+                       const char *option);
+const char *config_text(const struct weft_config *config, const struct config_module *module,
+                        const char *option);
+
+/* A copy of the attributes that the configuration was loaded with. */
+const struct weft_context_attr *config_attr(const struct weft_config *config);
+
+/* The name of a setting, other than weft.protocols, weft.module_path and the routes', that both
+ * have with different values; or NULL. */
+const char *config_fixed_difference(const struct weft_config *a, const struct weft_config *b);
+
+/* The most that the headers of a one-packet route take. */
+#define MAX_PACKET_HEADERS 192
+
+#endif

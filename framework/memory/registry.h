@@ -1,0 +1,33 @@
+/* A context's registered memory: the application's regions, and those that Weft makes for
+ * transfers. Any thread may call. Failures set the error text. */
+#ifndef FRAMEWORK_REGISTRY_H
+#define FRAMEWORK_REGISTRY_H
+
+#include <weft/hardware.h>
+
+struct registry;
+
+/* The context's devices are open by now, and outlive the registry. */
+int registry_open(struct weft_context *context, struct registry **registry);
+void registry_close(struct registry *registry);
+
+/* Registers memory for one transfer on context->devices[device], within max_registrations.
+ * With no remote access it may only be counted. WEFT_ERR_NO_REGISTRATION on any failure. */
+int region_borrow(struct registry *registry, unsigned device, void *start, size_t length,
+                  uint32_t access, struct weft_region **region);
+void region_return(struct weft_region *region);
+const struct weft_registration *region_registration(const struct weft_region *region,
+                                                    unsigned device);
+
+/* Takes a reference to the application's region that allows a peer's request, or returns
+ * WEFT_ERR_ACCESS. With `short_key`, the device's half of the key is enough. The reference keeps
+ * the struct alive, not the region open. */
+int region_find(struct registry *registry, const struct weft_remote *range, uint32_t access,
+                bool short_key, struct weft_region **region);
+void region_unref(struct weft_region *region);
+
+/* Keeps a region open until weft_region_unpin(). WEFT_ERR_ACCESS if it is closing or does not
+ * allow `access`. */
+int region_pin(struct weft_region *region, uint32_t access);
+
+#endif
