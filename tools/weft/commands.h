@@ -1,0 +1,13 @@
+/* The commands of the weft program. Each has one line here and one in main.c's table. */
+#ifndef WEFT_COMMANDS_H
+#define WEFT_COMMANDS_H
+
+#include "cli.h"
+
+/* Inspecting */
+
+/* Measuring */
+
+/* Writing modules */
+
+#endif
