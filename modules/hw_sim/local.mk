@@ -1,0 +1,1 @@
+pkginclude_HEADERS += modules/include/weft/sim.h

@@ -97,6 +97,11 @@ WEFT_API const struct weft_module_info *weft_module_entry(void);
 WEFT_API uint64_t weft_option_number(const struct weft_module *self, const char *name);
 WEFT_API const char *weft_option_text(const struct weft_module *self, const char *name);
 
+/* For applications: a service of one of the context's hardware modules, and its provider. Both last
+ * as long as the context. NULL, with the error text set, if there is none. */
+WEFT_API const void *weft_hardware_service(struct weft_context *context, const char *name,
+                                           uint32_t version, struct weft_module **provider);
+
 /* Sets the thread's error text and returns status. Say the cause and what to try. */
 WEFT_API int weft_fail(int status, const char *format, ...) WEFT_PRINTF(2, 3);
 
