@@ -1,3 +1,10 @@
+# Tests that compile something get the build's own compiler and flags, sanitizers included.
+AM_TESTS_ENVIRONMENT = \
+	top_srcdir='$(abs_top_srcdir)'; top_builddir='$(abs_top_builddir)'; \
+	export CC='$(CC)' CFLAGS='$(CFLAGS)' LDFLAGS='$(LDFLAGS)'; \
+	. "$$top_srcdir/tests/support/environment.sh";
+
+include tests/support/local.mk
 include tests/efasim/local.mk
 include tests/suite/local.mk
 include tests/core/local.mk

@@ -1,0 +1,25 @@
+# A Criterion program uses the harness with:
+#   NAME_CFLAGS = $(HARNESS_CFLAGS)
+#   NAME_LDADD = $(HARNESS_LIBS)
+#   NAME_LDFLAGS = -no-install
+HARNESS_CFLAGS = $(TEST_CFLAGS) -I$(top_srcdir)/tests/support
+HARNESS_LIBS = tests/support/libharness.la $(LIBWEFT) $(CRITERION_LIBS)
+
+if HAVE_CRITERION
+check_LTLIBRARIES += tests/support/libharness.la
+tests_support_libharness_la_CFLAGS = $(HARNESS_CFLAGS)
+tests_support_libharness_la_SOURCES = \
+	tests/support/await.c \
+	tests/support/check.c \
+	tests/support/child.c \
+	tests/support/harness.h \
+	tests/support/internal.h \
+	tests/support/node.c \
+	tests/support/pattern.c
+endif
+
+EXTRA_DIST += tests/support/environment.sh tests/support/lib.sh tests/support/run
+CLEANFILES += tests/stage.lock tests/stage.out tests/stage.stamp
+
+mostlyclean-local:
+	rm -rf tests/stage
