@@ -3,6 +3,7 @@
 #ifndef FRAMEWORK_CONFIG_H
 #define FRAMEWORK_CONFIG_H
 
+#include <weft/config.h>
 #include <weft/protocol.h>
 #include <weft/stats.h>
 
@@ -47,21 +48,21 @@ enum wait_mode {
     WAIT_SLEEP
 };
 
-/* The core's own options. */
+/* The core's own options, which options.c declares and explains. */
 struct core_settings {
-    bool follow;                   /* weft.follow = no: apply the file again when it changes */
-    uint64_t max_registrations;    /* memory.max_registrations = unlimited */
-    bool registration_cache;       /* memory.registration_cache = yes */
-    uint64_t max_unexpected;       /* memory.max_unexpected = 64M */
-    uint64_t max_operations;       /* limits.operations = 65536, from 1 to 262144 */
-    uint64_t max_receives;         /* limits.receives = 262144, from 1 to 524288 */
-    uint64_t max_peers;            /* limits.peers = 1048576, from 1 to 16777216 */
-    uint64_t handshake_timeout_ns; /* peer.handshake_timeout = 5min */
-    uint64_t probe_interval_ns;    /* peer.probe_interval = 1s */
-    uint64_t first_msg_id;         /* peer.first_msg_id = 0: for tests; equal on all peers */
-    enum wait_mode wait_mode;      /* wait.mode = sleep */
-    uint64_t spin_ns;              /* wait.spin = 50us: before a wait yields or sleeps */
-    enum weft_log_level log_level; /* log.level = notice */
+    bool follow;
+    uint64_t max_registrations;
+    bool registration_cache;
+    uint64_t max_unexpected;
+    uint64_t max_operations;
+    uint64_t max_receives;
+    uint64_t max_peers;
+    uint64_t handshake_timeout_ns;
+    uint64_t probe_interval_ns;
+    uint64_t first_msg_id;
+    enum wait_mode wait_mode;
+    uint64_t spin_ns;
+    enum weft_log_level log_level;
 };
 
 struct weft_config {

@@ -63,6 +63,14 @@ int cli_option_error(int option, char **argv)
     return cli_usage_error("unknown option %s", word);
 }
 
+int cli_other_option(int option, char **argv, const char *help)
+{
+    if (option != 'h')
+        return cli_option_error(option, argv);
+    fputs(help, stdout);
+    return EXIT_OK;
+}
+
 /* The length of the UTF-8 character at `at`, or 0 if there is none. */
 static size_t character_length(const unsigned char *at)
 {

@@ -30,6 +30,8 @@ int cli_usage_error(const char *format, ...) WEFT_PRINTF(1, 2); /* EXIT_USAGE; p
 int cli_weft_error(int status);                                 /* with weft_last_error() */
 /* For getopt_long()'s ':' and '?', given an option string that starts with ":". */
 int cli_option_error(int option, char **argv);
+/* The same, but for 'h' it prints `help` and returns EXIT_OK. */
+int cli_other_option(int option, char **argv, const char *help);
 
 /* Names the command in those messages. */
 void cli_set_command(const char *name);

@@ -5,6 +5,7 @@
 #include "cli.h"
 
 /* Inspecting */
+command_fn check_command;
 
 /* Measuring */
 

@@ -13,6 +13,7 @@ static const struct command {
     const char *job;
 } commands[] = {
     /* Inspecting */
+    {"check", check_command, "Validate the configuration and print every effective setting"},
 
     /* Measuring */
 

@@ -1,0 +1,186 @@
+/* The core's own options, and the settings that options end up with. */
+#include "private.h"
+#include "value.h"
+#include "words.h"
+#include <stdlib.h>
+#include <string.h>
+
+static const struct weft_option core_options[] = {
+    {"weft.hardware", WEFT_OPTION_TEXT, "",
+     "Hardware modules. Each peer gets the first that reaches it. One that cannot open is an "
+     "error, unless it ends in \"?\"."},
+    {"weft.protocols", WEFT_OPTION_TEXT, "", "Protocol modules, which bring the routes."},
+    {"weft.module_path", WEFT_OPTION_TEXT, "",
+     "Directories searched for modules before the installed one, separated by \":\"."},
+    {"weft.follow", WEFT_OPTION_BOOL, "no",
+     "Apply the file's protocols and routes again whenever it changes."},
+    {"memory.max_registrations", WEFT_OPTION_NUMBER, "unlimited",
+     "Registrations that Weft makes by itself for transfers, on any hardware. 0 forces the "
+     "fallbacks."},
+    {"memory.registration_cache", WEFT_OPTION_BOOL, "yes",
+     "Keep costly registrations for the next transfer from the same memory."},
+    {"memory.max_unexpected", WEFT_OPTION_SIZE, "64M",
+     "Memory in each endpoint for messages that arrive before their receive. Past it, senders "
+     "hold their messages until they are matched."},
+    {"limits.operations", WEFT_OPTION_NUMBER, "65536",
+     "Operations that an endpoint has started and not yet ended.", 1, 262144},
+    {"limits.receives", WEFT_OPTION_NUMBER, "262144", "Receives posted on an endpoint.", 1, 524288},
+    {"limits.peers", WEFT_OPTION_NUMBER, "1048576", "Peers of an endpoint.", 1, 16777216},
+    {"peer.handshake_timeout", WEFT_OPTION_TIME, "5min",
+     "How long an operation waits for a peer's handshake."},
+    {"peer.probe_interval", WEFT_OPTION_TIME, "1s",
+     "How often to probe a silent peer that operations wait for, on hardware that does not report "
+     "a lost peer."},
+    {"peer.first_msg_id", WEFT_OPTION_NUMBER, "0",
+     "The first message's id, to test the wrap-around. It must be equal on all peers.", 0,
+     UINT32_MAX},
+    {"wait.mode", WEFT_OPTION_CHOICE, "sleep",
+     "What a blocking wait does once it has spun for wait.spin.", .choices = "spin|yield|sleep"},
+    {"wait.spin", WEFT_OPTION_TIME, "50us", "How long a wait polls before it yields or sleeps."},
+    {"log.level", WEFT_OPTION_CHOICE, "notice", "The least urgent messages that are logged.",
+     .choices = "error|notice|info|debug"},
+    {0},
+};
+
+const struct weft_option *weft_core_options(void)
+{
+    return core_options;
+}
+
+static uint64_t number(const struct weft_config *config, const char *name)
+{
+    return weft_config_find(config, name)->number;
+}
+
+void fill_core_settings(struct weft_config *config)
+{
+    config->core = (struct core_settings){
+        .follow = number(config, "weft.follow"),
+        .max_registrations = number(config, "memory.max_registrations"),
+        .registration_cache = number(config, "memory.registration_cache"),
+        .max_unexpected = number(config, "memory.max_unexpected"),
+        .max_operations = number(config, "limits.operations"),
+        .max_receives = number(config, "limits.receives"),
+        .max_peers = number(config, "limits.peers"),
+        .handshake_timeout_ns = number(config, "peer.handshake_timeout"),
+        .probe_interval_ns = number(config, "peer.probe_interval"),
+        .first_msg_id = number(config, "peer.first_msg_id"),
+        .wait_mode = WAIT_SPIN + number(config, "wait.mode"),
+        .spin_ns = number(config, "wait.spin"),
+        .log_level = WEFT_LOG_ERROR + number(config, "log.level"),
+    };
+}
+
+const char *split_core_name(const struct weft_option *option, char section[WEFT_MAX_NAME])
+{
+    size_t length = strcspn(option->name, ".");
+
+    snprintf(section, WEFT_MAX_NAME, "%.*s", (int)length, option->name);
+    return option->name + length + 1;
+}
+
+bool is_core_section(const char *name)
+{
+    char section[WEFT_MAX_NAME];
+
+    for (const struct weft_option *option = core_options; option->name; option++) {
+        split_core_name(option, section);
+        if (strcmp(section, name) == 0)
+            return true;
+    }
+    return false;
+}
+
+struct weft_setting setting_from(const struct weft_option *option, const struct entry *entry)
+{
+    struct weft_setting setting = {
+        .text = option->default_text ? option->default_text : "",
+        .origin = "default",
+        .source = WEFT_SOURCE_DECLARATION,
+        .option = option,
+    };
+
+    if (entry) {
+        setting.text = entry->value;
+        setting.origin = entry->origin;
+        setting.source = entry->source;
+    }
+    /* Entries and defaults have both been checked by now. */
+    value_parse(option, setting.text, &setting.number);
+    return setting;
+}
+
+static bool is_list(const struct weft_option *option)
+{
+    return option == &weft_route_options()[ROUTE_FALLBACK] ||
+           strcmp(option->name, "weft.hardware") == 0 ||
+           strcmp(option->name, "weft.protocols") == 0;
+}
+
+static const char *usual_spelling(struct arena *arena, const struct weft_setting *setting)
+{
+    char word[MAX_WORD], *list;
+
+    if (setting->option->type != WEFT_OPTION_TEXT)
+        return arena_copy(arena, weft_format_value(setting->option, setting->number, word));
+    if (!is_list(setting->option))
+        return setting->text;
+    list = arena_zeroed(arena, 2 * strlen(setting->text) + 1);
+
+    char *end = list;
+    for (const char *rest = setting->text; list && next_word(&rest, word);)
+        end += sprintf(end, "%s%s", end == list ? "" : ", ", word);
+    return list;
+}
+
+int settings_add(struct weft_config *config, const char *section, const char *key,
+                 struct weft_setting setting)
+{
+    struct config_private *rest = config->rest;
+
+    if (rest->setting_count == rest->setting_room) {
+        size_t room = 2 * rest->setting_room + 128;
+        struct weft_setting *grown = arena_zeroed(&rest->arena, room * sizeof(*grown));
+
+        if (!grown)
+            return WEFT_ERR_NO_MEMORY;
+        if (rest->settings)
+            memcpy(grown, rest->settings, rest->setting_count * sizeof(*grown));
+        rest->settings = grown;
+        rest->setting_room = room;
+    }
+    setting.name = arena_print(&rest->arena, "%s.%s", section, key);
+    setting.text = usual_spelling(&rest->arena, &setting);
+    if (!setting.name || !setting.text)
+        return WEFT_ERR_NO_MEMORY;
+    rest->settings[rest->setting_count++] = setting;
+    return WEFT_OK;
+}
+
+static int settle(struct weft_config *config, const char *section, const char *key,
+                  const struct weft_option *option)
+{
+    const struct entry *entry = entries_find(&config->rest->entries, section, key);
+
+    return settings_add(config, section, key, setting_from(option, entry));
+}
+
+int settle_options(struct weft_config *config)
+{
+    const struct weft_option *option;
+    char section[WEFT_MAX_NAME];
+    int status = WEFT_OK;
+
+    for (option = core_options; option->name && status == WEFT_OK; option++) {
+        const char *key = split_core_name(option, section);
+
+        status = settle(config, section, key, option);
+    }
+    for (const struct module_file *file = config->rest->catalog.files; file; file = file->next) {
+        if (!file->listed || file->problem)
+            continue;
+        for (option = file->module.info.options; option->name && status == WEFT_OK; option++)
+            status = settle(config, file->name, option->name, option);
+    }
+    return status;
+}

@@ -1,0 +1,19 @@
+/* What the log, the counters and the trace share on their way out. */
+#ifndef FRAMEWORK_OUTPUT_H
+#define FRAMEWORK_OUTPUT_H
+
+#include "log.h"
+#include <stdbool.h>
+
+/* Makes a new file for the endpoint in the directory that an environment variable names, and the
+ * directory too. Returns its descriptor; or -1 if the variable is unset, or with a notice. */
+int output_create(const char *variable, const char *endpoint, const char *extension,
+                  struct log *log);
+
+/* Writes all of it, or returns false with errno set. */
+bool output_write(int fd, const char *bytes, size_t length);
+
+/* Copies as much of `text` as fits, with control characters as \xNN. Returns the copy's length. */
+size_t output_escape(char *to, size_t size, const char *text);
+
+#endif
