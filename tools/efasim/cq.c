@@ -34,7 +34,8 @@ static struct ibv_cq_ex *create(struct ibv_context *ibv, const struct ibv_cq_ini
     const uint64_t supported =
         (settings->sgid ? WC_WITH_SGID : 0) | (unsolicited ? WC_WITH_IS_UNSOLICITED : 0);
 
-    if (attr->comp_mask || (attr->wc_flags & ~IBV_WC_STANDARD_FLAGS) || (efa_fields & ~supported))
+    if (attr->comp_mask || (attr->wc_flags & ~IBV_WC_STANDARD_FLAGS) || (efa_fields & ~supported) ||
+        (attr->channel && !settings->cq_events))
         return refuse(EOPNOTSUPP);
     if (attr->cqe < 1 || attr->cqe > MAX_QUEUE_DEPTH || attr->comp_vector != 0)
         return refuse(EINVAL);

@@ -29,6 +29,7 @@ static const struct key keys[] = {
     {KEY(rnr_retry), "yes", 0, 1, FIXED, "a QP may limit its retries; otherwise they are endless"},
     {KEY(sgid), "yes", 0, 1, FIXED, "completions give the GID of an unknown sender"},
     {KEY(unsolicited_write_recv), "yes", 0, 1, FIXED, "a write with immediate needs no receive"},
+    {KEY(cq_events), "yes", 0, 1, FIXED, "a completion queue can wake a sleeping program"},
 
     {KEY(mtu), "8928", 256, UINT16_MAX, FIXED, "largest packet, in bytes"},
     {KEY(inline_size), "32", 0, MAX_INLINE, FIXED, "largest inline send, in bytes"},

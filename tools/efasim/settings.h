@@ -18,6 +18,7 @@ struct settings {
     uint32_t rnr_retry;
     uint32_t sgid;
     uint32_t unsolicited_write_recv;
+    uint32_t cq_events;
 
     uint32_t mtu;
     uint32_t inline_size;

@@ -1,0 +1,206 @@
+/* hw_efa: packets, reads and writes over one SRD queue pair for each endpoint. */
+#ifndef HW_EFA_H
+#define HW_EFA_H
+
+#include <pthread.h>
+#include <weft/hardware.h>
+
+#include "compat.h"
+
+enum {
+    DEVICE_PORT = 1,
+    AHN_UNKNOWN = 0xffff,
+    DOORBELL_BATCH = 16,
+    POLL_BATCH = 32,
+};
+
+/* A v4 raw address. Its GID and QPN are this module's locator, and its connid is the qkey. */
+struct raw_address {
+    uint8_t gid[16];
+    uint16_t qpn;
+    uint16_t padding;
+    uint32_t connid;
+    uint64_t reserved;
+};
+
+#define LOCATOR_LENGTH offsetof(struct raw_address, padding)
+
+/* An address handle. All peers behind one GID share it, on every endpoint of the context. */
+struct host {
+    struct host *next;
+    struct ibv_ah *ah;
+    union ibv_gid gid;
+    uint16_t ahn;
+    uint32_t users;
+};
+
+struct device {
+    struct ibv_context *verbs;
+    struct ibv_pd *pd;
+    struct ibv_device_attr limits;
+    struct efadv_device_attr efa;
+    union ibv_gid gid;
+    uint32_t mtu;
+    bool unsolicited;
+
+    pthread_mutex_t hosts_lock;
+    struct host *hosts;
+};
+
+/* The state of a link. It outlives the link until the device has let go of its requests. */
+struct peer {
+    struct peer *next;      /* in its bucket, newest first */
+    struct weft_link *link; /* NULL once closed */
+    struct host *host;
+    uint32_t connid;
+    uint16_t qpn;
+    bool answered;
+    bool failed;
+    uint32_t requests;
+    struct peer *next_unprobed;
+};
+
+enum request_kind {
+    REQUEST_PACKET,
+    REQUEST_PROBE,
+    REQUEST_READ,
+    REQUEST_WRITE,
+    REQUEST_WRITE_DATA,
+};
+
+/* One place in the send queue, with its packet buffer. */
+struct request {
+    struct request *next;
+    uint8_t *buffer;
+    struct peer *peer; /* NULL while it is free */
+    struct weft_op *ticket;
+    enum request_kind kind;
+    struct ibv_sge local;
+    uint64_t remote_address;
+    uint32_t rkey;
+    uint32_t data;
+    int post_error;
+};
+
+/* One place in the receive queue, with its packet buffer. */
+struct slot {
+    struct ibv_recv_wr wr;
+    struct ibv_sge sge;
+    /* While the core has no room for its packet. */
+    struct slot *next_held;
+    struct peer *peer;
+    uint32_t length;
+};
+
+/* A completion, copied out so that its place in the work queue is free before the core sees it. */
+struct completion {
+    struct request *request; /* NULL for what arrived */
+    struct slot *slot;       /* NULL also for an unsolicited write */
+    uint32_t status;
+    bool is_write;
+    bool has_gid;
+    uint16_t ahn, qpn;
+    uint32_t length;
+    uint32_t data;
+    union ibv_gid gid;
+};
+
+struct port {
+    struct weft_port *core;
+    struct device *device;
+    struct ibv_comp_channel *channel; /* NULL on a device with no interrupts */
+    struct ibv_cq_ex *cq;
+    struct efadv_cq *efa_cq; /* NULL if neither the GID nor unsolicited writes are reported */
+    struct ibv_qp_ex *qp;
+    uint32_t inline_size;
+
+    struct request *requests, *free_requests, *reserved, *unposted;
+    uint32_t send_depth, free_count;
+    struct request *batch[DOORBELL_BATCH];
+    uint32_t batch_count;
+    uint32_t unfinished; /* requests to peers that have not failed */
+
+    struct slot *slots, *held, **held_tail;
+    struct ibv_recv_wr *spare; /* to be posted again */
+    uint32_t receive_depth, spare_count, posted_count;
+
+    struct completion completions[POLL_BATCH];
+    uint32_t completion_count;
+
+    struct peer **buckets;
+    uint32_t bucket_mask, peer_count;
+    struct peer *unprobed; /* waiting for a place in the send queue */
+
+    uint8_t *memory;
+    size_t memory_size;
+    struct ibv_mr *mr;
+};
+
+/* device.c */
+int device_open(struct weft_device *core);
+void device_close(struct weft_module *self);
+uint32_t device_capabilities_with(const struct weft_device *core, uint32_t peer_version);
+int device_register(struct weft_device *core, struct weft_registration *registration);
+int device_deregister(struct weft_device *core, struct weft_registration *registration);
+
+static inline bool device_can(const struct device *device, uint32_t capability)
+{
+    return device->efa.device_caps & capability;
+}
+
+/* host.c. Any thread. */
+int host_acquire(struct device *device, const uint8_t gid[16], struct host **host);
+void host_release(struct device *device, struct host *host);
+bool host_gid(struct device *device, uint16_t ahn, union ibv_gid *gid);
+
+/* port.c */
+int port_open(struct weft_port *core);
+void port_close(struct weft_port *core);
+
+/* peer.c */
+int peer_connect(struct weft_link *link);
+void peer_close(struct weft_link *link);
+void peer_fail(struct port *port, struct peer *peer, int status, int vendor_code, const char *why);
+/* Frees a closed peer that has no requests left. */
+void peer_retire(struct port *port, struct peer *peer);
+/* Who sent this, or NULL if that cannot be told. */
+struct peer *peer_of(struct port *port, const struct completion *arrival, const void *packet);
+
+/* transmit.c */
+void *transmit_reserve(struct weft_link *link, size_t length);
+int transmit_commit(struct weft_link *link, size_t length, struct weft_op *ticket);
+int transmit_transfer(struct weft_link *link, const struct weft_transfer *transfer,
+                      struct weft_op *ticket);
+int transmit_flush(struct weft_port *core);
+void transmit_probe(struct port *port, struct peer *peer);
+void transmit_cancel_probe(struct port *port, const struct peer *peer);
+void transmit_complete(struct port *port, struct request *request, uint32_t status);
+
+/* receive.c */
+void receive_complete(struct port *port, const struct completion *arrival);
+int receive_offer_held(struct port *port);
+void receive_drop_held(struct port *port, const struct peer *peer);
+void receive_recycle(struct port *port, struct slot *slot);
+int receive_refill(struct port *port);
+
+/* poll.c */
+int port_poll(struct weft_port *core);
+int port_arm(struct weft_port *core);
+void port_service(struct weft_port *core);
+
+/* status.c: what the device's completion statuses mean. */
+
+enum {
+    STATUS_OK = 0,
+    STATUS_RNR = 10,
+    STATUS_NOT_POSTED = 256, /* this module's own */
+};
+
+/* Fails the request's peer if the status calls for that. Returns the status for its ticket. */
+int status_apply(struct port *port, const struct request *request, uint32_t status);
+const char *status_text(uint32_t status);
+
+/* A slot's wr_id is its address with this bit set, and a request's is just its address. */
+#define WR_ID_SLOT 1
+
+#endif

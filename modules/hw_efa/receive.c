@@ -1,0 +1,140 @@
+/* The receive queue: handing packets to the core, and keeping buffers posted.
+ *
+ * A packet that the core has no room for keeps its buffer. Once all are kept that way, the device
+ * tells senders that this receiver is not ready. */
+#include "efa.h"
+
+#define REFILL_BATCH 32
+
+static const void *packet_in(const struct slot *slot)
+{
+    return (const void *)(uintptr_t)slot->sge.addr;
+}
+
+void receive_recycle(struct port *port, struct slot *slot)
+{
+    slot->wr.next = port->spare;
+    port->spare = &slot->wr;
+    port->spare_count++;
+}
+
+/* Buffers go back many to a doorbell, unless the device is running short. Returns 0 or an errno. */
+int receive_refill(struct port *port)
+{
+    struct ibv_recv_wr *rest = NULL;
+
+    if (!port->spare || (port->spare_count < REFILL_BATCH && port->posted_count >= REFILL_BATCH))
+        return 0;
+
+    int error = ibv_post_recv(&port->qp->qp_base, port->spare, &rest);
+    port->spare = error ? rest : NULL;
+    port->posted_count += port->spare_count;
+    port->spare_count = 0;
+    for (rest = port->spare; rest; rest = rest->next)
+        port->spare_count++;
+    port->posted_count -= port->spare_count;
+    return error;
+}
+
+static void hold(struct port *port, struct slot *slot)
+{
+    slot->next_held = NULL;
+    *port->held_tail = slot;
+    port->held_tail = &slot->next_held;
+}
+
+static struct slot *take_held(struct port *port)
+{
+    struct slot *held = port->held;
+
+    port->held = NULL;
+    port->held_tail = &port->held;
+    return held;
+}
+
+static bool offer(struct port *port, struct slot *slot)
+{
+    bool taken =
+        weft_link_receive(slot->peer->link, packet_in(slot), slot->length) != WEFT_ERR_AGAIN;
+
+    if (taken)
+        receive_recycle(port, slot);
+    else
+        hold(port, slot);
+    return taken;
+}
+
+/* All of them, since any one may be the packet that a new receive is waiting for. */
+int receive_offer_held(struct port *port)
+{
+    int taken = 0;
+
+    for (struct slot *next, *slot = take_held(port); slot; slot = next) {
+        next = slot->next_held;
+        taken += offer(port, slot);
+    }
+    return taken;
+}
+
+void receive_drop_held(struct port *port, const struct peer *peer)
+{
+    for (struct slot *next, *slot = take_held(port); slot; slot = next) {
+        next = slot->next_held;
+        if (slot->peer == peer)
+            receive_recycle(port, slot);
+        else
+            hold(port, slot);
+    }
+}
+
+static void take_write(struct port *port, const struct completion *arrival)
+{
+    struct peer *peer = peer_of(port, arrival, NULL);
+    int status = WEFT_OK;
+
+    if (arrival->status != STATUS_OK)
+        status = weft_fail(WEFT_ERR_HARDWARE,
+                           "a write with data failed on arrival with EFA status %u: %s",
+                           arrival->status, status_text(arrival->status));
+    if (peer)
+        weft_link_written(peer->link, arrival->data, arrival->length, status);
+    else
+        weft_port_drop(port->core);
+}
+
+/* Returns whether the buffer has been passed on. */
+static bool take_packet(struct port *port, const struct completion *arrival)
+{
+    struct slot *slot = arrival->slot;
+
+    if (arrival->status != STATUS_OK) {
+        weft_log(port->core->device->module, WEFT_LOG_NOTICE,
+                 "a packet was lost on arrival with EFA status %u: %s", arrival->status,
+                 status_text(arrival->status));
+        weft_port_drop(port->core);
+        return false;
+    }
+    if (arrival->length == 0) /* a probe */
+        return false;
+
+    slot->length = arrival->length;
+    slot->peer = peer_of(port, arrival, packet_in(slot));
+    if (!slot->peer) {
+        weft_port_drop(port->core);
+        return false;
+    }
+    slot->peer->answered = true;
+    offer(port, slot);
+    return true;
+}
+
+void receive_complete(struct port *port, const struct completion *arrival)
+{
+    port->posted_count -= arrival->slot != NULL;
+    if (arrival->is_write || !arrival->slot)
+        take_write(port, arrival);
+    else if (take_packet(port, arrival))
+        return;
+    if (arrival->slot)
+        receive_recycle(port, arrival->slot);
+}
