@@ -54,6 +54,8 @@ struct weft_port {
     /* The module may change these at any time. */
     bool polled;            /* call poll() on every progress; preset to true */
     uint64_t service_at_ns; /* call service() by then, and reset this; preset to WEFT_UNLIMITED */
+    /* Set by the core while the endpoint drains. Until then nobody needs flush()'s result. */
+    bool closing;
 };
 
 struct weft_link {
@@ -169,6 +171,10 @@ WEFT_API struct weft_link *weft_port_link(struct weft_port *port, const void *ad
  * *raw_address points at the 32 bytes in the packet, or is NULL if there is only the connid. */
 WEFT_API bool weft_port_sender(struct weft_port *port, const void *packet, size_t length,
                                uint32_t *connid, const void **raw_address);
+
+/* SipHash-2-4 of the bytes, keyed by a secret: proves knowledge of it without showing it. */
+WEFT_API uint64_t weft_secret_hash(const uint8_t secret[WEFT_SECRET_SIZE], const void *bytes,
+                                   size_t length);
 
 /* Counts input that was dropped before it could be tied to a link. */
 WEFT_API void weft_port_drop(struct weft_port *port);
