@@ -1,0 +1,20 @@
+module_LTLIBRARIES += modules/hw_tcp.la
+modules_hw_tcp_la_SOURCES = \
+	modules/hw_tcp/accept.c \
+	modules/hw_tcp/connection.c \
+	modules/hw_tcp/dial.c \
+	modules/hw_tcp/greeting.c \
+	modules/hw_tcp/greeting.h \
+	modules/hw_tcp/interfaces.c \
+	modules/hw_tcp/interfaces.h \
+	modules/hw_tcp/list.h \
+	modules/hw_tcp/module.c \
+	modules/hw_tcp/pool.h \
+	modules/hw_tcp/port.c \
+	modules/hw_tcp/receive.c \
+	modules/hw_tcp/send.c \
+	modules/hw_tcp/socket.c \
+	modules/hw_tcp/stream.h \
+	modules/hw_tcp/tcp.h
+modules_hw_tcp_la_LDFLAGS = $(MODULE_LDFLAGS)
+modules_hw_tcp_la_LIBADD = $(LIBWEFT)

@@ -1,0 +1,361 @@
+#include "interfaces.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <ifaddrs.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define LOCATOR_HEADER 3
+#define LOCATOR_ROOM 21 /* for addresses: the whole must stay within 24 bytes */
+#define LOCATOR_EVERYWHERE 0x80
+#define LOCATOR_V4_COUNT 0x07
+#define SEPARATORS ", \t"
+
+/* ---- Addresses ---- */
+
+static int family_of(const struct ip *ip)
+{
+    return ip->length == 4 ? AF_INET : AF_INET6;
+}
+
+static struct ip ip_of(const void *bytes, uint8_t length)
+{
+    struct ip ip = {.length = length};
+    memcpy(ip.bytes, bytes, length);
+    return ip;
+}
+
+static bool same_prefix(const struct ip *a, const struct ip *b, unsigned bits)
+{
+    if (a->length != b->length || memcmp(a->bytes, b->bytes, bits / 8) != 0)
+        return false;
+    return bits % 8 == 0 || (a->bytes[bits / 8] ^ b->bytes[bits / 8]) >> (8 - bits % 8) == 0;
+}
+
+static bool ip_equal(const struct ip *a, const struct ip *b)
+{
+    return same_prefix(a, b, 8u * a->length);
+}
+
+struct ip ip_from_socket(const struct sockaddr *address)
+{
+    if (address->sa_family == AF_INET)
+        return ip_of(&((const struct sockaddr_in *)address)->sin_addr, 4);
+    const struct in6_addr *v6 = &((const struct sockaddr_in6 *)address)->sin6_addr;
+    return IN6_IS_ADDR_V4MAPPED(v6) ? ip_of(v6->s6_addr + 12, 4) : ip_of(v6, 16);
+}
+
+socklen_t ip_to_socket(const struct ip *ip, uint16_t port, union socket_address *address)
+{
+    if (ip->length == 4) {
+        address->v4 = (struct sockaddr_in){.sin_family = AF_INET, .sin_port = htons(port)};
+        memcpy(&address->v4.sin_addr, ip->bytes, 4);
+        return sizeof(address->v4);
+    }
+    address->v6 = (struct sockaddr_in6){.sin6_family = AF_INET6, .sin6_port = htons(port)};
+    memcpy(&address->v6.sin6_addr, ip->bytes, 16);
+    return sizeof(address->v6);
+}
+
+bool ip_is_loopback(const struct ip *ip)
+{
+    return ip->length == 4 ? ip->bytes[0] == 127 : memcmp(ip->bytes, &in6addr_loopback, 16) == 0;
+}
+
+bool ip_is_local(const struct ip *ip, const struct interfaces *here)
+{
+    for (size_t i = 0; i < here->count; i++)
+        if (ip_equal(ip, &here->all[i].ip))
+            return true;
+    return ip_is_loopback(ip);
+}
+
+const char *ip_format(const struct ip *ip, uint16_t port, char text[IP_TEXT_SIZE])
+{
+    char bare[INET6_ADDRSTRLEN];
+
+    inet_ntop(family_of(ip), ip->bytes, bare, sizeof(bare));
+    if (port == 0)
+        snprintf(text, IP_TEXT_SIZE, "%s", bare);
+    else
+        snprintf(text, IP_TEXT_SIZE, ip->length == 4 ? "%s:%u" : "[%s]:%u", bare, port);
+    return text;
+}
+
+/* ---- The host ---- */
+
+/* These carry the same address on every host, so they rarely lead to a peer. */
+static bool is_container_bridge(const char *name)
+{
+    static const char *const prefixes[] = {"docker", "br-", "virbr", "podman", "cni", "lxcbr"};
+
+    for (size_t i = 0; i < sizeof(prefixes) / sizeof(*prefixes); i++)
+        if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0)
+            return true;
+    return false;
+}
+
+static bool describe(const struct ifaddrs *entry, struct interface *interface)
+{
+    const struct sockaddr *address = entry->ifa_addr;
+    if (!address || !entry->ifa_netmask || !(entry->ifa_flags & IFF_UP) ||
+        (address->sa_family != AF_INET && address->sa_family != AF_INET6))
+        return false;
+
+    *interface = (struct interface){.ip = ip_from_socket(address),
+                                    .loopback = entry->ifa_flags & IFF_LOOPBACK,
+                                    .carrier = entry->ifa_flags & IFF_RUNNING,
+                                    .container_bridge = is_container_bridge(entry->ifa_name)};
+    snprintf(interface->name, sizeof(interface->name), "%s", entry->ifa_name);
+    struct ip mask = ip_from_socket(entry->ifa_netmask);
+    for (unsigned i = 0; i < mask.length; i++)
+        interface->prefix_bits += (unsigned)__builtin_popcount(mask.bytes[i]);
+    /* A link-local IPv6 address is useless without a scope, which only the peer could know. */
+    return interface->ip.length == 4 ||
+           !IN6_IS_ADDR_LINKLOCAL(&((const struct sockaddr_in6 *)address)->sin6_addr);
+}
+
+enum {
+    RANKS = 8
+};
+
+static unsigned rank(const struct interface *interface)
+{
+    bool doubtful = interface->container_bridge || !interface->carrier;
+    return 4u * interface->loopback + 2u * doubtful + (interface->ip.length == 16);
+}
+
+int interfaces_scan(struct interfaces *interfaces)
+{
+    struct ifaddrs *entries;
+    size_t room = 1;
+
+    if (getifaddrs(&entries) != 0)
+        return weft_fail(WEFT_ERR_SYSTEM, "cannot list the network interfaces: %s",
+                         strerror(errno));
+    for (const struct ifaddrs *entry = entries; entry; entry = entry->ifa_next)
+        room++;
+    *interfaces = (struct interfaces){.all = calloc(room, sizeof(struct interface))};
+    for (unsigned wanted = 0; interfaces->all && wanted < RANKS; wanted++) {
+        for (const struct ifaddrs *entry = entries; entry; entry = entry->ifa_next) {
+            struct interface *next = &interfaces->all[interfaces->count];
+            interfaces->count += describe(entry, next) && rank(next) == wanted;
+        }
+    }
+    freeifaddrs(entries);
+    return interfaces->all ? WEFT_OK : weft_fail(WEFT_ERR_NO_MEMORY, "out of memory");
+}
+
+void interfaces_free(struct interfaces *interfaces)
+{
+    free(interfaces->all);
+}
+
+/* ---- The option `interface`: "auto", or a list of names, addresses and subnets ---- */
+
+struct term {
+    char text[IP_TEXT_SIZE];
+    struct ip subnet; /* of length 0 for a name */
+    unsigned bits;
+};
+
+static bool parse_subnet(struct term *term)
+{
+    char *slash = strchr(term->text, '/');
+    if (slash)
+        *slash = '\0';
+    if (inet_pton(AF_INET, term->text, term->subnet.bytes) == 1)
+        term->subnet.length = 4;
+    else if (inet_pton(AF_INET6, term->text, term->subnet.bytes) == 1)
+        term->subnet.length = 16;
+    else
+        return !slash && strlen(term->text) < IF_NAMESIZE;
+
+    term->bits = 8u * term->subnet.length;
+    if (!slash)
+        return true;
+    char *end;
+    unsigned long bits = strtoul(slash + 1, &end, 10);
+    bool good = end != slash + 1 && *end == '\0' && bits <= term->bits;
+    term->bits = (unsigned)bits;
+    return good;
+}
+
+/* Moves *rest past the next term. False at the end of the list, or at a malformed term. */
+static bool next_term(const char **rest, struct term *term)
+{
+    *rest += strspn(*rest, SEPARATORS);
+    size_t length = strcspn(*rest, SEPARATORS);
+    if (length == 0 || length >= sizeof(term->text))
+        return false;
+    *term = (struct term){0};
+    memcpy(term->text, *rest, length);
+    if (!parse_subnet(term))
+        return false;
+    *rest += length;
+    return true;
+}
+
+static bool term_matches(const struct term *term, const struct interface *interface)
+{
+    return term->subnet.length ? same_prefix(&term->subnet, &interface->ip, term->bits)
+                               : strcmp(term->text, interface->name) == 0;
+}
+
+static bool is_auto(const char *choice)
+{
+    return strcasecmp(choice, "auto") == 0;
+}
+
+const char *interfaces_check_choice(const char *choice)
+{
+    struct term term;
+    unsigned terms = 0;
+
+    while (next_term(&choice, &term))
+        terms++;
+    return terms && *choice == '\0' ? NULL
+                                    : "auto, or interface names and subnets such as 10.1.0.0/16";
+}
+
+bool interface_chosen(const struct interface *interface, const char *choice)
+{
+    struct term term;
+
+    if (is_auto(choice))
+        return true;
+    while (next_term(&choice, &term))
+        if (term_matches(&term, interface))
+            return true;
+    return false;
+}
+
+/* ---- Locators ---- */
+
+bool locator_has(const struct locator *locator, const struct ip *ip)
+{
+    for (unsigned i = 0; i < locator->count; i++)
+        if (ip_equal(&locator->candidates[i], ip))
+            return true;
+    return false;
+}
+
+static void offer(struct locator *locator, const struct ip *ip)
+{
+    unsigned used = 0;
+    for (unsigned i = 0; i < locator->count; i++)
+        used += locator->candidates[i].length;
+    if (used + ip->length <= LOCATOR_ROOM && !locator_has(locator, ip))
+        locator->candidates[locator->count++] = *ip;
+}
+
+/* One loopback address is as good as two. */
+static void offer_matches(struct locator *locator, const struct interfaces *interfaces,
+                          const struct term *term)
+{
+    bool has_loopback = false;
+    for (size_t i = 0; i < interfaces->count; i++) {
+        const struct interface *interface = &interfaces->all[i];
+        bool loopback = ip_is_loopback(&interface->ip);
+        if (!term_matches(term, interface) || (loopback && has_loopback))
+            continue;
+        has_loopback |= loopback;
+        offer(locator, &interface->ip);
+    }
+}
+
+int locator_choose(const struct interfaces *interfaces, const char *choice, struct locator *locator)
+{
+    *locator = (struct locator){.everywhere = is_auto(choice)};
+    if (locator->everywhere) {
+        for (size_t i = 0; i < interfaces->count; i++)
+            if (!ip_is_loopback(&interfaces->all[i].ip))
+                offer(locator, &interfaces->all[i].ip);
+        if (interfaces->count == 0)
+            return weft_fail(WEFT_ERR_NO_DEVICE, "no network interface is up, not even loopback; "
+                                                 "try `ip link set lo up`");
+        return WEFT_OK;
+    }
+    struct term term;
+    for (const char *rest = choice; next_term(&rest, &term);)
+        offer_matches(locator, interfaces, &term);
+    if (locator->count == 0)
+        return weft_fail(WEFT_ERR_NO_DEVICE,
+                         "hw_tcp.interface = %s matches no interface that is up and has an "
+                         "address; `weft info` lists those that do",
+                         choice);
+    return WEFT_OK;
+}
+
+uint32_t locator_encode(const struct locator *locator, uint8_t *bytes)
+{
+    uint32_t length = LOCATOR_HEADER;
+
+    bytes[0] = (uint8_t)(locator->port >> 8);
+    bytes[1] = (uint8_t)locator->port;
+    bytes[2] = locator->everywhere ? LOCATOR_EVERYWHERE : 0;
+    for (unsigned size = 4; size <= 16; size += 12) {
+        for (unsigned i = 0; i < locator->count; i++) {
+            if (locator->candidates[i].length != size)
+                continue;
+            memcpy(bytes + length, locator->candidates[i].bytes, size);
+            length += size;
+            bytes[2] += size == 4;
+        }
+    }
+    return length;
+}
+
+bool locator_decode(const uint8_t *bytes, uint32_t length, struct locator *locator)
+{
+    if (length < LOCATOR_HEADER || length > LOCATOR_HEADER + LOCATOR_ROOM)
+        return false;
+    uint32_t v4_end = LOCATOR_HEADER + 4u * (bytes[2] & LOCATOR_V4_COUNT);
+    if (length != v4_end && length != v4_end + 16)
+        return false;
+
+    *locator = (struct locator){.port = (uint16_t)(bytes[0] << 8 | bytes[1]),
+                                .everywhere = bytes[2] & LOCATOR_EVERYWHERE};
+    for (uint32_t at = LOCATOR_HEADER; at < v4_end; at += 4)
+        locator->candidates[locator->count++] = ip_of(bytes + at, 4);
+    if (length > v4_end)
+        locator->candidates[locator->count++] = ip_of(bytes + v4_end, 16);
+    return locator->port != 0 && (locator->count > 0 || locator->everywhere);
+}
+
+enum distance {
+    NEIGHBOUR,
+    ROUTED,
+    OURSELVES,
+    DISTANCES
+};
+
+static enum distance distance_to(const struct ip *ip, const struct interfaces *here)
+{
+    if (ip_is_local(ip, here))
+        return OURSELVES;
+    for (size_t i = 0; i < here->count; i++)
+        if (same_prefix(ip, &here->all[i].ip, here->all[i].prefix_bits))
+            return NEIGHBOUR;
+    return ROUTED;
+}
+
+/* A peer whose addresses are all ours can only be reached here. If just some are, it is elsewhere,
+ * and they belong to a bridge that both hosts have. */
+void locator_plan(struct locator *peer, const struct interfaces *here)
+{
+    struct locator offered = *peer;
+
+    peer->count = 0;
+    for (enum distance distance = NEIGHBOUR; distance < DISTANCES; distance++) {
+        if (distance == OURSELVES && peer->count == 0 && peer->everywhere) {
+            peer->candidates[peer->count++] = (struct ip){4, {127, 0, 0, 1}};
+            return;
+        }
+        for (unsigned i = 0; i < offered.count; i++)
+            if (distance_to(&offered.candidates[i], here) == distance)
+                peer->candidates[peer->count++] = offered.candidates[i];
+    }
+}

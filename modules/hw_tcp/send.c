@@ -1,0 +1,419 @@
+/* The outgoing stream. Small things are built in the outbox, large payloads stay where they are,
+ * and one system call takes as much of both as is queued. */
+#include "tcp.h"
+
+#include <errno.h>
+#include <string.h>
+
+#define MAX_IOV 64
+
+#define ANSWER_BYTES (2 * sizeof(struct frame))
+
+static size_t capacity(const struct host *host)
+{
+    return host->batch_size + host->mtu + sizeof(struct request_frame);
+}
+
+size_t outbox_size(const struct host *host)
+{
+    return sizeof(struct outbox) + capacity(host);
+}
+
+static struct connection *connection_of(const struct weft_link *link)
+{
+    return ((const struct peer *)link->state)->connection;
+}
+
+static uint32_t ring_count(const struct ring *ring)
+{
+    return ring->next - ring->first;
+}
+
+/* ---- Queueing ---- */
+
+void outbox_mark_busy(struct connection *connection)
+{
+    if (list_empty(&connection->busy_node) && !connection->failed)
+        list_append(&connection->socket.port->busy, &connection->busy_node);
+}
+
+static struct outbox *borrow_outbox(struct connection *connection)
+{
+    if (!connection->outbox) {
+        connection->outbox = pool_take(&connection->socket.port->outboxes);
+        if (!connection->outbox)
+            return NULL;
+        memset(connection->outbox, 0, offsetof(struct outbox, requests));
+        outbox_mark_busy(connection); /* so that it is given back */
+    }
+    return connection->outbox;
+}
+
+static bool fits(const struct connection *connection, size_t bytes)
+{
+    const struct outbox *outbox = connection->outbox;
+    return outbox->queued_pieces < MAX_PIECES &&
+           outbox->queued_bytes + bytes <= capacity(connection->socket.port->host);
+}
+
+static void queue_in_place(struct outbox *outbox, size_t length)
+{
+    outbox->queued_bytes += (uint32_t)length;
+    outbox->backlog += length;
+}
+
+static void queue_bytes(struct outbox *outbox, const void *bytes, size_t length)
+{
+    memcpy(outbox->bytes + outbox->queued_bytes, bytes, length);
+    queue_in_place(outbox, length);
+}
+
+static void queue_frame(struct outbox *outbox, struct frame frame)
+{
+    queue_bytes(outbox, &frame, sizeof(frame));
+}
+
+static void queue_piece(struct outbox *outbox, struct piece piece)
+{
+    piece.end = outbox->queued_bytes;
+    outbox->pieces[outbox->queued_pieces++] = piece;
+    outbox->backlog += piece.length;
+}
+
+static void queue_answers(struct connection *connection)
+{
+    struct outbox *outbox = connection->outbox;
+
+    while (ring_count(&outbox->owed) && fits(connection, ANSWER_BYTES)) {
+        const struct answer *answer = &outbox->answers[outbox->owed.first++ % TRANSFER_WINDOW];
+        if (answer->source.length) {
+            queue_frame(outbox, (struct frame){.type = FRAME_BYTES});
+            queue_piece(outbox, (struct piece){.served = true,
+                                               .payload = (void *)(uintptr_t)answer->source.address,
+                                               .length = answer->source.length,
+                                               .key = answer->source.key});
+        }
+        queue_frame(outbox, (struct frame){.type = FRAME_DONE, .refused = answer->refused});
+    }
+}
+
+/* The outbox, if it can take that many bytes and a piece. What the peer is owed goes first. */
+static struct outbox *room_for(struct connection *connection, size_t bytes)
+{
+    if (connection->failed || connection->send_error)
+        return NULL;
+    struct outbox *outbox = borrow_outbox(connection);
+    if (!outbox)
+        return NULL;
+    queue_answers(connection);
+    return !ring_count(&outbox->owed) && fits(connection, bytes) ? outbox : NULL;
+}
+
+void outbox_answer(struct connection *connection, const struct answer *answer)
+{
+    struct outbox *outbox = borrow_outbox(connection);
+
+    if (!outbox) {
+        connection_fail(connection, WEFT_ERR_NO_MEMORY, ENOMEM, "out of memory");
+    } else if (ring_count(&outbox->owed) == TRANSFER_WINDOW) {
+        connection_fail(connection, WEFT_ERR_PROTOCOL, 0, "it asked for too many transfers");
+    } else {
+        outbox->answers[outbox->owed.next++ % TRANSFER_WINDOW] = *answer;
+        outbox_mark_busy(connection);
+    }
+}
+
+/* ---- Sending ---- */
+
+/* The arguments of one system call, and the regions that it holds open. */
+struct batch {
+    struct iovec iov[MAX_IOV];
+    struct weft_region *pins[MAX_IOV];
+    unsigned iov_count;
+    unsigned pin_count;
+    size_t length;
+};
+
+static void add(struct batch *batch, const void *bytes, size_t length)
+{
+    if (length == 0)
+        return;
+    batch->iov[batch->iov_count++] = (struct iovec){(void *)(uintptr_t)bytes, length};
+    batch->length += length;
+}
+
+/* The frame has promised the bytes of a region that has since closed. Zeros keep the stream in
+ * step, and the FRAME_DONE after them, which is still in the outbox, tells the truth. */
+static void pin_or_revoke(struct connection *connection, struct batch *batch, struct piece *piece)
+{
+    struct weft_remote rest = {(uintptr_t)piece->payload, piece->length, piece->key};
+
+    if (weft_region_pin(connection->link->port->device, &rest, WEFT_REMOTE_READABLE,
+                        &batch->pins[batch->pin_count]) == WEFT_OK) {
+        batch->pin_count++;
+    } else {
+        piece->revoked = true;
+        connection->outbox->bytes[piece->end + offsetof(struct frame, refused)] = true;
+    }
+}
+
+static void gather(struct connection *connection, struct batch *batch)
+{
+    static uint8_t zeros[64 * 1024]; /* never written; not const, so it takes no room on disk */
+    struct outbox *outbox = connection->outbox;
+    uint32_t from = outbox->sent_bytes;
+
+    batch->iov_count = batch->pin_count = 0;
+    batch->length = 0;
+    for (uint32_t i = outbox->sent_pieces; i < outbox->queued_pieces; i++) {
+        struct piece *piece = &outbox->pieces[i];
+        if (piece->length == 0)
+            continue;
+        add(batch, outbox->bytes + from, piece->end - from);
+        from = piece->end;
+        if (piece->served && !piece->revoked)
+            pin_or_revoke(connection, batch, piece);
+        if (piece->revoked) {
+            add(batch, zeros, piece->length < sizeof(zeros) ? piece->length : sizeof(zeros));
+            return;
+        }
+        add(batch, piece->payload, piece->length);
+        if (batch->iov_count + 2 > MAX_IOV)
+            return;
+    }
+    add(batch, outbox->bytes + from, outbox->queued_bytes - from);
+}
+
+static uint64_t take_up_to(uint64_t *budget, uint64_t wanted)
+{
+    uint64_t taken = wanted < *budget ? wanted : *budget;
+    *budget -= taken;
+    return taken;
+}
+
+static void mark_sent(struct outbox *outbox, uint64_t sent)
+{
+    outbox->backlog -= sent;
+    outbox->sent_total += sent;
+    for (; outbox->sent_pieces < outbox->queued_pieces; outbox->sent_pieces++) {
+        struct piece *piece = &outbox->pieces[outbox->sent_pieces];
+        outbox->sent_bytes += (uint32_t)take_up_to(&sent, piece->end - outbox->sent_bytes);
+        if (piece->length) {
+            uint64_t part = take_up_to(&sent, piece->length);
+            piece->payload += part;
+            piece->length -= part;
+        }
+        if (outbox->sent_bytes < piece->end || piece->length)
+            return;
+    }
+    outbox->sent_bytes += (uint32_t)sent;
+}
+
+/* The reader reports the failure, once it has delivered what the peer sent before. */
+static void break_off(struct connection *connection, int error)
+{
+    connection->send_error = error;
+    shutdown(connection->socket.fd, SHUT_RDWR);
+}
+
+/* Returns whether the socket took the whole batch. */
+static bool send_batch(struct connection *connection)
+{
+    struct batch batch;
+    int fd = connection->socket.fd;
+
+    gather(connection, &batch);
+    struct msghdr message = {.msg_iov = batch.iov, .msg_iovlen = batch.iov_count};
+    ssize_t sent = batch.iov_count == 1
+                       ? send(fd, batch.iov[0].iov_base, batch.length, MSG_NOSIGNAL)
+                       : sendmsg(fd, &message, MSG_NOSIGNAL);
+    if (sent < 0 && errno != EAGAIN && errno != EINTR)
+        break_off(connection, errno);
+    while (batch.pin_count)
+        weft_region_unpin(batch.pins[--batch.pin_count]);
+    if (sent <= 0)
+        return false;
+    mark_sent(connection->outbox, (uint64_t)sent);
+    connection->unconfirmed = true;
+    connection->socket.port->stirred = true;
+    return (size_t)sent == batch.length;
+}
+
+/* Starts the array over, once no piece has bytes to send or a ticket to return. */
+static void recycle_pieces(struct outbox *outbox)
+{
+    while (outbox->returned_pieces < outbox->sent_pieces &&
+           !outbox->pieces[outbox->returned_pieces].ticket)
+        outbox->returned_pieces++;
+    if (outbox->returned_pieces == outbox->queued_pieces)
+        outbox->returned_pieces = outbox->sent_pieces = outbox->queued_pieces = 0;
+}
+
+void outbox_send(struct connection *connection)
+{
+    struct outbox *outbox = connection->outbox;
+    bool flowing = !connection->send_error;
+
+    queue_answers(connection);
+    while (flowing && outbox->backlog)
+        flowing = send_batch(connection);
+    connection->blocked = !flowing;
+    if (flowing) {
+        outbox->sent_bytes = outbox->queued_bytes = 0;
+        recycle_pieces(outbox);
+    }
+    if (!connection->hot)
+        connection_watch(connection);
+}
+
+/* The first thing since the last poll leaves at once, as someone may be waiting for it. What
+ * follows is likely part of a burst, and is gathered until there is a batch or a flush. */
+static void send_or_hold(struct connection *connection, bool may_hold)
+{
+    const struct tcp_port *port = connection->socket.port;
+    const struct outbox *outbox = connection->outbox;
+
+    outbox_mark_busy(connection);
+    if (may_hold && (connection->blocked || (connection->sent_round == port->round &&
+                                             outbox->backlog < port->host->batch_size &&
+                                             outbox->queued_pieces < MAX_PIECES)))
+        return;
+    connection->sent_round = port->round;
+    outbox_send(connection);
+}
+
+static int send_packet(struct connection *connection, const void *payload, size_t length,
+                       struct weft_op *ticket)
+{
+    struct outbox *outbox = connection->outbox;
+
+    if (ticket || length)
+        queue_piece(outbox, (struct piece){.payload = payload, .length = length});
+    uint32_t index = outbox->queued_pieces - 1;
+    send_or_hold(connection, ticket);
+    if (outbox->backlog == 0)
+        return WEFT_DONE;
+    if (ticket)
+        outbox->pieces[index].ticket = ticket;
+    return WEFT_POSTED;
+}
+
+void *link_reserve(struct weft_link *link, size_t length)
+{
+    struct outbox *outbox = room_for(connection_of(link), sizeof(struct frame) + length);
+    return outbox ? outbox->bytes + outbox->queued_bytes + sizeof(struct frame) : NULL;
+}
+
+int link_commit(struct weft_link *link, size_t length, struct weft_op *ticket)
+{
+    struct connection *connection = connection_of(link);
+
+    queue_frame(connection->outbox, (struct frame){FRAME_PACKET, .value = (uint32_t)length});
+    queue_in_place(connection->outbox, length);
+    return send_packet(connection, NULL, 0, ticket);
+}
+
+int link_send_gather(struct weft_link *link, const void *header, size_t header_length,
+                     const void *payload, size_t payload_length, struct weft_op *ticket)
+{
+    struct connection *connection = connection_of(link);
+    struct outbox *outbox = room_for(connection, sizeof(struct frame) + header_length);
+    uint32_t length = (uint32_t)(header_length + payload_length);
+
+    if (!outbox)
+        return WEFT_ERR_AGAIN;
+    queue_frame(outbox, (struct frame){FRAME_PACKET, .value = length});
+    queue_bytes(outbox, header, header_length);
+    return send_packet(connection, payload, payload_length, ticket);
+}
+
+int link_transfer(struct weft_link *link, const struct weft_transfer *transfer,
+                  struct weft_op *ticket)
+{
+    struct connection *connection = connection_of(link);
+    struct outbox *outbox = room_for(connection, sizeof(struct request_frame));
+    struct request_frame frame = {{FRAME_READ}, transfer->remote};
+    struct request request = {.ticket = ticket};
+
+    if (!outbox || ring_count(&outbox->asked) == TRANSFER_WINDOW)
+        return WEFT_ERR_AGAIN;
+    if (transfer->write) {
+        frame.frame.type = transfer->has_data ? FRAME_WRITE_DATA : FRAME_WRITE;
+        frame.frame.value = transfer->has_data ? transfer->data : 0;
+        queue_bytes(outbox, &frame, sizeof(frame));
+        queue_piece(outbox,
+                    (struct piece){.payload = transfer->local, .length = frame.remote.length});
+    } else {
+        request.destination = transfer->local;
+        request.expected = frame.remote.length;
+        connection->reads_pending += request.expected > 0;
+        queue_bytes(outbox, &frame, sizeof(frame));
+    }
+    request.sent_at = outbox->sent_total + outbox->backlog;
+    outbox->requests[outbox->asked.next++ % TRANSFER_WINDOW] = request;
+    send_or_hold(connection, true);
+    return WEFT_POSTED;
+}
+
+/* ---- Returning tickets ---- */
+
+/* The core may send from inside the call, so every step reads the outbox afresh. */
+static int return_sent_tickets(struct outbox *outbox)
+{
+    int count = 0;
+
+    while (outbox->returned_pieces < outbox->sent_pieces) {
+        struct weft_op *ticket = outbox->pieces[outbox->returned_pieces++].ticket;
+        if (ticket) {
+            weft_op_transmitted(ticket, WEFT_OK, 0);
+            count++;
+        }
+    }
+    recycle_pieces(outbox);
+    return count;
+}
+
+static void give_back_outbox(struct connection *connection)
+{
+    pool_give(&connection->socket.port->outboxes, connection->outbox);
+    connection->outbox = NULL;
+}
+
+int outbox_advance(struct connection *connection)
+{
+    struct outbox *outbox = connection->outbox;
+
+    if (!outbox)
+        return 0;
+    /* Epoll says when a blocked socket has room, unless it is hot. */
+    if (!connection->blocked || connection->hot)
+        outbox_send(connection);
+    int count = return_sent_tickets(outbox);
+    if (outbox->backlog || ring_count(&outbox->owed)) {
+        if (!connection->blocked || connection->hot)
+            outbox_mark_busy(connection);
+    } else if (!ring_count(&outbox->asked)) {
+        give_back_outbox(connection);
+    }
+    return count;
+}
+
+static void return_lost(struct weft_op *ticket)
+{
+    if (ticket)
+        weft_op_transmitted(ticket, weft_fail(WEFT_ERR_PEER_LOST, "its connection is closed"), 0);
+}
+
+void outbox_abandon(struct connection *connection)
+{
+    struct outbox *outbox = connection->outbox;
+
+    if (!outbox)
+        return;
+    return_sent_tickets(outbox);
+    for (uint32_t i = outbox->sent_pieces; i < outbox->queued_pieces; i++)
+        return_lost(outbox->pieces[i].ticket);
+    while (ring_count(&outbox->asked))
+        return_lost(outbox->requests[outbox->asked.first++ % TRANSFER_WINDOW].ticket);
+    give_back_outbox(connection);
+}
