@@ -70,6 +70,11 @@ struct weft_link {
 /* Beside enum weft_access: the hardware will write to this memory for a local read. */
 #define WEFT_LOCAL_WRITABLE (1 << 2)
 
+/* Every key holds a small number that no other registration of the context has while this one
+ * lasts, so hardware can keep its registrations in an array. No key is 0. */
+#define WEFT_MAX_KEYS (1u << 18)
+#define WEFT_KEY_INDEX(key) ((uint32_t)((key) >> 32) % WEFT_MAX_KEYS)
+
 /* One range of memory on one device. */
 struct weft_registration {
     void *state; /* the module's own */

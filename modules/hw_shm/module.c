@@ -1,0 +1,143 @@
+/* hw_shm's options, its state for one context, and what it tells `weft info`. */
+#include "shm.h"
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#define DEFAULT_MTU 33024 /* 32 KiB of payload and any header */
+#define TRANSFERS (WEFT_HW_READ | WEFT_HW_WRITE | WEFT_HW_UNSOLICITED_WRITE)
+#define TEXT(number) TEXT_OF(number)
+#define TEXT_OF(number) #number
+
+static const struct weft_option options[] = {
+    {"mtu", WEFT_OPTION_SIZE, TEXT(DEFAULT_MTU), "The largest packet", WEFT_MIN_MTU, 1u << 20},
+    {"ring_size", WEFT_OPTION_SIZE, "256K",
+     "What the ring to a busy peer grows to; rounded up to a power of two that holds a packet",
+     MIN_RING_CAPACITY, MAX_RING_CAPACITY},
+    {"growth_budget", WEFT_OPTION_SIZE, "1M", "What all of an endpoint's rings may grow by"},
+    {"cross_memory", WEFT_OPTION_BOOL, "yes", "Read and write peers' memory directly"},
+    {0},
+};
+
+static int start(struct weft_module *self)
+{
+    struct shm *shm = calloc(1, sizeof(*shm));
+
+    if (!shm)
+        return weft_fail(WEFT_ERR_NO_MEMORY, "no memory to start");
+    shm->table_fd = -1;
+    shm->mtu = weft_option_number(self, "mtu");
+    shm->growth_budget = weft_option_number(self, "growth_budget");
+    shm->cross_memory = weft_option_number(self, "cross_memory");
+    shm->ring_capacity = MIN_RING_CAPACITY;
+    while (shm->ring_capacity < weft_option_number(self, "ring_size") ||
+           shm->ring_capacity < frame_size(shm->mtu) + GRANULE)
+        shm->ring_capacity *= 2;
+    self->state = shm;
+    return WEFT_OK;
+}
+
+static void stop(struct weft_module *self)
+{
+    struct shm *shm = self->state;
+
+    table_close(shm);
+    if (shm->nonce)
+        munmap(shm->nonce, sizeof(*shm->nonce));
+    free(shm);
+}
+
+static int make_nonce(struct shm *shm)
+{
+    size_t size = sizeof(*shm->nonce);
+    void *page = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    if (page == MAP_FAILED)
+        return weft_fail(WEFT_ERR_NO_MEMORY, "cannot map a page: %s", strerror(errno));
+    shm->nonce = page;
+    if (madvise(page, size, MADV_WIPEONFORK) || getrandom(page, size, 0) < 0)
+        return weft_fail(WEFT_ERR_NO_DEVICE, "needs Linux 4.14 or later: %s", strerror(errno));
+    *shm->nonce |= 1;
+    return WEFT_OK;
+}
+
+static int open_device(struct weft_device *device)
+{
+    struct shm *shm = device->module->state;
+    int status = make_nonce(shm);
+
+    device->mtu = shm->mtu;
+    if (!shm->cross_memory)
+        device->capabilities &= ~TRANSFERS;
+    shm->takes_barriers = barrier_register();
+    return status ? status : table_open(shm);
+}
+
+/* Yama's ptrace_scope, which is 0 without Yama. */
+static int ptrace_scope(void)
+{
+    FILE *file = fopen("/proc/sys/kernel/yama/ptrace_scope", "re");
+
+    if (!file)
+        return 0;
+    int digit = fgetc(file);
+    fclose(file);
+    return digit == EOF ? 0 : digit - '0';
+}
+
+static void inspect_attach(const struct shm *shm, weft_report_fn *report, void *arg)
+{
+    static const char subject[] = "cross-memory attach";
+    char from = 0, to;
+    struct iovec here = {&to, 1}, there = {&from, 1};
+
+    if (!shm->cross_memory)
+        report(arg, subject, "turned off", "set hw_shm.cross_memory = yes");
+    else if (process_vm_readv(getpid(), &here, 1, &there, 1, 0) < 0 ||
+             process_vm_writev(getpid(), &here, 1, &there, 1, 0) < 0)
+        report(arg, subject, "denied, so large messages take two copies",
+               "allow process_vm_readv and process_vm_writev in the seccomp profile");
+    else if (ptrace_scope() > 0)
+        report(arg, subject, "restricted by Yama, so large messages may take two copies",
+               "set kernel.yama.ptrace_scope = 0, or call prctl(PR_SET_PTRACER) in each process");
+    else
+        report(arg, subject, "available", NULL);
+}
+
+static void inspect(struct weft_module *self, weft_report_fn *report, void *arg)
+{
+    inspect_attach(self->state, report, arg);
+    if (barrier_register())
+        report(arg, "membarrier", "available", NULL);
+    else
+        report(arg, "membarrier", "unavailable, so each packet costs a fence",
+               "allow membarrier in the seccomp profile");
+}
+
+static const struct weft_hardware hardware = {
+    .size = sizeof(hardware),
+    .capabilities = TRANSFERS | WEFT_HW_INSTANT | WEFT_HW_REPORTS_DEATH,
+    .mtu = DEFAULT_MTU,
+    .open_device = open_device,
+    .inspect = inspect,
+    .register_memory = table_publish,
+    .deregister_memory = table_withdraw,
+    .open_port = port_open,
+    .close_port = port_close,
+    .poll = rings_poll,
+    .service = port_service,
+    .arm = rings_arm,
+    .connect = peer_connect,
+    .close_link = peer_close,
+    .reserve = ring_reserve,
+    .commit = ring_commit,
+    .transfer = transfer_start,
+};
+
+WEFT_MODULE(.name = "hw_shm", .help = "Shared memory between the processes of one user on one host",
+            .wire_version = 1, .options = options, .start = start, .stop = stop,
+            .hardware = &hardware)

@@ -1,0 +1,161 @@
+/* Registrations. The kernel checks no key, range or right when one process reaches into another,
+ * so the owner publishes them and the visitor checks them, holding a pin while it copies.
+ *
+ * The visitor takes its pin and then reads the key; the owner clears the key and then reads the
+ * pins. All four are sequentially consistent, so one of the two always sees the other. */
+#include "shm.h"
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define REMOTE_ACCESS (WEFT_REMOTE_READABLE | WEFT_REMOTE_WRITABLE)
+
+#define put(field, value) atomic_store_explicit(&(field), value, memory_order_relaxed)
+#define get(field) atomic_load_explicit(&(field), memory_order_relaxed)
+
+/* ---- The owner ---- */
+
+int table_open(struct shm *shm)
+{
+    shm->table_fd = sealed_file_create("weft-keys", TABLE_SIZE);
+    if (shm->table_fd >= 0)
+        shm->table = sealed_file_map(shm->table_fd, TABLE_SIZE);
+    if (!shm->table)
+        return weft_fail(WEFT_ERR_SYSTEM,
+                         "cannot make a sparse file of %zu MiB in memory: %s; check `ulimit -a`",
+                         TABLE_SIZE >> 20, strerror(errno));
+    return WEFT_OK;
+}
+
+void table_close(struct shm *shm)
+{
+    if (shm->table)
+        munmap(shm->table, TABLE_SIZE);
+    if (shm->table_fd >= 0)
+        close(shm->table_fd);
+}
+
+static struct table_entry *entry_of(const struct weft_device *device,
+                                    const struct weft_registration *registration)
+{
+    const struct shm *shm = device->module->state;
+
+    if (!(registration->access & REMOTE_ACCESS) || in_forked_child(shm))
+        return NULL;
+    return &shm->table[WEFT_KEY_INDEX(registration->key)];
+}
+
+int table_publish(struct weft_device *device, struct weft_registration *registration)
+{
+    struct table_entry *entry = entry_of(device, registration);
+
+    if (!entry)
+        return WEFT_OK;
+    put(entry->start, (uintptr_t)registration->start);
+    put(entry->length, registration->length);
+    put(entry->access, registration->access);
+    put(entry->fd, registration->fd);
+    put(entry->fd_id, registration->fd_id);
+    put(entry->fd_offset, registration->fd_offset);
+    atomic_store_explicit(&entry->key, registration->key, memory_order_release);
+    return WEFT_OK;
+}
+
+int table_withdraw(struct weft_device *device, struct weft_registration *registration)
+{
+    struct table_entry *entry = entry_of(device, registration);
+
+    if (!entry)
+        return WEFT_OK;
+    atomic_store(&entry->key, 0);
+    for (int i = 0; i < PINS_PER_ENTRY; i++) {
+        int32_t pid = atomic_load(&entry->pins[i]);
+
+        if (!pid)
+            continue;
+        if (pid > 0 && !process_is_dead(pid))
+            return WEFT_ERR_AGAIN;
+        atomic_compare_exchange_strong(&entry->pins[i], &pid, 0);
+    }
+    return WEFT_OK;
+}
+
+/* ---- The visitor ---- */
+
+static int refuse(const struct weft_remote *range, const char *why)
+{
+    return weft_fail(WEFT_ERR_ACCESS, "access to %" PRIu64 " bytes at %#" PRIx64 " is refused: %s",
+                     range->length, range->address, why);
+}
+
+static _Atomic int32_t *take_slot(struct table_entry *entry, int32_t my_pid)
+{
+    for (int i = 0; i < PINS_PER_ENTRY; i++) {
+        int32_t vacant = 0;
+
+        if (atomic_compare_exchange_strong(&entry->pins[i], &vacant, my_pid))
+            return &entry->pins[i];
+    }
+    return NULL;
+}
+
+static int check(const struct weft_remote *range, uint32_t access, struct pin *pin)
+{
+    struct table_entry *entry = pin->entry;
+
+    if (!range->key || atomic_load(&entry->key) != range->key)
+        return refuse(range, "the key is wrong, or its region is closed");
+    uint64_t start = get(entry->start), length = get(entry->length);
+    uint64_t offset = range->address - start;
+    if (range->address < start || offset > length || range->length > length - offset)
+        return refuse(range, "they lie outside the key's region");
+    if (!(get(entry->access) & access))
+        return refuse(range, access == WEFT_REMOTE_WRITABLE ? "the region is not writable"
+                                                            : "the region is not readable");
+    pin->fd = get(entry->fd);
+    pin->fd_id = get(entry->fd_id);
+    pin->fd_offset = get(entry->fd_offset) + offset;
+    return WEFT_OK;
+}
+
+/* Pins hold the owner's PIDs, which mean the same here only if it has this process right. */
+static void free_dead_slots(struct table_entry *entry, int32_t my_pid)
+{
+    if (my_pid != getpid())
+        return;
+    for (int i = 0; i < PINS_PER_ENTRY; i++) {
+        int32_t pid = atomic_load(&entry->pins[i]);
+
+        if (pid < 0 || (pid > 0 && process_is_dead(pid)))
+            atomic_compare_exchange_strong(&entry->pins[i], &pid, 0);
+    }
+}
+
+int table_pin(const struct peer *peer, const struct weft_remote *range, uint32_t access,
+              struct pin *pin)
+{
+    pin->entry = &peer->memory.table[WEFT_KEY_INDEX(range->key)];
+    pin->key = range->key;
+    pin->slot = take_slot(pin->entry, peer->memory.my_pid);
+    if (!pin->slot) {
+        free_dead_slots(pin->entry, peer->memory.my_pid);
+        return WEFT_ERR_AGAIN;
+    }
+    int status = check(range, access, pin);
+    if (status)
+        atomic_store_explicit(pin->slot, 0, memory_order_release);
+    return status;
+}
+
+int table_unpin(const struct pin *pin)
+{
+    /* The owner does not wait for readers before it reuses a buffer, so the bytes count only if
+     * the key outlived the copy. */
+    atomic_thread_fence(memory_order_acquire);
+    bool open = get(pin->entry->key) == pin->key;
+
+    atomic_store_explicit(pin->slot, 0, memory_order_release);
+    return open ? WEFT_OK : weft_fail(WEFT_ERR_ACCESS, "the peer closed the region during access");
+}

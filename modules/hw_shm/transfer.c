@@ -1,0 +1,221 @@
+/* Reads and writes: one copy between two processes, a bounded chunk at a time. */
+#include "shm.h"
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/uio.h>
+
+#define CHUNK_SIZE (2u << 20)
+
+/* A transfer under way. */
+struct job {
+    struct peer *peer;
+    struct weft_op *ticket;
+    struct weft_transfer rest; /* what is left to move */
+    struct written notice;
+    TAILQ_ENTRY(job) entry;
+};
+
+/* ---- Cross-memory attach ----
+ * A PID can come to mean another process, or another program after exec. The nonce is what says
+ * that it is still the peer: it is read before a write, and along with a read. */
+
+/* Reads the nonce and then `length` bytes. Returns 0 or an errno, ESRCH for the wrong process. */
+static int read_with_nonce(const struct peer *peer, void *local, uint64_t address, size_t length)
+{
+    uint64_t nonce = 0;
+    struct iovec here[] = {{&nonce, sizeof(nonce)}, {local, length}};
+    struct iovec there[] = {{(void *)peer->memory.nonce_address, sizeof(nonce)},
+                            {(void *)address, length}};
+    ssize_t moved = process_vm_readv(peer->pid, here, 2, there, 2, 0);
+
+    if (moved < 0 && errno != EFAULT)
+        return errno;
+    if (!nonce || nonce != peer->memory.nonce)
+        return ESRCH;
+    return (size_t)moved == sizeof(nonce) + length ? 0 : EFAULT;
+}
+
+static int attach_and_copy(struct peer *peer, const struct weft_transfer *transfer, size_t length)
+{
+    if (transfer->write || !peer->memory.verified) {
+        int error = read_with_nonce(peer, NULL, 0, 0);
+        if (error)
+            return error;
+        peer->memory.verified = true;
+    }
+    if (!transfer->write)
+        return read_with_nonce(peer, transfer->local, transfer->remote.address, length);
+
+    struct iovec here = {transfer->local, length};
+    struct iovec there = {(void *)transfer->remote.address, length};
+    ssize_t moved = process_vm_writev(peer->pid, &here, 1, &there, 1, 0);
+    return moved < 0 ? errno : (size_t)moved == length ? 0 : EFAULT;
+}
+
+static int deny(bool write, const char *cause, const char *remedy)
+{
+    return weft_fail(write ? WEFT_ERR_WRITE_DENIED : WEFT_ERR_READ_DENIED,
+                     "cannot %s the peer's memory (%s); %s, or set hw_shm.cross_memory = no",
+                     write ? "write" : "read", cause, remedy);
+}
+
+/* WEFT_ERR_AGAIN: the peer is gone, which its link will report. */
+static int copy_across(struct peer *peer, const struct weft_transfer *transfer, size_t length)
+{
+    int *denied = &peer->memory.denied[transfer->write];
+    int error = *denied ? *denied : attach_and_copy(peer, transfer, length);
+
+    if (!error)
+        return WEFT_OK;
+    if (error == EFAULT)
+        return weft_fail(WEFT_ERR_ACCESS, "the memory at one end is unmapped or protected");
+    if (error == ENOMEM)
+        return weft_fail(WEFT_ERR_HARDWARE, "the kernel has no memory for a cross-memory copy");
+    if (error == ESRCH && !*denied && (peer->memory.verified || process_is_dead(peer->pid))) {
+        peer_gone(peer);
+        return WEFT_ERR_AGAIN;
+    }
+    *denied = error;
+    return deny(transfer->write, strerror(error),
+                "allow process_vm_readv and process_vm_writev in seccomp, set "
+                "kernel.yama.ptrace_scope = 0, keep both processes in one user namespace");
+}
+
+/* ---- Jobs ---- */
+
+static int move_chunk(struct peer *peer, struct weft_transfer *rest)
+{
+    size_t length = rest->remote.length < CHUNK_SIZE ? rest->remote.length : CHUNK_SIZE;
+    struct pin pin;
+
+    if (!peer->memory.table)
+        return deny(rest->write, "its registrations are not shared",
+                    "turn cross_memory on at both ends and leave descriptors to spare");
+    if (peer->pid <= 0 || peer->memory.my_pid <= 0)
+        return deny(rest->write, "it is in another PID namespace", "share one PID namespace");
+
+    /* All that is left is checked, so a range that runs out of its region changes nothing. */
+    int status = table_pin(peer, &rest->remote,
+                           rest->write ? WEFT_REMOTE_WRITABLE : WEFT_REMOTE_READABLE, &pin);
+    if (status)
+        return status;
+    void *mapped = mapping_find(peer, &pin, length);
+    if (mapped)
+        memcpy(rest->write ? mapped : rest->local, rest->write ? rest->local : mapped, length);
+    else
+        status = copy_across(peer, rest, length);
+    int closed = table_unpin(&pin);
+    if (status || closed)
+        return closed ? closed : status;
+
+    rest->local = (uint8_t *)rest->local + length;
+    rest->remote.address += length;
+    rest->remote.length -= length;
+    return WEFT_OK;
+}
+
+/* Whether only news from the peer can move the job on. */
+static bool job_waits(const struct job *job)
+{
+    const struct peer *peer = job->peer;
+
+    if (peer->state != PEER_ALIVE)
+        return true;
+    return job->rest.remote.length ? !peer->memory.known : peer->wanted || !peer->out.frames;
+}
+
+/* WEFT_POSTED after a chunk with more to come, WEFT_ERR_AGAIN if stuck, or else the result. */
+static int job_step(struct job *job)
+{
+    struct weft_transfer *rest = &job->rest;
+
+    if (rest->remote.length) {
+        int status = job_waits(job) ? WEFT_ERR_AGAIN : move_chunk(job->peer, rest);
+
+        if (status == WEFT_ERR_ACCESS && rest->has_data) {
+            job->notice.refused = true;
+            rest->remote.length = 0;
+        } else if (status) {
+            return status;
+        }
+    }
+    if (rest->remote.length)
+        return WEFT_POSTED;
+    if (rest->has_data && !ring_send_written(job->peer, &job->notice))
+        return WEFT_ERR_AGAIN;
+    if (job->notice.refused)
+        return weft_fail(WEFT_ERR_ACCESS, "the peer's region refuses the key, range or right");
+    return WEFT_DONE;
+}
+
+static void job_end(struct port *port, struct job *job, int status)
+{
+    TAILQ_REMOVE(&port->jobs, job, entry);
+    TAILQ_INSERT_HEAD(&port->spare_jobs, job, entry);
+    weft_op_transmitted(job->ticket, status, 0);
+}
+
+int transfer_start(struct weft_link *link, const struct weft_transfer *transfer,
+                   struct weft_op *ticket)
+{
+    struct peer *peer = link->state;
+    struct port *port = peer->port;
+    struct job *job = TAILQ_FIRST(&port->spare_jobs);
+
+    if (job)
+        TAILQ_REMOVE(&port->spare_jobs, job, entry);
+    else if (!(job = malloc(sizeof(*job))))
+        return weft_fail(WEFT_ERR_HARDWARE, "no memory to keep track of a transfer");
+    *job = (struct job){peer, ticket, *transfer, {transfer->remote.length, transfer->data}};
+
+    int status = job_step(job);
+    if (status == WEFT_POSTED || status == WEFT_ERR_AGAIN) {
+        TAILQ_INSERT_TAIL(&port->jobs, job, entry);
+        return WEFT_POSTED;
+    }
+    TAILQ_INSERT_HEAD(&port->spare_jobs, job, entry);
+    return status;
+}
+
+int transfers_advance(struct port *port)
+{
+    struct job *job = TAILQ_FIRST(&port->jobs);
+    int status = job_step(job);
+
+    if (status == WEFT_POSTED)
+        return 0;
+    if (status == WEFT_ERR_AGAIN) {
+        TAILQ_REMOVE(&port->jobs, job, entry);
+        TAILQ_INSERT_TAIL(&port->jobs, job, entry);
+        return 0;
+    }
+    job_end(port, job, status);
+    return 1;
+}
+
+bool transfers_can_advance(const struct port *port)
+{
+    for (const struct job *job = TAILQ_FIRST(&port->jobs); job; job = TAILQ_NEXT(job, entry))
+        if (!job_waits(job))
+            return true;
+    return false;
+}
+
+void transfers_abort(struct peer *peer)
+{
+    for (struct job *job = TAILQ_FIRST(&peer->port->jobs), *next; job; job = next) {
+        next = TAILQ_NEXT(job, entry);
+        if (job->peer == peer)
+            job_end(peer->port, job, weft_fail(WEFT_ERR_PEER_LOST, "the link closed"));
+    }
+}
+
+void transfers_free(struct port *port)
+{
+    TAILQ_CONCAT(&port->spare_jobs, &port->jobs, entry);
+    for (struct job *job = TAILQ_FIRST(&port->spare_jobs), *next; job; job = next) {
+        next = TAILQ_NEXT(job, entry);
+        free(job);
+    }
+}
