@@ -1,0 +1,10 @@
+framework_libweft_la_SOURCES += \
+	framework/memory/borrow.c \
+	framework/memory/buffer.c \
+	framework/memory/cache.c \
+	framework/memory/monitor.c \
+	framework/memory/monitor.h \
+	framework/memory/region.c \
+	framework/memory/region.h \
+	framework/memory/registry.c \
+	framework/memory/registry.h

@@ -15,7 +15,10 @@ void registry_close(struct registry *registry);
  * With no remote access it may only be counted. WEFT_ERR_NO_REGISTRATION on any failure. */
 int region_borrow(struct registry *registry, unsigned device, void *start, size_t length,
                   uint32_t access, struct weft_region **region);
+/* After a transfer that ran to its end. The cache may keep the registration, and its key. */
 void region_return(struct weft_region *region);
+/* After one that did not, when the peer may still use the key: the hardware forgets it. */
+void region_revoke(struct weft_region *region);
 const struct weft_registration *region_registration(const struct weft_region *region,
                                                     unsigned device);
 

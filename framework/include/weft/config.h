@@ -85,4 +85,8 @@ WEFT_API int weft_config_modules(const struct weft_config *config,
                                  void (*each)(void *arg, const struct weft_module_file *module),
                                  void *arg);
 
+/* Reports whether registrations would be cached in this process, and if not, why. */
+WEFT_API void weft_config_probe_cache(const struct weft_config *config, weft_report_fn *report,
+                                      void *arg);
+
 #endif

@@ -1,0 +1,33 @@
+/* Hears from the kernel when addresses stop meaning the pages they meant: munmap, mremap, brk,
+ * madvise, or a new mapping on top. There is one monitor in a process, because a mapping can
+ * report to only one, and each of its readers gets every change. */
+#ifndef FRAMEWORK_MONITOR_H
+#define FRAMEWORK_MONITOR_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define MONITOR_REMEDY "use Linux 5.11 or later (6.10 on aarch64), and allow userfaultfd in seccomp"
+
+struct span {
+    uintptr_t start, end;
+};
+
+struct monitor_reader {
+    uint64_t next;  /* the number of the next change to read */
+    unsigned forks; /* a reader from before a fork hears nothing in the child */
+};
+
+/* Fails, with the error text set, where changes cannot be observed. */
+int monitor_open(struct monitor_reader *reader);
+void monitor_close(struct monitor_reader *reader);
+
+/* Returns whether every change to the range will be reported. */
+bool monitor_watch(const struct monitor_reader *reader, const void *start, size_t length);
+
+/* Whether monitor_next() will now give every change that has already happened. */
+bool monitor_is_current(const struct monitor_reader *reader);
+bool monitor_next(struct monitor_reader *reader, struct span *changed);
+
+#endif
