@@ -1,3 +1,5 @@
+EXTRA_DIST += docs/efa.md etc/efa.ini
+
 if HAVE_EFA
 module_LTLIBRARIES += modules/hw_efa.la
 modules_hw_efa_la_CPPFLAGS = $(AM_CPPFLAGS) $(EFA_CFLAGS)

@@ -13,9 +13,10 @@ TESTS += tests/efasim/launch.sh tests/efasim/verbs
 tests_efasim_launcher_SOURCES = tests/efasim/launcher.c
 tests_efasim_launcher_LDADD = $(EFASIM_LAUNCH)
 
-tests_efasim_verbs_SOURCES = $(EFASIM_TEST_FILES) tests/efasim/node.c tests/efasim/node.h \
+tests_efasim_verbs_SOURCES = $(EFASIM_TEST_FILES) tests/efasim/station.c tests/efasim/station.h \
 	tests/efasim/faults.c tests/efasim/objects.c tests/efasim/packets.c tests/efasim/rdma.c
-tests_efasim_verbs_CFLAGS = $(TEST_CFLAGS) $(EFA_CFLAGS)
-tests_efasim_verbs_LDADD = $(EFASIM_LAUNCH) $(EFA_LIBS) $(CRITERION_LIBS) -ldl
+tests_efasim_verbs_CFLAGS = $(HARNESS_CFLAGS) $(EFA_CFLAGS)
+tests_efasim_verbs_LDADD = $(EFASIM_LAUNCH) $(EFA_LIBS) $(HARNESS_LIBS) -ldl
+tests_efasim_verbs_LDFLAGS = -no-install
 endif
 endif

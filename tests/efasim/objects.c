@@ -2,9 +2,9 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "node.h"
+#include "station.h"
 
-TestSuite(objects, .timeout = TEST_TIMEOUT_S);
+SUITE(objects);
 
 #define assert_refused(call, error)                                                                \
     do {                                                                                           \
@@ -42,7 +42,7 @@ Test(objects, queries_report_the_keys)
     struct ibv_device_attr device;
     struct ibv_port_attr port;
 
-    node_open(&alice, "part=0xefa1,mtu=4096,max_mr=77");
+    station_open(&alice, "part=0xefa1,mtu=4096,max_mr=77");
     cr_assert_eq(ibv_query_device(alice.context, &device), 0);
     cr_assert_eq(ibv_query_port(alice.context, 1, &port), 0);
     cr_assert_eq(device.vendor_id, 0x1d0f);
@@ -57,7 +57,7 @@ Test(objects, what_a_missing_capability_would_give_is_refused)
     struct ibv_cq_init_attr_ex cq = {.cqe = 16};
     struct efadv_cq_init_attr with_sgid = {.wc_flags = WC_WITH_SGID};
 
-    node_open(&alice, "rdma_read=no,rdma_write=no,sgid=no");
+    station_open(&alice, "rdma_read=no,rdma_write=no,sgid=no");
     assert_refused(efadv_create_cq(alice.context, &cq, &with_sgid, sizeof(with_sgid)), EOPNOTSUPP);
     assert_refused(create_qp(&alice, IBV_QP_EX_WITH_RDMA_READ, 0), EOPNOTSUPP);
     assert_refused(create_qp(&alice, IBV_QP_EX_WITH_SEND, QP_UNSOLICITED_WRITE_RECV), EOPNOTSUPP);
@@ -66,7 +66,7 @@ Test(objects, what_a_missing_capability_would_give_is_refused)
 
 Test(objects, a_queue_pair_must_fit_the_device)
 {
-    node_open(&alice, "max_qp=1");
+    station_open(&alice, "max_qp=1");
     assert_refused(create_qp(&alice, IBV_QP_EX_WITH_SEND, 0), ENOMEM);
 
     bob.context = open_device(plug("max_sq_wr=32"));
@@ -81,7 +81,7 @@ Test(objects, a_queue_pair_changes_state_only_by_the_book)
     const int to_init = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY;
     struct ibv_qp_attr attr = {.qp_state = IBV_QPS_RTS, .port_num = 1, .qkey = 0x80000000};
 
-    node_open(&alice, "");
+    station_open(&alice, "");
     struct ibv_qp *qp = create_qp(&alice, IBV_QP_EX_WITH_SEND, 0);
     cr_assert_eq(ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_SQ_PSN), EINVAL);
     attr.qp_state = IBV_QPS_INIT;
@@ -95,16 +95,16 @@ Test(objects, a_queue_pair_changes_state_only_by_the_book)
 
 Test(objects, an_object_in_use_cannot_be_destroyed)
 {
-    node_open(&alice, "");
+    station_open(&alice, "");
     cr_assert_eq(ibv_dealloc_pd(alice.pd), EBUSY);
     cr_assert_eq(ibv_destroy_cq(ibv_cq_ex_to_cq(alice.cq)), EBUSY);
     cr_assert_eq(ibv_destroy_comp_channel(alice.channel), EBUSY);
-    node_close(&alice);
+    station_close(&alice);
 }
 
 Test(objects, registrations_run_out_with_enomem_and_come_back)
 {
-    node_open(&alice, "max_mr=1");
+    station_open(&alice, "max_mr=1");
     assert_refused(ibv_reg_mr(alice.pd, alice.memory, 8, 0), ENOMEM);
     ibv_dereg_mr(alice.mr);
     cr_assert_not_null(alice.mr = ibv_reg_mr(alice.pd, alice.memory, 8, 0));
@@ -114,7 +114,7 @@ Test(objects, memory_that_cannot_be_pinned_is_refused)
 {
     char *page = mmap(NULL, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
-    node_open(&alice, "");
+    station_open(&alice, "");
     assert_refused(ibv_reg_mr(alice.pd, page, 4096, IBV_ACCESS_LOCAL_WRITE), EFAULT);
     cr_assert_eq(ibv_dereg_mr(ibv_reg_mr(alice.pd, page, 4096, IBV_ACCESS_REMOTE_READ)), 0);
     munmap(page, 4096);
@@ -128,7 +128,7 @@ Test(objects, address_handles_are_counted_by_gid)
 {
     struct efadv_ah_attr first, second;
 
-    open_pair("max_ah=1", "");
+    open_stations("max_ah=1", "");
     struct ibv_ah *again = create_ah(&alice, &bob.gid);
     cr_assert_not_null(again);
     efadv_query_ah(alice.ah, &first, sizeof(first));

@@ -1,23 +1,23 @@
 /* Sends and receives: queues, doorbells, senders, bounces and waiting. */
 #include <poll.h>
 
-#include "node.h"
+#include "station.h"
 
 static void open_plain_pair(void)
 {
-    open_pair("", "");
+    open_stations("", "");
 }
 
-TestSuite(packets, .init = open_plain_pair, .timeout = TEST_TIMEOUT_S);
+TestSuite(packets, .init = open_plain_pair, .timeout = 180);
 
-static bool has_completion(struct node *node)
+static bool has_completion(struct station *station)
 {
-    return try_poll(node, &(struct completion){0});
+    return try_poll(station, &(struct completion){0});
 }
 
-static bool has_event(struct node *node, int timeout_ms)
+static bool has_event(struct station *station, int timeout_ms)
 {
-    return poll(&(struct pollfd){node->channel->fd, POLLIN}, 1, timeout_ms) == 1;
+    return poll(&(struct pollfd){station->channel->fd, POLLIN}, 1, timeout_ms) == 1;
 }
 
 Test(packets, a_gathered_packet_arrives_from_a_known_sender)
@@ -25,24 +25,24 @@ Test(packets, a_gathered_packet_arrives_from_a_known_sender)
     const struct ibv_sge parts[] = {slice(&alice, 0, 100), slice(&alice, 100, 8828)};
     struct efadv_ah_attr ah;
 
-    fill_pattern(alice.memory, 8928, 1);
+    pattern_fill(alice.memory, 8928, 1);
     post_receive(&bob, 7, slice(&bob, 0, 8928));
     ibv_wr_start(alice.qp);
     alice.qp->wr_flags = IBV_SEND_SIGNALED;
     ibv_wr_send(alice.qp);
     ibv_wr_set_sge_list(alice.qp, 2, parts);
-    ibv_wr_set_ud_addr(alice.qp, alice.ah, 0, NODE_QKEY);
+    ibv_wr_set_ud_addr(alice.qp, alice.ah, 0, STATION_QKEY);
     cr_assert_not(has_completion(&bob), "nothing leaves before the doorbell");
     cr_assert_eq(ibv_wr_complete(alice.qp), 0);
 
-    struct completion got = await(&bob);
+    struct completion got = next_completion(&bob);
     efadv_query_ah(bob.ah, &ah, sizeof(ah));
     cr_assert(got.status == IBV_WC_SUCCESS && got.opcode == IBV_WC_RECV);
     cr_assert(got.wr_id == 7 && got.length == 8928);
     cr_assert(got.slid == ah.ahn && got.source_qp == alice.qp->qp_base.qp_num);
     cr_assert_eq(got.sgid_result, -ENOENT);
-    cr_assert(has_pattern(bob.memory, 8928, 1));
-    cr_assert_eq(await(&alice).opcode, IBV_WC_SEND);
+    require_pattern(bob.memory, 8928, 1);
+    cr_assert_eq(next_completion(&alice).opcode, IBV_WC_SEND);
 }
 
 Test(packets, an_unknown_sender_is_named_by_its_gid)
@@ -51,7 +51,7 @@ Test(packets, an_unknown_sender_is_named_by_its_gid)
     post_receive(&bob, 0, slice(&bob, 0, 8));
     cr_assert_eq(status_of(sending(8)), STATUS_OK);
 
-    struct completion got = await(&bob);
+    struct completion got = next_completion(&bob);
     cr_assert(got.slid == 0xffff && got.sgid_result == 0);
     cr_assert_arr_eq(got.sgid.raw, alice.gid.raw, sizeof(got.sgid));
 }
@@ -64,13 +64,13 @@ Test(packets, inline_data_is_copied_at_once_and_limited)
                                    .num_sge = 1,
                                    .opcode = IBV_WR_SEND,
                                    .send_flags = IBV_SEND_SIGNALED | IBV_SEND_INLINE,
-                                   .wr.ud = {alice.ah, 0, NODE_QKEY}};
+                                   .wr.ud = {alice.ah, 0, STATION_QKEY}};
 
     start_qp(&alice, 0, RNR_RETRY_FOREVER);
     cr_assert_eq(ibv_post_send(&alice.qp->qp_base, &wr, &bad), 0);
     memset(text, 0, sizeof(text));
     post_receive(&bob, 0, slice(&bob, 0, 32));
-    cr_assert_eq(await(&bob).length, 32);
+    cr_assert_eq(next_completion(&bob).length, 32);
     cr_assert_str_eq((char *)bob.memory, "copied before the call returns");
 
     sge.length = 33;
@@ -84,7 +84,7 @@ Test(packets, a_batch_that_overfills_the_queue_is_dropped_whole)
 {
     post_receive(&bob, 0, slice(&bob, 0, 8));
     ibv_wr_start(alice.qp);
-    for (int i = 0; i <= NODE_DEPTH; i++)
+    for (int i = 0; i <= STATION_DEPTH; i++)
         build(&alice, sending(8));
     cr_assert_eq(ibv_wr_complete(alice.qp), ENOMEM);
     cr_assert_not(has_completion(&bob));
@@ -93,12 +93,12 @@ Test(packets, a_batch_that_overfills_the_queue_is_dropped_whole)
 
 Test(packets, a_place_in_a_queue_is_free_only_after_its_completion_is_polled)
 {
-    for (int i = 0; i < NODE_DEPTH; i++) {
+    for (int i = 0; i < STATION_DEPTH; i++) {
         cr_assert_eq(post_receive(&bob, 0, slice(&bob, 0, 8)), 0);
         cr_assert_eq(post(&alice, sending(8)), 0);
     }
     cr_assert_eq(post_receive(&bob, 0, slice(&bob, 0, 8)), ENOMEM);
-    await(&bob);
+    next_completion(&bob);
     cr_assert_eq(post_receive(&bob, 0, slice(&bob, 0, 8)), 0);
 
     cr_assert_eq(ibv_start_poll(alice.cq, &(struct ibv_poll_cq_attr){0}), 0);
@@ -112,8 +112,8 @@ Test(packets, each_bad_send_has_its_status_and_the_qp_goes_on)
     struct work bad_key = sending(8), bad_qkey = sending(8), outside = sending(8);
 
     bad_key.local.lkey = bob.mr->lkey;
-    bad_qkey.qkey = NODE_QKEY + 1;
-    outside.local.addr += NODE_MEMORY - 7;
+    bad_qkey.qkey = STATION_QKEY + 1;
+    outside.local.addr += STATION_MEMORY - 7;
     cr_assert_eq(status_of(sending(8)), STATUS_RNR);
     post_receive(&bob, 0, slice(&bob, 0, 8));
     cr_assert_eq(status_of(bad_key), STATUS_BAD_LKEY);
@@ -129,10 +129,10 @@ Test(packets, a_bad_receive_fails_on_both_sides)
 
     post_receive(&bob, 0, slice(&bob, 0, 7));
     cr_assert_eq(status_of(sending(8)), STATUS_RECEIVE_TOO_SMALL);
-    cr_assert_eq(await(&bob).status, IBV_WC_LOC_LEN_ERR);
+    cr_assert_eq(next_completion(&bob).status, IBV_WC_LOC_LEN_ERR);
     post_receive(&bob, 0, unregistered);
     cr_assert_eq(status_of(sending(8)), STATUS_REMOTE_ABORT);
-    cr_assert_eq(await(&bob).status, IBV_WC_LOC_PROT_ERR);
+    cr_assert_eq(next_completion(&bob).status, IBV_WC_LOC_PROT_ERR);
 }
 
 Test(packets, destroying_an_address_handle_fails_its_requests)
@@ -140,7 +140,7 @@ Test(packets, destroying_an_address_handle_fails_its_requests)
     start_qp(&alice, 0, RNR_RETRY_FOREVER);
     post(&alice, sending(8));
     ibv_destroy_ah(alice.ah);
-    cr_assert_eq(await(&alice).vendor, STATUS_BAD_AH);
+    cr_assert_eq(next_completion(&alice).vendor, STATUS_BAD_AH);
 }
 
 Test(packets, a_destroyed_qp_leaves_no_flush_and_its_old_entries_are_invalid)
@@ -181,5 +181,5 @@ Test(packets, the_device_retries_while_the_program_sleeps)
     cr_assert_not(has_event(&alice, 20));
     post_receive(&bob, 0, slice(&bob, 0, 8));
     cr_assert(has_event(&alice, -1));
-    cr_assert_eq(await(&alice).vendor, STATUS_OK);
+    cr_assert_eq(next_completion(&alice).vendor, STATUS_OK);
 }

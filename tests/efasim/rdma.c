@@ -3,29 +3,29 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "node.h"
+#include "station.h"
 
 #define LARGE (64 << 20) /* above any size that malloc serves from its heap */
 
 static void open_plain_pair(void)
 {
-    open_pair("max_rdma_size=32768", "");
+    open_stations("max_rdma_size=32768", "");
 }
 
-TestSuite(rdma, .init = open_plain_pair, .timeout = TEST_TIMEOUT_S);
+TestSuite(rdma, .init = open_plain_pair, .timeout = 180);
 
 Test(rdma, a_read_completes_as_a_send_and_a_write_as_a_write)
 {
-    fill_pattern(bob.memory, 30001, 1);
+    pattern_fill(bob.memory, 30001, 1);
     post(&alice, rdma(IBV_WR_RDMA_READ, 30001));
-    struct completion got = await(&alice);
+    struct completion got = next_completion(&alice);
     cr_assert(got.status == IBV_WC_SUCCESS && got.opcode == IBV_WC_SEND && got.length == 0);
-    cr_assert(has_pattern(alice.memory, 30001, 1));
+    require_pattern(alice.memory, 30001, 1);
 
-    fill_pattern(alice.memory, 30001, 2);
+    pattern_fill(alice.memory, 30001, 2);
     post(&alice, rdma(IBV_WR_RDMA_WRITE, 30001));
-    cr_assert_eq(await(&alice).opcode, IBV_WC_RDMA_WRITE);
-    cr_assert(has_pattern(bob.memory, 30001, 2));
+    cr_assert_eq(next_completion(&alice).opcode, IBV_WC_RDMA_WRITE);
+    require_pattern(bob.memory, 30001, 2);
     cr_assert_not(try_poll(&bob, &got));
 }
 
@@ -36,7 +36,7 @@ Test(rdma, a_refused_write_changes_nothing)
     struct ibv_mr *readable = ibv_reg_mr(bob.pd, bob.memory, 8, IBV_ACCESS_REMOTE_READ);
     struct ibv_mr *closed = ibv_reg_mr(bob.pd, bob.memory, 8, ALL_ACCESS);
 
-    past_end.remote += NODE_MEMORY - 7;
+    past_end.remote += STATION_MEMORY - 7;
     before.remote--;
     read_only.rkey = readable->rkey;
     foreign.rkey = alice.mr->rkey;
@@ -45,14 +45,14 @@ Test(rdma, a_refused_write_changes_nothing)
     ibv_dereg_mr(closed);
     struct ibv_mr *successor = ibv_reg_mr(bob.pd, bob.memory, 8, ALL_ACCESS);
 
-    fill_pattern(bob.memory, NODE_MEMORY, 1);
+    pattern_fill(bob.memory, STATION_MEMORY, 1);
     cr_assert_eq(status_of(past_end), STATUS_BAD_RKEY);
     cr_assert_eq(status_of(before), STATUS_BAD_RKEY);
     cr_assert_eq(status_of(read_only), STATUS_BAD_RKEY);
     cr_assert_eq(status_of(foreign), STATUS_BAD_RKEY);
     cr_assert_eq(status_of(stale), STATUS_BAD_RKEY);
     cr_assert_eq(status_of(rdma(IBV_WR_RDMA_WRITE, 32769)), STATUS_BAD_LENGTH);
-    cr_assert(has_pattern(bob.memory, NODE_MEMORY, 1));
+    require_pattern(bob.memory, STATION_MEMORY, 1);
     ibv_dereg_mr(readable);
     ibv_dereg_mr(successor);
 }
@@ -80,13 +80,13 @@ static struct completion write_with_immediate(void)
     struct work write = rdma(IBV_WR_RDMA_WRITE_WITH_IMM, 1000);
 
     write.immediate = 0x01020304;
-    fill_pattern(alice.memory, 1000, 1);
+    pattern_fill(alice.memory, 1000, 1);
     cr_assert_eq(status_of(write), STATUS_OK);
 
-    struct completion got = await(&bob);
+    struct completion got = next_completion(&bob);
     cr_assert(got.opcode == IBV_WC_RECV_RDMA_WITH_IMM && got.flags == IBV_WC_WITH_IMM);
     cr_assert(got.immediate == 0x01020304 && got.length == 1000);
-    cr_assert(has_pattern(bob.memory, 1000, 1));
+    require_pattern(bob.memory, 1000, 1);
     return got;
 }
 

@@ -79,11 +79,11 @@ static bool make_directory(struct host *host)
 
 static bool found_fabric(struct host *host)
 {
-    const char *library = find_library();
-
     if (!EFASIM_INSTALLED[0])
         return report("this build has no software device, since configure found no rdma-core. "
                       "Install it (Debian: libibverbs-dev) and build Weft again");
+
+    const char *library = find_library();
     if (access(library, R_OK) != 0)
         return report("cannot read the device library %s: %s", library, strerror(errno));
     if (!make_directory(host))
@@ -106,10 +106,11 @@ static bool join_fabric(struct host *host, const char *directory)
     snprintf(host->directory, sizeof(host->directory), "%s", directory);
     host->fabric = fabric_attach(directory, &fd);
     if (!host->fabric)
-        return report("cannot join the fabric in %s: %s. If it has ended, unset " ENV_FABRIC,
-                      directory, strerror(errno));
-    close(fd);
-    return true;
+        report("cannot join the fabric in %s: %s. If it has ended, unset " ENV_FABRIC, directory,
+               strerror(errno));
+    else
+        close(fd);
+    return host->fabric != NULL;
 }
 
 static bool start_log(struct fabric *fabric, const char *path)
@@ -163,7 +164,7 @@ static bool set_up(struct host *host, const struct settings *settings, const cha
 {
     const char *enclosing = getenv(ENV_FABRIC);
 
-    if (!(enclosing ? join_fabric(host, enclosing) : found_fabric(host)))
+    if (!(enclosing ? join_fabric(host, enclosing) : found_fabric(host)) || !host->fabric)
         return false;
     if (log_path && !start_log(host->fabric, log_path))
         return false;

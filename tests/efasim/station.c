@@ -1,18 +1,6 @@
-#include "node.h"
+#include "station.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-
-/* In place of Criterion's assertions, which a forked child cannot use. */
-#define require(condition) ((condition) ? (void)0 : give_up(__LINE__, #condition))
-
-struct node alice, bob;
-
-static _Noreturn void give_up(int line, const char *condition)
-{
-    fprintf(stderr, __FILE__ ":%d: expected %s\n", line, condition);
-    abort();
-}
+struct station alice, bob;
 
 struct ibv_context *open_device(const char *name)
 {
@@ -35,38 +23,38 @@ uint32_t device_caps(struct ibv_context *context)
     return attr.device_caps;
 }
 
-struct ibv_qp *create_qp(struct node *node, uint64_t operations, uint16_t flags)
+struct ibv_qp *create_qp(struct station *station, uint64_t operations, uint16_t flags)
 {
     struct efadv_qp_init_attr efa = {.driver_qp_type = QP_TYPE_SRD, .flags = flags};
     struct ibv_qp_init_attr_ex attr = {
-        .send_cq = ibv_cq_ex_to_cq(node->cq),
-        .recv_cq = ibv_cq_ex_to_cq(node->cq),
-        .cap = {NODE_DEPTH, NODE_DEPTH, 2, 1, 32},
+        .send_cq = ibv_cq_ex_to_cq(station->cq),
+        .recv_cq = ibv_cq_ex_to_cq(station->cq),
+        .cap = {STATION_DEPTH, STATION_DEPTH, 2, 1, 32},
         .qp_type = IBV_QPT_DRIVER,
         .comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
-        .pd = node->pd,
+        .pd = station->pd,
         .send_ops_flags = operations,
     };
 
-    return efadv_create_qp_ex(node->context, &attr, &efa, sizeof(efa));
+    return efadv_create_qp_ex(station->context, &attr, &efa, sizeof(efa));
 }
 
-/* Replaces the node's QP, if it has one. */
-void start_qp(struct node *node, uint16_t flags, uint8_t rnr_retry)
+/* Replaces the station's QP, if it has one. */
+void start_qp(struct station *station, uint16_t flags, uint8_t rnr_retry)
 {
     const uint64_t writes = IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM;
-    const uint32_t caps = device_caps(node->context);
-    struct ibv_qp_attr attr = {.port_num = 1, .qkey = NODE_QKEY, .rnr_retry = rnr_retry};
+    const uint32_t caps = device_caps(station->context);
+    struct ibv_qp_attr attr = {.port_num = 1, .qkey = STATION_QKEY, .rnr_retry = rnr_retry};
 
-    if (node->qp)
-        require(ibv_destroy_qp(&node->qp->qp_base) == 0);
+    if (station->qp)
+        require(ibv_destroy_qp(&station->qp->qp_base) == 0);
     struct ibv_qp *qp =
-        create_qp(node,
+        create_qp(station,
                   IBV_QP_EX_WITH_SEND | (caps & CAP_RDMA_READ ? IBV_QP_EX_WITH_RDMA_READ : 0) |
                       (caps & CAP_RDMA_WRITE ? writes : 0),
                   flags);
     require(qp);
-    node->qp = ibv_qp_to_qp_ex(qp);
+    station->qp = ibv_qp_to_qp_ex(qp);
 
     const int masks[] = {
         [IBV_QPS_INIT] = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY,
@@ -76,82 +64,82 @@ void start_qp(struct node *node, uint16_t flags, uint8_t rnr_retry)
         require(ibv_modify_qp(qp, &attr, IBV_QP_STATE | masks[attr.qp_state]) == 0);
 }
 
-void node_start(struct node *node)
+void station_start(struct station *station)
 {
-    node->context = open_device(node->device);
-    node->pd = ibv_alloc_pd(node->context);
-    node->channel = ibv_create_comp_channel(node->context);
-    require(node->pd && node->channel);
-    require(ibv_query_gid(node->context, 1, 0, &node->gid) == 0);
+    station->context = open_device(station->device);
+    station->pd = ibv_alloc_pd(station->context);
+    station->channel = ibv_create_comp_channel(station->context);
+    require(station->pd && station->channel);
+    require(ibv_query_gid(station->context, 1, 0, &station->gid) == 0);
 
-    const uint32_t caps = device_caps(node->context);
+    const uint32_t caps = device_caps(station->context);
     struct ibv_cq_init_attr_ex attr = {
-        .cqe = 4 * NODE_DEPTH, .channel = node->channel, .wc_flags = IBV_WC_STANDARD_FLAGS};
+        .cqe = 4 * STATION_DEPTH, .channel = station->channel, .wc_flags = IBV_WC_STANDARD_FLAGS};
     struct efadv_cq_init_attr efa = {
         .wc_flags = (caps & CAP_CQ_WITH_SGID ? WC_WITH_SGID : 0) |
                     (caps & CAP_UNSOLICITED_WRITE_RECV ? WC_WITH_IS_UNSOLICITED : 0)};
-    node->cq = efadv_create_cq(node->context, &attr, &efa, sizeof(efa));
-    node->mr =
-        ibv_reg_mr(node->pd, node->memory, NODE_MEMORY,
+    station->cq = efadv_create_cq(station->context, &attr, &efa, sizeof(efa));
+    station->mr =
+        ibv_reg_mr(station->pd, station->memory, STATION_MEMORY,
                    IBV_ACCESS_LOCAL_WRITE | (caps & CAP_RDMA_READ ? IBV_ACCESS_REMOTE_READ : 0) |
                        (caps & CAP_RDMA_WRITE ? IBV_ACCESS_REMOTE_WRITE : 0));
-    require(node->cq && node->mr);
-    start_qp(node, 0, 3);
+    require(station->cq && station->mr);
+    start_qp(station, 0, 3);
 }
 
-void node_open(struct node *node, const char *settings)
+void station_open(struct station *station, const char *settings)
 {
-    node->device = plug(settings);
-    node_start(node);
+    station->device = plug(settings);
+    station_start(station);
 }
 
-void node_close(struct node *node)
+void station_close(struct station *station)
 {
-    require(ibv_destroy_qp(&node->qp->qp_base) == 0);
-    require(ibv_destroy_cq(ibv_cq_ex_to_cq(node->cq)) == 0);
-    require(ibv_destroy_comp_channel(node->channel) == 0);
-    require(!node->ah || ibv_destroy_ah(node->ah) == 0);
-    require(ibv_dereg_mr(node->mr) == 0);
-    require(ibv_dealloc_pd(node->pd) == 0);
-    require(ibv_close_device(node->context) == 0);
-    memset(node, 0, sizeof(*node));
+    require(ibv_destroy_qp(&station->qp->qp_base) == 0);
+    require(ibv_destroy_cq(ibv_cq_ex_to_cq(station->cq)) == 0);
+    require(ibv_destroy_comp_channel(station->channel) == 0);
+    require(!station->ah || ibv_destroy_ah(station->ah) == 0);
+    require(ibv_dereg_mr(station->mr) == 0);
+    require(ibv_dealloc_pd(station->pd) == 0);
+    require(ibv_close_device(station->context) == 0);
+    memset(station, 0, sizeof(*station));
 }
 
-struct ibv_ah *create_ah(struct node *node, const union ibv_gid *gid)
+struct ibv_ah *create_ah(struct station *station, const union ibv_gid *gid)
 {
-    return ibv_create_ah(node->pd,
+    return ibv_create_ah(station->pd,
                          &(struct ibv_ah_attr){.grh.dgid = *gid, .is_global = 1, .port_num = 1});
 }
 
-void meet(struct node *node, const struct node *peer)
+void meet(struct station *station, const struct station *peer)
 {
-    node->ah = create_ah(node, &peer->gid);
-    require(node->ah);
+    station->ah = create_ah(station, &peer->gid);
+    require(station->ah);
 }
 
-void open_pair(const char *alice_settings, const char *bob_settings)
+void open_stations(const char *alice_settings, const char *bob_settings)
 {
-    node_open(&alice, alice_settings);
-    node_open(&bob, bob_settings);
+    station_open(&alice, alice_settings);
+    station_open(&bob, bob_settings);
     meet(&alice, &bob);
     meet(&bob, &alice);
 }
 
-struct ibv_sge slice(const struct node *node, size_t offset, uint32_t length)
+struct ibv_sge slice(const struct station *station, size_t offset, uint32_t length)
 {
-    return (struct ibv_sge){(uintptr_t)node->memory + offset, length, node->mr->lkey};
+    return (struct ibv_sge){(uintptr_t)station->memory + offset, length, station->mr->lkey};
 }
 
-int post_receive(struct node *node, uint64_t wr_id, struct ibv_sge sge)
+int post_receive(struct station *station, uint64_t wr_id, struct ibv_sge sge)
 {
     struct ibv_recv_wr wr = {.wr_id = wr_id, .sg_list = &sge, .num_sge = 1}, *bad;
 
-    return ibv_post_recv(&node->qp->qp_base, &wr, &bad);
+    return ibv_post_recv(&station->qp->qp_base, &wr, &bad);
 }
 
-void build(struct node *node, struct work work)
+void build(struct station *station, struct work work)
 {
-    struct ibv_qp_ex *qp = node->qp;
+    struct ibv_qp_ex *qp = station->qp;
 
     qp->wr_id = work.wr_id;
     qp->wr_flags = IBV_SEND_SIGNALED;
@@ -164,15 +152,15 @@ void build(struct node *node, struct work work)
     else
         ibv_wr_rdma_write_imm(qp, work.rkey, work.remote, work.immediate);
     ibv_wr_set_sge_list(qp, 1, &work.local);
-    /* A node's only QP is the first on its device. */
-    ibv_wr_set_ud_addr(qp, node->ah, 0, work.qkey ? work.qkey : NODE_QKEY);
+    /* A station's only QP is the first on its device. */
+    ibv_wr_set_ud_addr(qp, station->ah, 0, work.qkey ? work.qkey : STATION_QKEY);
 }
 
-int post(struct node *node, struct work work)
+int post(struct station *station, struct work work)
 {
-    ibv_wr_start(node->qp);
-    build(node, work);
-    return ibv_wr_complete(node->qp);
+    ibv_wr_start(station->qp);
+    build(station, work);
+    return ibv_wr_complete(station->qp);
 }
 
 struct work sending(uint32_t length)
@@ -188,9 +176,9 @@ struct work rdma(enum ibv_wr_opcode opcode, uint32_t length)
                          .rkey = bob.mr->rkey};
 }
 
-bool try_poll(struct node *node, struct completion *completion)
+bool try_poll(struct station *station, struct completion *completion)
 {
-    struct ibv_cq_ex *cq = node->cq;
+    struct ibv_cq_ex *cq = station->cq;
     struct efadv_cq *efa = efadv_cq_from_ibv_cq_ex(cq);
     int error = ibv_start_poll(cq, &(struct ibv_poll_cq_attr){0});
 
@@ -215,11 +203,11 @@ bool try_poll(struct node *node, struct completion *completion)
     return true;
 }
 
-struct completion await(struct node *node)
+struct completion next_completion(struct station *station)
 {
     struct completion completion;
 
-    while (!try_poll(node, &completion))
+    while (!try_poll(station, &completion))
         continue;
     return completion;
 }
@@ -227,5 +215,5 @@ struct completion await(struct node *node)
 uint32_t status_of(struct work work)
 {
     require(post(&alice, work) == 0);
-    return await(&alice).vendor;
+    return next_completion(&alice).vendor;
 }
