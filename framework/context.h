@@ -6,6 +6,7 @@
 #include "observe/log.h"
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/stat.h>
 
 struct module {
     struct weft_module public;
@@ -19,7 +20,8 @@ struct device {
     struct weft_device public;
     struct module module;
     const struct weft_hardware *hardware;
-    unsigned index;
+    unsigned index;  /* of weft_context.devices */
+    unsigned listed; /* of weft_config.hardware */
 };
 
 struct weft_context {
@@ -33,13 +35,25 @@ struct weft_context {
     _Atomic(struct plan *) plan; /* the protocols and routes in force */
     pthread_mutex_t lock;        /* for changing the plan, and what follows */
     unsigned endpoint_count;
-    struct follower *follower;
+    /* The configuration file as it was when last applied, and when last looked at. */
+    struct stat applied, seen;
+    uint64_t seen_at_ns;
 };
+
+/* A context with only its settings and log. NULL, with the error text set, if memory ran out. */
+struct weft_context *context_new(const struct weft_config *config);
+void context_free(struct weft_context *context);
+
+/* With weft.follow, applies the configuration file again if it has changed. */
+void context_follow(struct weft_context *context);
 
 uint64_t context_now_ns(struct weft_context *context);
 
 /* Bytes that are hard to guess. */
 int context_random(struct weft_context *context, void *bytes, size_t length);
+
+int devices_open(struct weft_context *context, const struct weft_config *config);
+void devices_close(struct weft_context *context);
 
 int module_start(struct module *module, struct weft_context *context,
                  const struct weft_config *config, const struct config_module *loaded);

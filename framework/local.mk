@@ -15,8 +15,55 @@ framework_libweft_la_CPPFLAGS = $(AM_CPPFLAGS) -I$(top_srcdir)/framework $(INIH_
 framework_libweft_la_LDFLAGS = -version-info 0:0:0 -Wl,-z,now -Wl,-Bsymbolic-functions
 framework_libweft_la_LIBADD = $(INIH_LIBS) -lltdl
 framework_libweft_la_SOURCES = \
+	framework/base/bytes.h \
+	framework/base/keyed.c \
+	framework/base/keyed.h \
+	framework/base/list.h \
+	framework/base/pool.c \
+	framework/base/pool.h \
+	framework/base/siphash.c \
+	framework/context.c \
 	framework/context.h \
-	framework/status.c
+	framework/device.c \
+	framework/endpoint/ep.c \
+	framework/endpoint/ep.h \
+	framework/endpoint/progress.c \
+	framework/endpoint/wait.c \
+	framework/module.c \
+	framework/operation/buffer.c \
+	framework/operation/match.c \
+	framework/operation/match.h \
+	framework/operation/message.c \
+	framework/operation/op.c \
+	framework/operation/op.h \
+	framework/operation/order.c \
+	framework/operation/post.c \
+	framework/operation/receive.c \
+	framework/operation/report.c \
+	framework/operation/send.c \
+	framework/operation/store.c \
+	framework/operation/transmit.c \
+	framework/peer/handshake.c \
+	framework/peer/lifetime.c \
+	framework/peer/link.c \
+	framework/peer/outbox.c \
+	framework/peer/peer.c \
+	framework/peer/peer.h \
+	framework/routing/explain.c \
+	framework/routing/plan.c \
+	framework/routing/plan.h \
+	framework/routing/roster.c \
+	framework/routing/select.c \
+	framework/routing/select.h \
+	framework/routing/table.c \
+	framework/routing/table.h \
+	framework/status.c \
+	framework/wire/address.c \
+	framework/wire/address.h \
+	framework/wire/core_types.c \
+	framework/wire/describe.c \
+	framework/wire/wire.c \
+	framework/wire/wire.h
 
 include framework/config/local.mk
 include framework/memory/local.mk

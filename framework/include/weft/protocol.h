@@ -105,6 +105,15 @@ struct weft_packet_type {
     struct weft_field fields[WEFT_MAX_FIELDS];
 };
 
+/* Two entries for a table of types: a message, and its tagged form, which has the next number (or
+ * an assigned one too) and the tag behind the same fields. */
+// clang-format off
+#define WEFT_MESSAGE_TYPES(name, number, size, flags, receive, ...)                                \
+    {name, number, size, WEFT_PACKET_MESSAGE, flags, receive, {__VA_ARGS__}},                      \
+    {name "_TAGGED", (number) ? (number) + 1 : 0, (size) + 8, WEFT_PACKET_MESSAGE, flags, receive, \
+     {__VA_ARGS__, {"tag", size, 8, WEFT_FIELD_TAG}}}
+// clang-format on
+
 /* The number that types[index] has in this context. Peers may differ; the core translates. */
 WEFT_API uint8_t weft_packet_number(const struct weft_module *self, unsigned index);
 

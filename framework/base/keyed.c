@@ -1,0 +1,34 @@
+#include "keyed.h"
+#include <stdlib.h>
+
+#define FIRST_BITS 6
+
+bool keyed_init(struct keyed *table)
+{
+    *table = (struct keyed){.bits = FIRST_BITS};
+    table->buckets = calloc((size_t)1 << FIRST_BITS, sizeof(*table->buckets));
+    return table->buckets;
+}
+
+void keyed_fini(struct keyed *table)
+{
+    free(table->buckets);
+}
+
+void keyed_grow(struct keyed *table)
+{
+    struct keyed larger = {.keys = table->keys, .bits = table->bits + 1};
+
+    larger.buckets = calloc((size_t)1 << larger.bits, sizeof(*larger.buckets));
+    if (!larger.buckets)
+        return; /* longer chains still work */
+    for (size_t i = 0; i < (size_t)1 << table->bits; i++) {
+        for (struct keyed_node *node = table->buckets[i], *next; node; node = next) {
+            next = node->chain;
+            node->chain = NULL;
+            *keyed_slot(&larger, node->key) = node;
+        }
+    }
+    free(table->buckets);
+    *table = larger;
+}

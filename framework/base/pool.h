@@ -1,0 +1,23 @@
+/* One thread's cache of memory blocks, so that steady traffic never reaches malloc(). */
+#ifndef FRAMEWORK_POOL_H
+#define FRAMEWORK_POOL_H
+
+#include <stddef.h>
+
+#define POOL_CLASSES 64
+
+struct pool {
+    struct block *free[POOL_CLASSES];
+    size_t idle_bytes;
+};
+
+/* NULL, with the error text set, if memory ran out. */
+void *pool_get(struct pool *pool, size_t size);
+void pool_put(struct pool *pool, void *memory);
+
+/* What a block really occupies. */
+size_t pool_footprint(const void *memory);
+
+void pool_fini(struct pool *pool);
+
+#endif

@@ -1,0 +1,260 @@
+/* Sleeping. One epoll set holds the ports' descriptors, a timer, and an event for other threads. */
+#include "base/bytes.h"
+#include "operation/op.h"
+#include <errno.h>
+#include <limits.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#define NOT_A_PORT UINT32_MAX
+#define SPINS_PER_CLOCK 16
+
+static bool watch(struct sleeper *sleeper, int fd, uint32_t port)
+{
+    struct epoll_event event = {.events = EPOLLIN, .data.u32 = port};
+
+    return fd >= 0 && epoll_ctl(sleeper->epoll_fd, EPOLL_CTL_ADD, fd, &event) == 0;
+}
+
+int sleeper_open(struct weft_ep *ep)
+{
+    struct sleeper *sleeper = &ep->sleeper;
+
+    sleeper->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+
+    bool good = sleeper->epoll_fd >= 0;
+
+    if (good) {
+        sleeper->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+        good = watch(sleeper, sleeper->wake_fd, NOT_A_PORT);
+    }
+    if (good) {
+        sleeper->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+        good = watch(sleeper, sleeper->timer_fd, NOT_A_PORT);
+    }
+    for (unsigned i = 0; good && i < ep->port_count; i++) {
+        if (ep->ports[i].public.fd >= 0) {
+            good = watch(sleeper, ep->ports[i].public.fd, i);
+            sleeper->has_port_fds = true;
+        }
+    }
+    if (!good)
+        return weft_fail(WEFT_ERR_SYSTEM, "cannot make the endpoint's wait descriptor: %s%s",
+                         strerror(errno), errno == EMFILE ? " (raise `ulimit -n`)" : "");
+    return WEFT_OK;
+}
+
+void sleeper_close(struct weft_ep *ep)
+{
+    int fds[] = {ep->sleeper.timer_fd, ep->sleeper.wake_fd, ep->sleeper.epoll_fd};
+
+    for (unsigned i = 0; i < 3; i++) {
+        if (fds[i] >= 0)
+            close(fds[i]);
+    }
+}
+
+void sleeper_service_ports(struct weft_ep *ep)
+{
+    struct epoll_event events[WEFT_MAX_HARDWARE + 2];
+    int count = ep->sleeper.has_port_fds
+                    ? epoll_wait(ep->sleeper.epoll_fd, events, WEFT_MAX_HARDWARE + 2, 0)
+                    : 0;
+
+    for (int i = 0; i < count; i++) {
+        if (events[i].data.u32 == NOT_A_PORT)
+            continue;
+
+        struct port *port = &ep->ports[events[i].data.u32];
+
+        if (port->hardware->service)
+            port->hardware->service(&port->public);
+    }
+}
+
+void sleeper_kick(struct weft_ep *ep)
+{
+    if (!ep->sleeper.kicked)
+        eventfd_write(ep->sleeper.wake_fd, 1);
+    ep->sleeper.kicked = true;
+    ep->sleeper.armed = false;
+}
+
+void weft_ep_wake(struct weft_ep *ep)
+{
+    if (!ep)
+        return;
+    atomic_store(&ep->sleeper.woken, true);
+    eventfd_write(ep->sleeper.wake_fd, 1);
+}
+
+int weft_ep_fd(struct weft_ep *ep)
+{
+    return ep ? ep->sleeper.epoll_fd : weft_fail(WEFT_ERR_INVALID, "the endpoint is NULL");
+}
+
+static uint64_t next_deadline_ns(struct weft_ep *ep)
+{
+    bool sweeps = !list_empty(&ep->active) || ep->context->settings.follow;
+    uint64_t due_ns = sweeps ? ep->sweep_ns : WEFT_UNLIMITED;
+
+    if (!list_empty(&ep->busy) || !list_empty(&ep->paused))
+        due_ns = min_u64(due_ns, ep->peers_due_ns);
+    for (unsigned i = 0; i < ep->port_count; i++)
+        due_ns = min_u64(due_ns, ep->ports[i].public.service_at_ns);
+    return due_ns;
+}
+
+/* Setting the timer also clears an expiry that nobody read. */
+static void set_timer(struct sleeper *sleeper, uint64_t due_ns)
+{
+    struct itimerspec when = {0};
+
+    if (due_ns == sleeper->timer_ns)
+        return;
+    sleeper->timer_ns = due_ns;
+    if (due_ns != WEFT_UNLIMITED)
+        when.it_value =
+            (struct timespec){(time_t)(due_ns / 1000000000U), (long)(due_ns % 1000000000U)};
+    timerfd_settime(sleeper->timer_fd, TFD_TIMER_ABSTIME, &when, NULL);
+}
+
+/* Returns whether it is safe to sleep, provided that `woken` is then found clear. */
+static bool arm(struct weft_ep *ep)
+{
+    struct sleeper *sleeper = &ep->sleeper;
+    eventfd_t ignored;
+
+    ep_tick_soon(ep);
+    if (ep->restless || ep->context->simulator)
+        return false;
+    for (unsigned i = 0; i < ep->port_count; i++) {
+        struct port *port = &ep->ports[i];
+
+        if (port->hardware->flush)
+            port->hardware->flush(&port->public);
+        if (port->hardware->arm && port->hardware->arm(&port->public) != WEFT_OK)
+            return false;
+    }
+    /* While anyone sleeps, the event must stay set until they have seen it. */
+    if (!sleeper->count) {
+        eventfd_read(sleeper->wake_fd, &ignored);
+        sleeper->kicked = false;
+    }
+    set_timer(sleeper, next_deadline_ns(ep) | 1); /* a time of 0 would stop the timer */
+    return !ep->restless;
+}
+
+/* Leaves without waking other sleepers, for whom the endpoint has just been armed. */
+static void leave_armed(struct weft_ep *ep)
+{
+    ep->entered = false;
+    if (ep->shared)
+        pthread_mutex_unlock(&ep->lock);
+}
+
+/* Hardware that cannot say when it has work must be looked at now and then. */
+static bool can_wake_us(const struct weft_ep *ep)
+{
+    for (unsigned i = 0; i < ep->port_count; i++) {
+        if (ep->ports[i].public.fd < 0)
+            return false;
+    }
+    return true;
+}
+
+int weft_ep_arm(struct weft_ep *ep)
+{
+    int status = ep_enter(ep);
+
+    if (status)
+        return status;
+
+    uint64_t before = ep->completions;
+
+    if (!arm(ep) || ep->completions != before || atomic_exchange(&ep->sleeper.woken, false)) {
+        ep_leave(ep);
+        return WEFT_ERR_AGAIN;
+    }
+    if (!can_wake_us(ep))
+        set_timer(&ep->sleeper, context_now_ns(ep->context) + MILLISECOND_NS);
+    ep->sleeper.armed = ep->shared;
+    leave_armed(ep);
+    return WEFT_OK;
+}
+
+static void sleep_for(struct weft_ep *ep, uint64_t longest_ns)
+{
+    struct epoll_event event;
+    uint64_t before = ep->completions;
+
+    if (!arm(ep) || ep->completions != before || atomic_load(&ep->sleeper.woken))
+        return;
+    if (!can_wake_us(ep))
+        longest_ns = min_u64(longest_ns, MILLISECOND_NS);
+    ep->sleeper.count++;
+    leave_armed(ep);
+    epoll_wait(ep->sleeper.epoll_fd, &event, 1,
+               (int)min_u64((longest_ns - 1) / MILLISECOND_NS + 1, INT_MAX));
+    ep_enter(ep);
+    ep->sleeper.count--;
+    ep_tick_soon(ep);
+}
+
+static bool was_woken(struct weft_ep *ep)
+{
+    return atomic_load_explicit(&ep->sleeper.woken, memory_order_relaxed) &&
+           atomic_exchange(&ep->sleeper.woken, false);
+}
+
+static void wait_for_completion(struct weft_ep *ep, uint64_t before, int timeout_ms)
+{
+    struct weft_context *context = ep->context;
+    uint64_t busy_ns = context_now_ns(context);
+    uint64_t end_ns =
+        timeout_ms < 0 ? WEFT_UNLIMITED : busy_ns + (uint64_t)timeout_ms * MILLISECOND_NS;
+    unsigned spins = context->simulator ? 1 : SPINS_PER_CLOCK;
+
+    for (;;) {
+        bool moved = false;
+
+        for (unsigned i = 0; i < spins && ep->completions == before; i++)
+            moved |= ep_progress(ep);
+        if (ep->completions != before || was_woken(ep))
+            return;
+
+        uint64_t now_ns = context_now_ns(context);
+
+        if (now_ns >= end_ns)
+            return;
+        if (moved)
+            busy_ns = now_ns;
+        if (context->settings.wait_mode == WAIT_SLEEP && !context->simulator &&
+            now_ns - busy_ns >= context->settings.spin_ns && !moved) {
+            sleep_for(ep, end_ns - now_ns);
+        } else {
+            /* Lets other threads in, and takes up a new plan. */
+            ep_leave(ep);
+            ep_enter(ep);
+        }
+    }
+}
+
+int weft_ep_wait(struct weft_ep *ep, int timeout_ms)
+{
+    int status = ep_enter(ep);
+
+    if (status)
+        return status;
+
+    uint64_t before = ep->completions;
+
+    ep_progress(ep);
+    if (ep->completions == before && timeout_ms != 0)
+        wait_for_completion(ep, before, timeout_ms);
+    status = (int)min_u64(ep->completions - before, INT_MAX);
+    ep_leave(ep);
+    return status;
+}

@@ -1,0 +1,57 @@
+/* Started modules, and what they may ask of their context. */
+#include "context.h"
+#include <string.h>
+#include <time.h>
+
+int module_start(struct module *module, struct weft_context *context,
+                 const struct weft_config *config, const struct config_module *loaded)
+{
+    module->public = (struct weft_module){.context = context, .name = loaded->info.name};
+    module->loaded = loaded;
+    module->config = config;
+    if (!loaded->info.start)
+        return WEFT_OK;
+
+    weft_fail(WEFT_OK, "it gave no reason");
+
+    int status = loaded->info.start(&module->public);
+
+    if (!status)
+        return WEFT_OK;
+    return weft_fail(status < 0 ? status : WEFT_ERR_INVALID, "%s did not start: %s", loaded->path,
+                     weft_last_error());
+}
+
+void module_stop(struct module *module)
+{
+    if (module->loaded->info.stop)
+        module->loaded->info.stop(&module->public);
+}
+
+uint64_t weft_option_number(const struct weft_module *self, const char *name)
+{
+    const struct module *module = (const struct module *)self;
+
+    return config_number(module->config, module->loaded, name);
+}
+
+const char *weft_option_text(const struct weft_module *self, const char *name)
+{
+    const struct module *module = (const struct module *)self;
+
+    return config_text(module->config, module->loaded, name);
+}
+
+void weft_log(const struct weft_module *self, enum weft_log_level level, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    log_vwrite(self->context->log, level, self->name, format, args);
+    va_end(args);
+}
+
+uint64_t weft_now_ns(const struct weft_module *self)
+{
+    return context_now_ns(self->context);
+}

@@ -1,0 +1,275 @@
+/* An operation's steps, and the one way in which it ends. */
+#include "base/bytes.h"
+#include "match.h"
+
+void op_activate(struct op *op)
+{
+    op->marks |= OP_UNFINISHED;
+    op->ep->unfinished++;
+}
+
+void op_enqueue(struct op *op)
+{
+    struct peer *peer = op->peer;
+
+    if (!list_empty(&op->queue))
+        return;
+    list_append(&peer->runnable, &op->queue);
+    peer->plain_limit = 0;
+    peer_schedule(peer);
+}
+
+void *weft_op_drive(struct weft_op *public, struct weft_module *self, weft_driver_fn *driver)
+{
+    struct op *op = op_of(public);
+
+    op->driver = driver;
+    op->driver_module = self;
+    return memset(op->state, 0, sizeof(op->state));
+}
+
+void *weft_op_state(struct weft_op *public, weft_driver_fn *driver)
+{
+    return op_of(public)->driver == driver ? op_of(public)->state : NULL;
+}
+
+int weft_op_pause(struct weft_op *public, uint64_t delay_ns)
+{
+    struct op *op = op_of(public);
+
+    op->wake_ns = context_now_ns(op->ep->context) + delay_ns;
+    op->ep->peers_due_ns = min_u64(op->ep->peers_due_ns, op->wake_ns);
+    list_remove(&op->queue);
+    list_append(&op->ep->paused, &op->queue);
+    return WEFT_POSTED;
+}
+
+uint64_t ops_wake_paused(struct weft_ep *ep)
+{
+    uint64_t now_ns = list_empty(&ep->paused) ? 0 : context_now_ns(ep->context);
+    uint64_t next_ns = WEFT_UNLIMITED;
+
+    weft_list_each_safe (node, &ep->paused) {
+        struct op *op = container_of(node, struct op, queue);
+
+        if (op->wake_ns > now_ns) {
+            next_ns = min_u64(next_ns, op->wake_ns);
+            continue;
+        }
+        list_remove(node);
+        op_enqueue(op);
+    }
+    return next_ns;
+}
+
+const void *weft_op_service(const struct weft_op *public, const char *name, uint32_t version,
+                            struct weft_module **provider)
+{
+    const struct plan *plan = ((const struct op *)public)->ep->plan;
+
+    for (unsigned i = 0; i < plan->module_count; i++) {
+        const struct weft_service *service = select_service(plan->modules[i]->loaded, name);
+
+        if (service && service->version == version) {
+            *provider = &plan->modules[i]->public;
+            return service->functions;
+        }
+    }
+    weft_fail(WEFT_ERR_REJECTED,
+              "no module in weft.protocols offers version %u of the service \"%s\"", version, name);
+    return NULL;
+}
+
+void op_leave_route(struct op *op)
+{
+    if (op->route && op->route->declared->end)
+        op->route->declared->end(op->route->module, &op->public);
+    op_return_borrowed(op);
+    pool_put(&op->ep->pool, op->scratch);
+    op->scratch = NULL;
+    op->driver = NULL;
+    op->public.route_word = 0;
+    list_remove(&op->queue);
+}
+
+/* Lets the flushes and the fence that wait for this operation go on. */
+static void end_one_sided(struct op *op)
+{
+    struct weft_ep *ep = op->ep;
+    struct peer *peer = op->peer;
+
+    ep->one_sided--;
+    peer->one_sided--;
+    if ((op->marks & OP_RUNNING) && --peer->one_sided_running == 0 && !list_empty(&peer->fenced)) {
+        peer->may_release = true;
+        peer_schedule(peer);
+    }
+    weft_list_each_safe (node, &ep->flushes) {
+        struct op *flush = container_of(node, struct op, queue);
+
+        if (flush->sequence < op->sequence || (flush->peer && flush->peer != peer))
+            continue;
+        if (op->status && !flush->status) {
+            flush->status = op->status;
+            flush->vendor_code = op->vendor_code;
+            flush->cause = op_copy_text(flush, op->cause);
+        }
+        if (--flush->awaited == 0) {
+            flush->marks |= OP_FINISHED;
+            op_settle(flush);
+        }
+    }
+}
+
+static void send_receipt(struct op *op)
+{
+    struct headers headers = {.packet.type = TYPE_RECEIPT};
+
+    headers.field[WEFT_FIELD_RECEIVER_OP] = op->remote_id;
+    headers.field[WEFT_FIELD_MSG_ID] = op->msg_id;
+    outbox_control(op->peer, &headers, NULL, 0);
+}
+
+static void end(struct op *op)
+{
+    struct weft_ep *ep = op->ep;
+    struct op *parent = op->parent;
+
+    op_leave_route(op);
+    if (op->marks & OP_OPEN)
+        keyed_remove(&ep->open, &op->key);
+    if ((op->marks & (OP_SENDS_RECEIPT | OP_ORPHANED)) == OP_SENDS_RECEIPT && !op->status)
+        send_receipt(op);
+    if (unlikely(ep->trace) && op->route) {
+        struct trace_point at = peer_trace_point(op->peer, NULL);
+
+        trace_end(ep->trace, &at, op->id, op->status);
+    }
+    op_report(op);
+    if (op_is_one_sided(op))
+        end_one_sided(op);
+    ep->outgoing -= !op->public.incoming;
+    op_release(op);
+    if (parent && --parent->awaited == 0)
+        op_settle(parent);
+}
+
+void op_settle(struct op *op)
+{
+    if ((op->marks & (OP_FINISHED | OP_STARTING | OP_STRANDED)) != OP_FINISHED || op->tickets ||
+        op->awaited)
+        return;
+    if (!(op->marks & OP_AWAITS_RECEIPT))
+        end(op);
+    else if (!(op->public.flags & WEFT_DELIVERY))
+        op_report(op); /* it lingers, for flushes to wait on and for a rejection to find */
+}
+
+char *op_copy_text(struct op *op, const char *text)
+{
+    char *copy = text ? pool_get(&op->ep->pool, strlen(text) + 1) : NULL;
+
+    return copy ? memcpy(copy, text, strlen(text) + 1) : NULL;
+}
+
+void op_fail(struct op *op, int status)
+{
+    if (op->status && (op->marks & OP_FINISHED))
+        return;
+    if (!op->status) {
+        op->status = status;
+        pool_put(&op->ep->pool, op->cause);
+        op->cause = op_copy_text(op, weft_last_error());
+    }
+    if (op->marks & OP_POSTED)
+        matcher_remove(op);
+    else if (op->peer && !(op->marks & (OP_PEER_KNOWS | OP_RETIRED)))
+        op_tell_peer(op);
+    if (op->marks & OP_OPEN)
+        keyed_remove(&op->ep->open, &op->key);
+    if (op->tickets)
+        outbox_forget_ticket(op->peer, &op->public);
+    if (op->public.kind == WEFT_FLUSH)
+        op->awaited = 0;
+    list_remove(&op->queue);
+    op->driver = NULL;
+    op->marks &= ~(uint32_t)(OP_OPEN | OP_STARTING | OP_AWAITS_RECEIPT | OP_STRANDED);
+    op->marks |= OP_FINISHED;
+    op_settle(op);
+}
+
+static void finish(struct op *op)
+{
+    op->marks = (op->marks | OP_FINISHED) & ~(uint32_t)OP_TRANSFERRING;
+    op->driver = NULL;
+    if (!(op->marks & OP_STARTING))
+        list_remove(&op->queue);
+    op_settle(op);
+}
+
+/* A message stays open for the fallback to carry on. A write starts anew, as another operation. */
+static void hand_back(struct op *op)
+{
+    if (op->public.kind == WEFT_SEND) {
+        op_leave_route(op);
+        return;
+    }
+    op->public.flags &= ~(uint32_t)WEFT_DATA;
+    op->marks &= ~(uint32_t)OP_SENDS_RECEIPT;
+    finish(op);
+}
+
+void op_advance(struct op *op, int result)
+{
+    if (result == WEFT_DONE) {
+        finish(op);
+    } else if (result == WEFT_POSTED) {
+        op_settle(op);
+    } else if (result == WEFT_ERR_AGAIN && (op->driver || (op->marks & OP_STARTING))) {
+        op_enqueue(op);
+    } else if (result == WEFT_STRAY) {
+        op->ep->stats->dropped_packets++;
+    } else if (result == WEFT_HANDED_BACK && op->public.incoming) {
+        hand_back(op);
+    } else if (is_fallback_reason(result) && op->route) {
+        send_fall_back(op, result);
+    } else if (result < WEFT_ERR_AGAIN) {
+        op->ep->stats->dropped_packets += result == WEFT_ERR_PROTOCOL;
+        op_fail(op, result);
+    } else {
+        op_fail(op, weft_fail(WEFT_ERR_INVALID, "a module's step returned %d out of turn", result));
+    }
+}
+
+static bool is_tied(const struct op *op, const struct peer *peer)
+{
+    return (op->marks & (OP_LIVE | OP_PROBE)) == OP_LIVE && (!peer || op->peer == peer);
+}
+
+void ops_fail_all(struct weft_ep *ep, struct peer *peer, int status, int vendor_code,
+                  const char *cause, uint32_t marks)
+{
+    for (uint32_t i = 0; i < ep->ops.count && (!peer || peer->ops); i++) {
+        struct op *op = op_at(ep, i);
+
+        /* A WEFT_MULTI buffer that is used up only waits for its last messages. */
+        if (!is_tied(op, peer) || (op->marks & OP_RETIRED))
+            continue;
+        op->marks |= marks;
+        if (!op->status)
+            op->vendor_code = vendor_code;
+        op_fail(op, weft_fail(status, "%s", cause));
+    }
+}
+
+void ops_forget_tickets(struct weft_ep *ep)
+{
+    for (uint32_t i = 0; i < ep->ops.count; i++) {
+        struct op *op = op_at(ep, i);
+
+        if ((op->marks & OP_LIVE) && op->tickets) {
+            op->tickets = 1;
+            weft_op_transmitted(&op->public, WEFT_ERR_PEER_LOST, 0);
+        }
+    }
+}

@@ -1,0 +1,222 @@
+/* An operation, from posting or arrival to its one completion. */
+#ifndef FRAMEWORK_OP_H
+#define FRAMEWORK_OP_H
+
+#include "peer/peer.h"
+
+#define INLINE_IOV WEFT_MAX_REMOTE
+
+enum op_mark {
+    OP_LIVE = 1 << 0,
+    OP_POSTED = 1 << 1,     /* a receive in the matcher */
+    OP_OPEN = 1 << 2,       /* a matched receive in ep->open */
+    OP_STARTING = 1 << 3,   /* its route's start() has yet to get through */
+    OP_FINISHED = 1 << 4,   /* its protocol is done with it, or it has failed */
+    OP_REPORTED = 1 << 5,   /* the application has its completion */
+    OP_UNFINISHED = 1 << 6, /* counted in ep->unfinished */
+    OP_RUNNING = 1 << 7,    /* counted in peer->one_sided_running */
+    OP_AWAITS_RECEIPT = 1 << 8,
+    OP_SENDS_RECEIPT = 1 << 9,
+    OP_HAS_MSG_ID = 1 << 10,
+    OP_HAS_REMOTE_ID = 1 << 11,
+    OP_ROUTE_SENT = 1 << 12, /* a route has sent a packet for it */
+    OP_ANNOUNCED = 1 << 13,
+    OP_TRANSFERRING = 1 << 14,
+    OP_PINNED = 1 << 15,     /* a transfer holds its regions open */
+    OP_STRANDED = 1 << 16,   /* it lost its link, and ends when the peer fails */
+    OP_ORPHANED = 1 << 17,   /* its sender is gone, so it may only use what has arrived */
+    OP_PEER_KNOWS = 1 << 18, /* the peer need not be told of its failure */
+    OP_PROBE = 1 << 19,      /* only a ticket, to learn whether hardware reaches the peer */
+    OP_RETIRED = 1 << 20,    /* a WEFT_MULTI buffer that takes no more messages */
+    OP_TRANSFER_BEGUN = 1 << 21,
+    OP_SIMPLE = 1 << 22, /* a receive into one piece, which a plain message may complete */
+};
+
+struct op {
+    struct weft_op public;
+    struct peer *peer; /* NULL while any may match, and for a flush of all */
+    void *context;
+    uint64_t tag, ignore, sequence;
+    uint32_t marks;
+    uint32_t iov_count;
+
+    /* A plain receive leaves all this zero, so only op_release() has to clear it. */
+    int status, vendor_code;
+    char *cause;
+    uint64_t data;
+    uint32_t msg_id, remote_id;
+    uint32_t traits;
+    uint32_t tickets; /* packets and transfers that hardware holds */
+    size_t awaited;   /* a flush's operations; a WEFT_MULTI buffer's messages under way */
+    size_t min_free;
+    struct op *parent; /* the WEFT_MULTI buffer that it is part of */
+    const struct table *table;
+    const struct route *route;
+    weft_driver_fn *driver;
+    struct weft_module *driver_module;
+    uint64_t wake_ns;
+    uint64_t cursor; /* of a transfer */
+    int transfer_status;
+    uint32_t exposed_count;
+    void *copy; /* of the application's bytes */
+    void *scratch;
+    struct weft_region **borrowed; /* one for each piece of the buffer */
+
+    /* From here on, nothing is cleared. */
+    struct weft_ep *ep;
+    struct iovec *iov;
+    uint32_t id;
+    struct list queue;
+    struct op *next_free;
+    struct iovec inline_iov[INLINE_IOV];
+    struct keyed_node key;
+    struct weft_region *exposed[WEFT_MAX_REMOTE]; /* that a peer's request names */
+    uint64_t state[WEFT_OP_STATE_SIZE / sizeof(uint64_t)];
+};
+
+static inline struct op *op_of(struct weft_op *public)
+{
+    return (struct op *)public;
+}
+
+static inline bool is_fallback_reason(int status)
+{
+    return status <= WEFT_ERR_NO_REGISTRATION && status > WEFT_ERR_NO_REGISTRATION - 32;
+}
+
+static inline bool op_is_one_sided(const struct op *op)
+{
+    return !op->public.incoming && op->public.kind >= WEFT_WRITE && op->public.kind <= WEFT_ATOMIC;
+}
+
+/* ---- store.c: where operations live ---- */
+
+/* Returns whether there is a free one now; if not, the error text is set. */
+bool ops_replenish(struct weft_ep *ep);
+
+/* With an empty buffer. NULL, with the error text set, if there is none to be had. */
+static inline struct op *op_open(struct weft_ep *ep, struct peer *peer, uint32_t kind,
+                                 bool incoming, uint32_t flags, void *context)
+{
+    if (unlikely(!ep->ops.free) && !ops_replenish(ep))
+        return NULL;
+
+    struct op *op = ep->ops.free;
+
+    ep->ops.free = op->next_free;
+    op->public.kind = kind;
+    op->public.flags = flags;
+    op->public.incoming = incoming;
+    op->public.capacity = 0;
+    op->peer = peer;
+    op->context = context;
+    op->tag = 0;
+    op->sequence = ep->sequence++;
+    op->marks = OP_LIVE;
+    op->iov_count = 0;
+    if (peer)
+        peer->ops++;
+    return op;
+}
+
+struct op *op_open_probe(struct peer *peer);
+
+/* Frees a receive that was only ever posted and matched by a plain message. */
+static inline void op_release_plain(struct op *op)
+{
+    if (op->peer)
+        op->peer->ops--;
+    op->marks = 0;
+    op->next_free = op->ep->ops.free;
+    op->ep->ops.free = op;
+}
+
+void op_release(struct op *op);
+
+/* The live operation with this id that is tied to this peer, or NULL. */
+struct op *op_find(const struct peer *peer, uint32_t id);
+
+/* Slots 0 to ep->ops.count - 1, live or not. */
+struct op *op_at(const struct weft_ep *ep, uint32_t index);
+
+void ops_fini(struct weft_ep *ep);
+
+/* ---- op.c: steps and endings ---- */
+
+/* From here on, closing the endpoint waits for it. */
+void op_activate(struct op *op);
+
+/* Acts on what a step returned. The operation may be gone afterwards, as after the next two. */
+void op_advance(struct op *op, int result);
+
+/* Fails it, for the reason in the error text. */
+void op_fail(struct op *op, int status);
+
+/* Ends it if nothing more is awaited. */
+void op_settle(struct op *op);
+
+/* Has its start() or driver run once there is room. */
+void op_enqueue(struct op *op);
+
+void op_leave_route(struct op *op);
+
+/* A copy from the endpoint's pool, or NULL. */
+char *op_copy_text(struct op *op, const char *text);
+
+/* Fails all operations, or those tied to `peer`, after adding `marks` to them. */
+void ops_fail_all(struct weft_ep *ep, struct peer *peer, int status, int vendor_code,
+                  const char *cause, uint32_t marks);
+
+/* Ends those that only wait for hardware, which has been closed. */
+void ops_forget_tickets(struct weft_ep *ep);
+
+/* Returns when the next one that is still paused will be due. */
+uint64_t ops_wake_paused(struct weft_ep *ep);
+
+/* ---- report.c: what the application and the peer are told ---- */
+
+void op_report(struct op *op);
+void op_tell_peer(struct op *op);
+void reject_message(struct peer *peer, uint32_t msg_id, int status);
+void reject_op(struct peer *peer, uint32_t remote_id, int status);
+void reject_receive(struct peer *peer, const struct decoded *decoded);
+
+/* Sets the error text to what a peer wrote into a packet, and returns the status that it gave. */
+int peer_complaint(const struct decoded *decoded);
+
+/* ---- buffer.c: an operation's memory ---- */
+
+int op_set_buffer(struct op *op, const struct iovec *iov, size_t count);
+
+/* Makes the ranges of a peer's request the buffer, if their keys allow `access`. */
+int op_expose(struct op *op, uint32_t access);
+
+/* The contiguous piece at `offset`, which is below the capacity. */
+struct iovec op_piece(const struct op *op, uint64_t offset, unsigned *index);
+
+/* Registers the buffer with the peer's hardware, unless that is done. */
+int op_borrow(struct op *op, uint32_t access);
+void op_return_borrowed(struct op *op);
+void op_release_buffer(struct op *op);
+
+/* ---- send.c: routing what this side starts ---- */
+
+/* Takes over a new operation. */
+void send_submit(struct op *op);
+
+/* Runs the peer's waiting operations. Returns false if some still wait for room. */
+bool send_resume(struct peer *peer);
+
+void send_matched(struct op *op);
+void send_fall_back(struct op *op, int reason);
+
+/* Whether the peer's link can take a packet or a transfer now: WEFT_OK, WEFT_ERR_AGAIN or an error.
+ */
+static inline int op_link_status(const struct op *op)
+{
+    if (unlikely(op->marks & OP_ORPHANED))
+        return weft_fail(WEFT_ERR_PEER_LOST, "its sender is gone");
+    return op->peer->link && list_empty(&op->peer->backlog) ? WEFT_OK : WEFT_ERR_AGAIN;
+}
+
+#endif

@@ -1,0 +1,140 @@
+/* Taking each peer's messages and atomics in msg_id order, whatever order their packets come in. */
+#include "match.h"
+
+static uint32_t msg_id_of(const struct decoded *decoded)
+{
+    return (uint32_t)decoded->headers.field[WEFT_FIELD_MSG_ID];
+}
+
+static struct weft_message *find_held(const struct peer *peer, uint32_t msg_id, bool early)
+{
+    struct keyed_node *node = keyed_first(&peer->ep->held, id_key(peer, msg_id, early));
+
+    return node ? container_of(node, struct weft_message, by_id) : NULL;
+}
+
+static int append(struct weft_message *message, const struct decoded *decoded, bool kept)
+{
+    if (!kept && flow_refuses(message->peer, decoded))
+        return WEFT_ERR_AGAIN;
+    return message_append(message, decoded) ? WEFT_OK : WEFT_ERR_AGAIN;
+}
+
+static void abandon(struct op *op, struct weft_message *message, const struct decoded *decoded)
+{
+    int status = peer_complaint(decoded);
+
+    if (op) {
+        op->marks |= OP_PEER_KNOWS;
+        op_fail(op, status);
+    } else if (message) {
+        message->status = status;
+        message_forget_id(message);
+        if (status == WEFT_ERR_CANCELED)
+            match_withdraw(message);
+    }
+}
+
+/* A packet whose msg_id has had its turn: a later segment, a fallback, or a leftover. */
+static int carry_on(struct peer *peer, const struct decoded *decoded, bool kept)
+{
+    struct keyed_node *node = keyed_first(&peer->ep->open, id_key(peer, msg_id_of(decoded), false));
+    struct op *op = node ? container_of(node, struct op, key) : NULL;
+    struct weft_message *message = op ? NULL : find_held(peer, msg_id_of(decoded), false);
+    bool is_segment =
+        decoded->type->module && decoded->type->declared->packet_class == WEFT_PACKET_MESSAGE;
+
+    if (decoded->headers.packet.type == TYPE_ABANDON)
+        abandon(op, message, decoded);
+    else if (is_segment && op)
+        receive_deliver(op, decoded);
+    else if (is_segment && message)
+        return append(message, decoded, kept);
+    else
+        peer->ep->stats->dropped_packets++;
+    return WEFT_OK;
+}
+
+static int keep_early(struct peer *peer, const struct decoded *decoded)
+{
+    struct weft_message *message = find_held(peer, msg_id_of(decoded), true);
+
+    if (message)
+        return append(message, decoded, false);
+    message = flow_refuses(peer, decoded) ? NULL : message_open(peer, decoded);
+    if (!message)
+        return WEFT_ERR_AGAIN;
+    message->has_id = true;
+    keyed_append(&peer->ep->held, &message->by_id, id_key(peer, msg_id_of(decoded), true));
+    list_append(&peer->early, &message->queue);
+    peer->takes_plain = false;
+    return WEFT_OK;
+}
+
+static void refuse_orphan(struct peer *peer, const struct decoded *decoded)
+{
+    weft_fail(WEFT_ERR_REJECTED,
+              "no module in the receiver's weft.protocols takes packets of type %u",
+              decoded->headers.packet.type);
+    log_write(peer->ep->context->log, WEFT_LOG_NOTICE, "rejected a request from %s: %s",
+              peer->who.name, weft_last_error());
+    reject_message(peer, msg_id_of(decoded), WEFT_ERR_REJECTED);
+}
+
+/* Whatever becomes of the request, its msg_id is used up, so that later ones go on. */
+static int take_turn(struct peer *peer, const struct decoded *decoded, bool kept)
+{
+    int status = WEFT_OK;
+
+    if (decoded->type->orphan)
+        refuse_orphan(peer, decoded);
+    else if (decoded->type->declared->packet_class == WEFT_PACKET_ATOMIC)
+        status = receive_request(peer, decoded);
+    else if (decoded->headers.packet.type != TYPE_ABANDON)
+        status = match_arrival(peer, decoded, kept);
+    if (status == WEFT_OK)
+        peer->session.expected_msg_id++;
+    return status;
+}
+
+static void replay(struct peer *peer, struct weft_message *message)
+{
+    struct decoded decoded;
+
+    message_forget_id(message);
+    for (struct stored_packet *packet = message->packets; packet; packet = packet->next) {
+        int status = WEFT_ERR_PROTOCOL;
+
+        if (!wire_decode(peer->ep->plan->types, packet->bytes, packet->size, packet->size,
+                         &decoded))
+            status = packet == message->packets ? take_turn(peer, &decoded, true)
+                                                : carry_on(peer, &decoded, true);
+        if (status) {
+            status = status == WEFT_ERR_AGAIN ? WEFT_ERR_NO_MEMORY : status;
+            peer_lose(peer, weft_fail(status, "one of its messages could not be kept"), 0);
+            break;
+        }
+    }
+    message_close(message);
+}
+
+int order_receive(struct peer *peer, const struct decoded *decoded)
+{
+    int32_t ahead = (int32_t)(msg_id_of(decoded) - peer->session.expected_msg_id);
+    struct weft_message *message;
+
+    /* A fallback carries on an open message, and never opens one. */
+    if (ahead < 0 || (decoded->headers.packet.flags & WIRE_CONTINUED))
+        return carry_on(peer, decoded, false);
+    if (ahead > 0)
+        return keep_early(peer, decoded);
+
+    int status = take_turn(peer, decoded, false);
+
+    if (status || list_empty(&peer->early))
+        return status;
+    while ((message = find_held(peer, peer->session.expected_msg_id, true)))
+        replay(peer, message);
+    peer_refresh(peer);
+    return WEFT_OK;
+}

@@ -1,0 +1,233 @@
+/* Where every packet comes in: it is checked, and given to its operation or to the core. */
+#include "base/bytes.h"
+#include "match.h"
+
+static int answer_announcement(struct op *op)
+{
+    struct headers headers = {.packet.type = TYPE_MATCHED};
+
+    headers.field[WEFT_FIELD_RECEIVER_OP] = op->remote_id;
+    if (!(op->marks & OP_ORPHANED))
+        outbox_control(op->peer, &headers, NULL, 0);
+    return WEFT_POSTED;
+}
+
+static int run_step(struct op *op, const struct decoded *decoded)
+{
+    const struct packet_type *type = decoded->type;
+    const struct weft_packet *packet = &decoded->headers.packet;
+
+    if (type->declared->packet_class == WEFT_PACKET_MESSAGE &&
+        decoded->headers.field[WEFT_FIELD_LENGTH] != op->public.length)
+        return weft_fail(WEFT_ERR_PROTOCOL, "its packets disagree about its length");
+    if (type->orphan)
+        return weft_fail(WEFT_ERR_REJECTED,
+                         "no module in the target's weft.protocols takes writes");
+    if (!type->module)
+        return answer_announcement(op);
+    if (type->declared->receive)
+        return type->declared->receive(type->module, &op->public, packet);
+    return weft_op_store(&op->public, 0, packet->payload, packet->payload_length);
+}
+
+static void note_sender(struct op *op, const struct decoded *decoded)
+{
+    if (type_has(decoded->type, WEFT_FIELD_SENDER_OP)) {
+        op->remote_id = (uint32_t)decoded->headers.field[WEFT_FIELD_SENDER_OP];
+        op->marks |= OP_HAS_REMOTE_ID;
+    }
+    if (decoded->type->declared->flags & WEFT_PACKET_RECEIPT)
+        op->marks |= OP_SENDS_RECEIPT;
+}
+
+void receive_deliver(struct op *op, const struct decoded *decoded)
+{
+    uint32_t remote_id = op->remote_id;
+    uint32_t marks = op->marks;
+    int result = WEFT_STRAY;
+
+    if (!(op->marks & OP_FINISHED)) {
+        note_sender(op, decoded);
+        result = run_step(op, decoded);
+    }
+    if (result == WEFT_STRAY) {
+        op->remote_id = remote_id;
+        op->marks = marks;
+        /* No other packet will come for a request that its own first packet did not fit. */
+        if (decoded->type->declared->packet_class >= WEFT_PACKET_WRITE)
+            result = weft_fail(WEFT_ERR_PROTOCOL, "the request is malformed");
+    }
+    op_advance(op, result);
+}
+
+int receive_request(struct peer *peer, const struct decoded *decoded)
+{
+    static const uint32_t kinds[] = {[WEFT_PACKET_WRITE] = WEFT_WRITE,
+                                     [WEFT_PACKET_READ] = WEFT_READ,
+                                     [WEFT_PACKET_ATOMIC] = WEFT_ATOMIC};
+    static const uint32_t rights[] = {
+        [WEFT_WRITE] = WEFT_REMOTE_WRITABLE, [WEFT_READ] = WEFT_REMOTE_READABLE, [WEFT_ATOMIC] = 0};
+    const struct headers *headers = &decoded->headers;
+    uint32_t kind = kinds[decoded->type->declared->packet_class];
+    size_t count = headers->field[WEFT_FIELD_REMOTE_COUNT];
+
+    if (headers->packet.type == TYPE_EMPTY_WRITE && !count)
+        return WEFT_OK;
+
+    uint32_t flags = kind == WEFT_WRITE && (headers->packet.flags & WIRE_DATA) ? WEFT_DATA : 0;
+    struct op *op = op_open(peer->ep, peer, kind, true, flags, NULL);
+
+    if (!op)
+        return WEFT_ERR_AGAIN;
+    op_activate(op);
+    op->data = headers->data;
+    op->msg_id = (uint32_t)headers->field[WEFT_FIELD_MSG_ID];
+    op->public.remote_count = (uint8_t)count;
+    copy_bytes(op->public.remote, headers->remote, count * sizeof(struct weft_remote));
+    note_sender(op, decoded);
+
+    int status = op_expose(op, rights[kind]);
+
+    if (status)
+        op_fail(op, status);
+    else
+        receive_deliver(op, decoded);
+    return WEFT_OK;
+}
+
+static void receive_reply(struct peer *peer, const struct decoded *decoded)
+{
+    const uint64_t *field = decoded->headers.field;
+    struct op *op = op_find(peer, (uint32_t)field[WEFT_FIELD_RECEIVER_OP]);
+    uint8_t number = decoded->headers.packet.type;
+
+    if (op && number == TYPE_RECEIPT && (op->marks & OP_AWAITS_RECEIPT)) {
+        op->marks &= ~(uint32_t)(OP_AWAITS_RECEIPT | OP_STRANDED);
+        op_settle(op);
+    } else if (op && number == TYPE_MATCHED) {
+        send_matched(op);
+    } else if (op && decoded->type->module) {
+        receive_deliver(op, decoded);
+    } else {
+        peer->ep->stats->dropped_packets++;
+        /* Its operation failed before the peer's had a name to be told by. */
+        if (!op && type_has(decoded->type, WEFT_FIELD_SENDER_OP))
+            reject_op(peer, (uint32_t)field[WEFT_FIELD_SENDER_OP],
+                      weft_fail(WEFT_ERR_CANCELED, "the operation has ended there"));
+    }
+}
+
+static void receive_throttle(struct peer *peer, uint32_t turn)
+{
+    if ((int32_t)(turn - peer->session.their_turn) > 0)
+        peer->session.their_turn = turn;
+    peer_refresh(peer);
+}
+
+static int dispatch(struct link *link, const struct decoded *decoded)
+{
+    struct peer *peer = link->peer;
+    uint8_t packet_class = decoded->type->declared->packet_class;
+    uint8_t number = decoded->headers.packet.type;
+
+    if (packet_class == WEFT_PACKET_MESSAGE || packet_class == WEFT_PACKET_ATOMIC ||
+        number == TYPE_ABANDON)
+        return order_receive(peer, decoded);
+    if (packet_class != WEFT_PACKET_REPLY)
+        return receive_request(peer, decoded);
+
+    if (number == TYPE_HANDSHAKE)
+        handshake_receive(peer, link_port(link), decoded);
+    else if (number == TYPE_ROSTER)
+        roster_receive(peer, decoded);
+    else if (number == TYPE_REJECT)
+        reject_receive(peer, decoded);
+    else if (number == TYPE_THROTTLE)
+        receive_throttle(peer, (uint32_t)decoded->headers.packet.own[0]);
+    else
+        receive_reply(peer, decoded);
+    return WEFT_OK;
+}
+
+static __attribute__((noinline)) int receive_any(struct link *link, const uint8_t *bytes,
+                                                 size_t size)
+{
+    struct peer *peer = link->peer;
+    struct weft_ep *ep = peer->ep;
+    struct decoded decoded;
+    const char *fault = wire_decode(ep->plan->types, bytes, size, size, &decoded);
+
+    if (peer->state == PEER_FAILED)
+        return WEFT_OK;
+    if (unlikely(ep->trace))
+        outbox_trace(peer, link_port(link), false, bytes, size, size);
+    if (fault) {
+        ep->stats->dropped_packets++;
+        log_write(ep->context->log, WEFT_LOG_NOTICE,
+                  "dropped a packet from %s: type %u, %zu bytes, %s", peer->who.name,
+                  size ? bytes[0] : 0, size, fault);
+        return WEFT_OK;
+    }
+    if (!peer->session.heard_ever)
+        handshake_on_first_packet(peer);
+    return dispatch(link, &decoded);
+}
+
+/* The common case, with no step and no state: a whole message, in order, for a simple receive. */
+static inline bool receive_plain(struct peer *peer, const uint8_t *bytes, size_t size)
+{
+    struct weft_ep *ep = peer->ep;
+
+    if (unlikely(!peer->takes_plain || size < PLAIN_HEADER_SIZE))
+        return false;
+
+    uint64_t head = load64(bytes);
+    size_t header_size = ep->plan->types[head & UINT8_MAX].plain_size;
+    uint64_t harmless = UINT8_MAX | (uint64_t)(WIRE_MESSAGE | WIRE_TAGGED | WIRE_DATA) << 16;
+    uint32_t flags = header_size > PLAIN_HEADER_SIZE ? WEFT_TAGGED : 0;
+    size_t data_size = head >> 16 & WIRE_DATA ? 8 : 0;
+
+    if (unlikely(!header_size || size < header_size + data_size ||
+                 (head & ~harmless) !=
+                     ((uint64_t)peer->session.expected_msg_id << 32 | WIRE_VERSION << 8)))
+        return false;
+
+    uint64_t tag = flags ? load64(bytes + PLAIN_HEADER_SIZE) : 0;
+    size_t length = size - header_size - data_size;
+    struct op *op = matcher_find(&ep->matcher, peer, flags, tag);
+
+    if (unlikely(!op || !(op->marks & OP_SIMPLE) || length > op->public.capacity))
+        return false;
+
+    struct weft_completion completion = {
+        .kind = WEFT_RECV,
+        .flags = op->public.flags | (data_size ? WEFT_DATA : 0),
+        .context = op->context,
+        .peer = peer->handle,
+        .peer_context = peer->context,
+        .tag = tag,
+        .data = data_size ? load64(bytes + header_size) : 0,
+        .length = length,
+        .full_length = length,
+        .buffer = op->inline_iov[0].iov_base,
+    };
+
+    copy_bytes(completion.buffer, bytes + size - length, length);
+    matcher_remove(op);
+    op_release_plain(op);
+    peer->session.expected_msg_id++;
+    ep->stats->messages_received++;
+    ep->stats->bytes_received += length;
+    ep_complete(ep, &completion);
+    return true;
+}
+
+int weft_link_receive(struct weft_link *public, const void *packet, size_t length)
+{
+    struct link *link = (struct link *)public;
+
+    link->peer->heard = true;
+    if (likely(receive_plain(link->peer, packet, length)))
+        return WEFT_OK;
+    return receive_any(link, packet, length);
+}

@@ -1,0 +1,287 @@
+/* Routing the operations that this side starts: fences, the wait for the handshake, the choice of
+ * a route, and its fallbacks. */
+#include "op.h"
+#include <inttypes.h>
+
+/* How far later messages may run ahead of one that waits for the handshake. The peer has to keep
+ * them all, and libfabric 1.x aborts at 16,384. */
+#define MAX_RUN_AHEAD 1024
+
+static struct op *first_op(const struct list *list)
+{
+    return list_empty(list) ? NULL : container_of(list->next, struct op, queue);
+}
+
+static int announce(struct op *op)
+{
+    struct weft_outgoing out = {.type = op->public.flags & WEFT_TAGGED ? TYPE_ANNOUNCE_TAGGED
+                                                                       : TYPE_ANNOUNCE};
+    int64_t sent = weft_op_send(&op->public, &out);
+
+    if (sent < 0)
+        return (int)sent;
+    op->marks |= OP_ANNOUNCED;
+    op->ep->stats->announced_messages++;
+    return WEFT_POSTED;
+}
+
+/* Runs the operation's next step. Returns false if it must wait for room. */
+static bool step(struct op *op)
+{
+    int result = WEFT_POSTED;
+
+    if (op->marks & OP_STARTING)
+        result =
+            op->route ? op->route->declared->start(op->route->module, &op->public) : announce(op);
+    else if (op->driver)
+        result = op->driver(op->driver_module, &op->public);
+    if (result != WEFT_ERR_AGAIN) {
+        op->marks &= ~(uint32_t)OP_STARTING;
+        /* Unless it has just paused, and so moved to another list. */
+        if (op->peer->runnable.next == &op->queue)
+            list_remove(&op->queue);
+    }
+    op_advance(op, result);
+    return result != WEFT_ERR_AGAIN;
+}
+
+static void begin(struct op *op)
+{
+    op->marks |= OP_STARTING;
+    if (list_empty(&op->peer->runnable))
+        step(op);
+    else
+        op_enqueue(op);
+}
+
+static void enter_route(struct op *op, const struct route *route)
+{
+    int objection =
+        select_objection(op->table->plan->config, &op->table->terms, route->index, op->traits);
+
+    op->route = route;
+    if (objection)
+        send_fall_back(op, objection);
+    else
+        begin(op);
+}
+
+static void hold(struct op *op)
+{
+    struct peer *peer = op->peer;
+
+    if (!peer->session.held_since_ns)
+        peer->session.held_since_ns = context_now_ns(op->ep->context);
+    list_append(&peer->held, &op->queue);
+    peer->plain_limit = 0;
+    handshake_request(peer);
+}
+
+static bool may_leave_before_handshake(const struct op *op, const struct route *route)
+{
+    const struct op *oldest = first_op(&op->peer->held);
+
+    return route && route->baseline && (!oldest || op->sequence - oldest->sequence < MAX_RUN_AHEAD);
+}
+
+static void fail_for_no_route(struct op *op)
+{
+    const struct weft_config *config = op->table->plan->config;
+    char reasons[1024] = "", reason[REASON_SIZE];
+    size_t used = 0;
+
+    for (unsigned i = 0; i < config->route_count && used < sizeof(reasons); i++) {
+        if (config->routes[i].route->kind != op->public.kind)
+            continue;
+        if (select_able(config, &op->table->terms, i, op->public.length, op->traits, reason))
+            snprintf(reason, sizeof(reason), "it is not enabled");
+        used += (size_t)snprintf(reasons + used, sizeof(reasons) - used, "%s%s: %s",
+                                 used ? "; " : "", config->routes[i].route->name, reason);
+    }
+    op_fail(op, weft_fail(WEFT_ERR_NO_ROUTE,
+                          "no route carries it (%s). Check weft.protocols on both sides",
+                          used ? reasons : "no loaded module has a route of its kind"));
+}
+
+static void choose_route(struct op *op)
+{
+    struct peer *peer = op->peer;
+    const struct session *session = &peer->session;
+
+    if (!peer->link) {
+        hold(op);
+        return;
+    }
+
+    const struct route *route =
+        table_lookup(session->table, op->public.kind, op->public.length, op->traits);
+
+    op->table = session->table;
+    if (!session->greeted && !may_leave_before_handshake(op, route)) {
+        hold(op);
+    } else if (!route) {
+        fail_for_no_route(op);
+    } else if (session->their_turn % 2 && op->public.kind == WEFT_SEND &&
+               !(op->marks & OP_ANNOUNCED)) {
+        begin(op);
+    } else {
+        if (unlikely(op->ep->trace)) {
+            struct trace_point at = peer_trace_point(peer, NULL);
+
+            trace_route(op->ep->trace, &at, op->id, op->public.kind, op->public.length,
+                        route->declared->name);
+        }
+        enter_route(op, route);
+    }
+}
+
+static void pass_fence(struct op *op)
+{
+    if (op_is_one_sided(op)) {
+        op->marks |= OP_RUNNING;
+        op->peer->one_sided_running++;
+    }
+    choose_route(op);
+}
+
+static bool must_wait_at_fence(const struct op *op)
+{
+    return (op->public.flags & WEFT_FENCE) && op->peer->one_sided_running;
+}
+
+void send_submit(struct op *op)
+{
+    struct peer *peer = op->peer;
+
+    op_activate(op);
+    op->ep->outgoing++;
+    if (op->public.kind == WEFT_SEND || op->public.kind == WEFT_ATOMIC) {
+        op->marks |= OP_HAS_MSG_ID;
+        op->msg_id = peer->session.next_msg_id++;
+    }
+    if (op_is_one_sided(op)) {
+        op->ep->one_sided++;
+        peer->one_sided++;
+    }
+    if (peer->state == PEER_IDLE)
+        peer_connect(peer);
+    if (list_empty(&peer->fenced) && !must_wait_at_fence(op)) {
+        pass_fence(op);
+        return;
+    }
+    list_append(&peer->fenced, &op->queue);
+    peer->plain_limit = 0;
+}
+
+void send_matched(struct op *op)
+{
+    if ((op->marks & OP_ANNOUNCED) && !op->route && list_empty(&op->queue))
+        choose_route(op);
+    else
+        op->ep->stats->dropped_packets++;
+}
+
+static void release_waiting(struct peer *peer)
+{
+    struct list held;
+    struct op *op;
+
+    peer->may_release = false;
+    list_init(&held);
+    list_splice(&held, &peer->held);
+    while ((op = first_op(&held))) {
+        list_remove(&op->queue);
+        choose_route(op);
+    }
+    if (list_empty(&peer->held))
+        peer->session.held_since_ns = 0;
+    while ((op = first_op(&peer->fenced)) && !must_wait_at_fence(op)) {
+        list_remove(&op->queue);
+        pass_fence(op);
+    }
+}
+
+bool send_resume(struct peer *peer)
+{
+    struct op *op;
+
+    if (peer->may_release)
+        release_waiting(peer);
+    while ((op = first_op(&peer->runnable))) {
+        if (!step(op))
+            return false;
+    }
+    return true;
+}
+
+static bool can_take_over(const struct op *op, const struct route *route)
+{
+    const struct weft_config *config = op->table->plan->config;
+    const struct terms *terms = &op->table->terms;
+    uint32_t resumes =
+        WEFT_ROUTE_RESUMES | (terms->peer_is_weft ? WEFT_ROUTE_RESUMES_WITH_WEFT : 0);
+
+    return config->routes[route->index].on[terms->hardware].enabled &&
+           select_able(config, terms, route->index, op->public.length, op->traits, NULL) &&
+           (!op->public.resumed || (route->declared->flags & resumes)) &&
+           (op->peer->session.greeted || route->baseline);
+}
+
+static void count_fallback(struct op *op, const struct route *to, int reason, const char *cause)
+{
+    const struct route *from = op->route;
+    struct weft_stats *stats = op->ep->stats;
+    struct weft_fallback_stats *entry = stats->fallbacks;
+    struct weft_fallback_stats *end = entry + stats->fallback_count;
+
+    if (unlikely(op->ep->trace)) {
+        struct trace_point at = peer_trace_point(op->peer, NULL);
+
+        trace_fallback(op->ep->trace, &at, op->id, from->declared->name, to->declared->name,
+                       reason);
+    }
+    while (entry < end &&
+           (entry->from != from->counter || entry->to != to->counter || entry->reason != reason))
+        entry++;
+    if (entry < end) {
+        entry->count++;
+        return;
+    }
+    log_write(op->ep->context->log, WEFT_LOG_NOTICE, "%s falls back to %s for peer %s (%s): %s",
+              from->declared->name, to->declared->name, op->peer->who.name,
+              weft_status_name(reason), cause);
+    if (stats->fallback_count < WEFT_MAX_FALLBACK_KINDS) {
+        *entry =
+            (struct weft_fallback_stats){(uint16_t)from->counter, (uint16_t)to->counter, reason, 1};
+        stats->fallback_count++;
+    }
+}
+
+void send_fall_back(struct op *op, int reason)
+{
+    const struct plan *plan = op->table->plan;
+    const struct route *from = op->route;
+    const struct route_settings *settings =
+        &plan->config->routes[from->index].on[op->table->terms.hardware];
+    char cause[512];
+
+    snprintf(cause, sizeof(cause), "%s", weft_last_error());
+    op->public.resumed = op->public.kind == WEFT_SEND && (op->marks & OP_ROUTE_SENT);
+    for (unsigned i = 0; i < settings->fallback_count; i++) {
+        const struct route *to = &plan->routes[settings->fallback[i]];
+
+        if (!can_take_over(op, to))
+            continue;
+        op_leave_route(op);
+        if (!op->public.resumed)
+            op->public.done = 0;
+        op->marks &= ~(uint32_t)(OP_STARTING | OP_FINISHED | OP_AWAITS_RECEIPT | OP_HAS_REMOTE_ID);
+        op->vendor_code = 0;
+        count_fallback(op, to, reason, cause);
+        enter_route(op, to);
+        return;
+    }
+    op_fail(op,
+            weft_fail(reason, "%s (%s), and route.%s.fallback names no route that can take over",
+                      cause, weft_status_name(reason), from->declared->name));
+}

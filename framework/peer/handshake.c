@@ -1,0 +1,229 @@
+/* The handshake: what the two sides have, and so which route table holds between them. */
+#include "base/bytes.h"
+#include "operation/match.h"
+#include <stdlib.h>
+
+#define FEATURE_DELIVERY_COMPLETE (1U << 1)
+#define FEATURE_WANTS_CONNID (1U << 3)
+/* Either bit marks a libfabric endpoint that receives straight into the application's buffers. */
+#define FEATURES_ZERO_COPY (1U << 2 | 1U << 7)
+
+#define TRANSFER_CAPABILITIES (WEFT_HW_READ | WEFT_HW_WRITE | WEFT_HW_UNSOLICITED_WRITE)
+
+static uint64_t features_with(const struct peer *peer, uint32_t capabilities)
+{
+    return select_features(peer->ep->plan->config, capabilities) | FEATURE_DELIVERY_COMPLETE |
+           (capabilities & WEFT_HW_RAW_ADDRESS ? FEATURE_WANTS_CONNID : 0);
+}
+
+static uint32_t capabilities_towards(const struct peer *peer, const struct port *port)
+{
+    const struct session *session = &peer->session;
+    uint32_t capabilities = port->device->public.capabilities;
+
+    if (!session->handshake_received)
+        return capabilities;
+    /* Its feature bits are about its own choice of hardware, and say nothing of ours. */
+    if (session->handshake_port != port)
+        return capabilities & ~(uint32_t)TRANSFER_CAPABILITIES;
+    if (port->hardware->capabilities_with)
+        capabilities &= port->hardware->capabilities_with(&port->device->public,
+                                                          session->handshake.device_version);
+    return capabilities;
+}
+
+static uint64_t v4_routes(const struct weft_config *config)
+{
+    uint64_t routes = 0;
+
+    for (unsigned i = 0; i < config->route_count; i++)
+        routes |= (uint64_t)!module_is_private(config->routes[i].module) << i;
+    return routes;
+}
+
+static void negotiate(struct peer *peer)
+{
+    struct session *session = &peer->session;
+    const struct plan *plan = peer->ep->plan;
+    uint8_t numbers[UINT8_MAX + 1];
+
+    if (!peer->link)
+        return;
+
+    const struct port *port = link_port(peer->link);
+    struct terms terms = {
+        .peer_routes = UINT64_MAX,
+        .hardware = port->device->listed,
+        .capabilities = capabilities_towards(peer, port),
+        .mtu = port->device->public.mtu,
+    };
+
+    session->greeted = session->handshake_received && (!peer_is_weft(peer) || session->roster);
+    terms.features = terms.peer_features = features_with(peer, terms.capabilities);
+    for (unsigned i = 0; i <= UINT8_MAX; i++)
+        numbers[i] = i < FIRST_ASSIGNED_TYPE || i >= FIRST_PRIVATE_TYPE ? (uint8_t)i : 0;
+    if (session->greeted) {
+        terms.peer_features = session->handshake.features;
+        terms.peer_is_weft = peer_is_weft(peer);
+        terms.peer_routes = peer_is_weft(peer) ? roster_compare(plan, session->roster,
+                                                                session->roster_size, numbers)
+                                               : v4_routes(plan->config);
+    }
+
+    const struct table *table = table_get(&peer->ep->tables, plan, &terms, numbers);
+
+    if (!table) {
+        peer_lose(peer, WEFT_ERR_NO_MEMORY, 0);
+        return;
+    }
+    session->table = table;
+    peer->may_release = true;
+    peer_refresh(peer);
+    peer_schedule(peer);
+}
+
+static void send_roster(struct peer *peer)
+{
+    const struct plan *plan = peer->ep->plan;
+    struct headers headers = {.packet = {.type = TYPE_ROSTER, .own = {plan->epoch}}};
+
+    outbox_control(peer, &headers, plan->roster, plan->roster_size);
+}
+
+static struct handshake own_handshake(const struct peer *peer)
+{
+    const struct weft_device *device = &link_port(peer->link)->device->public;
+
+    return (struct handshake){.features = features_with(peer, device->capabilities),
+                              .weft = true,
+                              .connid = peer->ep->who.identity.connid,
+                              .device_version = device->version};
+}
+
+static void send_handshake(struct peer *peer)
+{
+    uint8_t packet[HANDSHAKE_SIZE];
+
+    if (!peer->link || !peer->session.heard_ever || peer->session.handshake_sent)
+        return;
+
+    struct handshake handshake = own_handshake(peer);
+
+    peer->session.handshake_sent = true;
+    handshake_encode(&handshake, packet);
+    outbox_send(peer, packet, sizeof(packet));
+}
+
+static void keep_roster(struct peer *peer, uint32_t epoch, const uint8_t *roster, size_t size)
+{
+    struct session *session = &peer->session;
+    uint8_t *copy = malloc(size + 1);
+
+    if (!copy) {
+        weft_fail(WEFT_ERR_NO_MEMORY, "no memory for its list of modules");
+        peer_lose(peer, WEFT_ERR_NO_MEMORY, 0);
+        return;
+    }
+    copy_bytes(copy, roster, size);
+    if (!roster_valid(copy, size)) {
+        free(copy);
+        weft_fail(WEFT_ERR_PROTOCOL, "its list of modules is malformed");
+        peer_lose(peer, WEFT_ERR_PROTOCOL, 0);
+        return;
+    }
+    free(session->roster);
+    session->roster = copy;
+    session->roster_size = (uint32_t)size;
+    session->roster_epoch = epoch;
+}
+
+static bool is_self(const struct peer *peer)
+{
+    return memcmp(peer->who.raw, peer->ep->who.raw, RAW_ADDRESS_SIZE) == 0;
+}
+
+static void greet_self(struct peer *peer)
+{
+    struct session *session = &peer->session;
+    const struct plan *plan = peer->ep->plan;
+
+    session->handshake = own_handshake(peer);
+    session->handshake_port = link_port(peer->link);
+    session->handshake_sent = session->handshake_received = true;
+    keep_roster(peer, plan->epoch, plan->roster, plan->roster_size);
+}
+
+void handshake_on_link(struct peer *peer)
+{
+    if (is_self(peer))
+        greet_self(peer);
+    negotiate(peer);
+    send_handshake(peer);
+}
+
+void handshake_on_first_packet(struct peer *peer)
+{
+    peer->session.heard_ever = true;
+    peer_refresh(peer);
+    if (peer->state == PEER_IDLE)
+        peer_connect(peer);
+    send_handshake(peer);
+}
+
+void handshake_request(struct peer *peer)
+{
+    if (peer->link && !peer->session.sent_ever)
+        outbox_probe(peer->link, NULL);
+}
+
+static void refuse(struct peer *peer, int status, const char *cause)
+{
+    weft_fail(status, "%s", cause);
+    peer_lose(peer, status, 0);
+}
+
+void handshake_receive(struct peer *peer, const struct port *port, const struct decoded *decoded)
+{
+    struct session *session = &peer->session;
+    struct handshake handshake;
+
+    if (session->handshake_received ||
+        !handshake_decode(decoded->bytes, decoded->size, &handshake)) {
+        peer->ep->stats->dropped_packets++;
+        return;
+    }
+    session->handshake = handshake;
+    session->handshake_port = port;
+    session->handshake_received = true;
+
+    if (!handshake.weft && (handshake.features & FEATURES_ZERO_COPY))
+        refuse(peer, WEFT_ERR_UNSUPPORTED,
+               "it is a libfabric endpoint with zero-copy receive, which Weft does not serve: run "
+               "it with FI_EFA_USE_ZCPY_RX=0");
+    else if (!handshake.weft && session->owes_msg_id)
+        refuse(peer, WEFT_ERR_CANCELED,
+               "a message to it was given up, and only a Weft peer can go on after that");
+    outbox_release_deferred(peer);
+    if (handshake.weft)
+        send_roster(peer);
+    negotiate(peer);
+    flow_consider(peer);
+}
+
+void roster_receive(struct peer *peer, const struct decoded *decoded)
+{
+    const struct weft_packet *packet = &decoded->headers.packet;
+    uint32_t epoch = (uint32_t)packet->own[0];
+
+    if (peer->session.roster && (int32_t)(epoch - peer->session.roster_epoch) <= 0)
+        return;
+    keep_roster(peer, epoch, packet->payload, packet->payload_length);
+    negotiate(peer);
+}
+
+void handshake_replan(struct peer *peer)
+{
+    if (peer_is_weft(peer))
+        send_roster(peer);
+    negotiate(peer);
+}

@@ -1,0 +1,228 @@
+/* Packets that are sent from a copy: the core's own, and those that bounced. */
+#include "base/bytes.h"
+#include "operation/op.h"
+#include <weft/inspect.h>
+
+#define FIRST_BACKOFF_NS 50000U
+#define LONGEST_BACKOFF_NS (100 * MILLISECOND_NS)
+/* Each answers a packet, so a peer that never shakes hands could pile them up. */
+#define MAX_DEFERRED 65536
+
+struct letter {
+    struct list node;
+    struct weft_op *ticket;
+    size_t length;
+    uint8_t bytes[];
+};
+
+struct trace_point peer_trace_point(const struct peer *peer, const struct port *port)
+{
+    if (!port && peer->link)
+        port = link_port(peer->link);
+    return (struct trace_point){context_now_ns(peer->ep->context), peer->who.name,
+                                port ? port->device->module.public.name : ""};
+}
+
+void outbox_trace(struct peer *peer, const struct port *port, bool sent, const void *packet,
+                  size_t captured, size_t length)
+{
+    struct trace_point at = peer_trace_point(peer, port);
+    char text[512];
+
+    weft_packet_describe(peer->ep->context, packet, captured, length, text, sizeof(text));
+    trace_packet(peer->ep->trace, &at, sent, length, text);
+}
+
+/* Returns as commit() does, or WEFT_ERR_AGAIN. */
+static int transmit(struct link *link, const void *packet, size_t length, struct weft_op *ticket)
+{
+    const struct port *port = link_port(link);
+    void *room = port->hardware->reserve(&link->public, length);
+
+    if (!room)
+        return WEFT_ERR_AGAIN;
+    memcpy(room, packet, length);
+    if (unlikely(port->ep->trace))
+        outbox_trace(link->peer, port, true, packet, length, length);
+    return port->hardware->commit(&link->public, length, ticket);
+}
+
+static bool keep(struct peer *peer, struct list *list, const void *packet, size_t length,
+                 struct weft_op *ticket)
+{
+    struct letter *letter = pool_get(&peer->ep->pool, sizeof(*letter) + length);
+
+    if (!letter) {
+        peer_lose(peer, WEFT_ERR_NO_MEMORY, 0);
+        return false;
+    }
+    letter->ticket = ticket;
+    letter->length = length;
+    memcpy(letter->bytes, packet, length);
+    list_append(list, &letter->node);
+    if (list == &peer->backlog) {
+        peer->ep->backlog++;
+        peer->plain_limit = 0;
+        peer_schedule(peer);
+    }
+    return true;
+}
+
+void outbox_send(struct peer *peer, const void *packet, size_t length)
+{
+    if (peer_is_lost(peer))
+        return;
+    peer->session.sent_ever = true;
+    if (!peer->link || !list_empty(&peer->backlog) ||
+        transmit(peer->link, packet, length, NULL) == WEFT_ERR_AGAIN)
+        keep(peer, &peer->backlog, packet, length, NULL);
+}
+
+uint16_t outbox_identify(const struct peer *peer, const struct packet_type *type,
+                         struct headers *headers)
+{
+    const struct link *link = peer->link ? peer->link : peer->trial;
+
+    headers->field[WEFT_FIELD_CONNID] = peer->ep->who.identity.connid;
+    headers->raw_address = peer->ep->who.raw;
+    if (type_has(type, WEFT_FIELD_CONNID))
+        return WIRE_CONNID;
+    /* A connection says who it is from. */
+    if (!link || !port_can(link_port(link), WEFT_HW_RAW_ADDRESS))
+        return 0;
+    if (type->declared->packet_class == WEFT_PACKET_REPLY)
+        return type->declared->flags & WEFT_PACKET_CONNID_TAIL ? WIRE_CONNID : 0;
+    return peer->session.handshake_received ? WIRE_CONNID : WIRE_RAW_ADDRESS;
+}
+
+static size_t encode(const struct peer *peer, struct headers *headers, uint8_t *packet)
+{
+    const struct packet_type *type = &peer->ep->plan->types[headers->packet.type];
+
+    headers->packet.flags |= outbox_identify(peer, type, headers);
+    wire_encode(type, headers, packet);
+    return wire_size(type, headers);
+}
+
+void outbox_control(struct peer *peer, struct headers *headers, const void *payload, size_t length)
+{
+    struct session *session = &peer->session;
+    uint8_t packet[WEFT_MIN_MTU];
+    size_t size = encode(peer, headers, packet);
+
+    length = min_u64(length, sizeof(packet) - size);
+    copy_bytes(packet + size, payload, length);
+    if (headers->packet.type < FIRST_PRIVATE_TYPE || peer_is_weft(peer))
+        outbox_send(peer, packet, size + length);
+    else if (!session->handshake_received && !peer_is_lost(peer) &&
+             session->deferred_count++ < MAX_DEFERRED)
+        keep(peer, &peer->deferred, packet, size + length, NULL);
+}
+
+int outbox_probe(struct link *link, struct weft_op *ticket)
+{
+    struct headers headers = {.packet.type = TYPE_EMPTY_WRITE};
+    uint8_t packet[WIRE_MAX_HEADERS];
+    size_t size = encode(link->peer, &headers, packet);
+
+    if (ticket)
+        return transmit(link, packet, size, ticket);
+    outbox_send(link->peer, packet, size);
+    return WEFT_DONE;
+}
+
+static struct letter *first_letter(const struct list *list)
+{
+    return list_empty(list) ? NULL : container_of(list->next, struct letter, node);
+}
+
+static void discard(struct peer *peer, struct letter *letter)
+{
+    list_remove(&letter->node);
+    pool_put(&peer->ep->pool, letter);
+}
+
+bool outbox_flush(struct peer *peer)
+{
+    for (struct letter *letter; peer->link && (letter = first_letter(&peer->backlog));) {
+        struct weft_op *ticket = letter->ticket;
+        int result = transmit(peer->link, letter->bytes, letter->length, ticket);
+
+        if (result == WEFT_ERR_AGAIN)
+            break;
+        peer->ep->backlog--;
+        discard(peer, letter);
+        if (ticket && result == WEFT_DONE)
+            weft_op_transmitted(ticket, WEFT_OK, 0);
+    }
+    return list_empty(&peer->backlog);
+}
+
+void outbox_release_deferred(struct peer *peer)
+{
+    for (struct letter *letter; (letter = first_letter(&peer->deferred));) {
+        if (peer_is_weft(peer))
+            outbox_send(peer, letter->bytes, letter->length);
+        discard(peer, letter);
+    }
+}
+
+void outbox_forget_ticket(struct peer *peer, struct weft_op *ticket)
+{
+    weft_list_each (node, &peer->backlog) {
+        struct letter *letter = container_of(node, struct letter, node);
+
+        if (letter->ticket == ticket) {
+            letter->ticket = NULL;
+            op_of(ticket)->tickets--;
+        }
+    }
+}
+
+void outbox_clear(struct peer *peer)
+{
+    struct letter *letter;
+
+    while ((letter = first_letter(&peer->deferred)))
+        discard(peer, letter);
+    while ((letter = first_letter(&peer->backlog))) {
+        struct weft_op *ticket = letter->ticket;
+
+        peer->ep->backlog--;
+        discard(peer, letter);
+        if (ticket)
+            weft_op_transmitted(ticket, WEFT_ERR_PEER_LOST, 0);
+    }
+}
+
+static void back_off(struct peer *peer)
+{
+    struct session *session = &peer->session;
+    uint64_t now_ns = context_now_ns(peer->ep->context);
+
+    if (peer->due_ns)
+        return; /* the rest of one burst */
+    if (now_ns - session->bounced_ns > 2 * LONGEST_BACKOFF_NS)
+        session->backoff_ns = 0;
+    session->backoff_ns = session->backoff_ns ? min_u64(2 * session->backoff_ns, LONGEST_BACKOFF_NS)
+                                              : FIRST_BACKOFF_NS;
+    session->bounced_ns = now_ns;
+    /* Senders that bounced together should not all come back together. */
+    peer->due_ns = now_ns + session->backoff_ns + peer->ep->who.identity.connid % FIRST_BACKOFF_NS;
+}
+
+void weft_link_bounce(struct weft_link *public, const void *packet, size_t length,
+                      struct weft_op *ticket)
+{
+    struct peer *peer = ((struct link *)public)->peer;
+    /* A probe has its answer, and a failed operation should not wait for the copy to leave. */
+    bool returns = ticket && (op_of(ticket)->status || (op_of(ticket)->marks & OP_PROBE));
+
+    peer->ep->stats->retries++;
+    if (!peer_is_lost(peer) && keep(peer, &peer->backlog, packet, length, returns ? NULL : ticket))
+        back_off(peer);
+    else
+        returns = ticket;
+    if (returns)
+        weft_op_transmitted(ticket, peer_is_lost(peer) ? WEFT_ERR_PEER_LOST : WEFT_OK, 0);
+}

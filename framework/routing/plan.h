@@ -1,0 +1,65 @@
+/* A plan is the protocols and routes of one configuration, started. It never changes: a live swap
+ * makes a new one, and the old ones stay until the context closes, since operations point at them.
+ */
+#ifndef FRAMEWORK_PLAN_H
+#define FRAMEWORK_PLAN_H
+
+#include "context.h"
+#include "wire/wire.h"
+
+/* Fits the smallest packet. */
+#define MAX_ROSTER_SIZE (WEFT_MIN_MTU - 16)
+
+struct route {
+    const struct weft_route *declared;
+    struct weft_module *module;
+    unsigned index;   /* in its plan and configuration */
+    unsigned counter; /* in weft_stats.routes: the same in every plan */
+    bool baseline;    /* needs nothing that a handshake tells */
+};
+
+struct plan {
+    struct packet_type types[UINT8_MAX + 1];
+    struct plan *previous;
+    struct weft_config *config;
+    uint32_t epoch;
+    struct route routes[WEFT_MAX_ROUTES];
+
+    /* These two lists include all that earlier plans had. */
+    struct module *modules[MAX_MODULES];
+    unsigned module_count;
+    const char *counters[WEFT_MAX_ROUTES];
+    unsigned counter_count;
+    unsigned assigned_types;
+
+    /* The modules and services, as Weft peers are told of them. */
+    uint8_t roster[MAX_ROSTER_SIZE];
+    size_t roster_size;
+};
+
+/* Takes over the configuration on success. */
+int plan_open(struct weft_context *context, struct weft_config *config, struct plan *previous,
+              struct plan **plan);
+
+/* Closes this plan alone, and stops the modules that it added. */
+void plan_close(struct plan *plan);
+
+static inline struct plan *context_plan(struct weft_context *context)
+{
+    return atomic_load_explicit(&context->plan, memory_order_acquire);
+}
+
+/* Builds plan->roster. */
+int roster_write(struct plan *plan);
+
+bool roster_valid(const uint8_t *roster, size_t size);
+
+/* Compares a peer's valid roster with the plan. Returns the routes that the peer can serve, as
+ * bits, and writes its numbers for the types that modules were assigned into numbers[]. */
+uint64_t roster_compare(const struct plan *plan, const uint8_t *roster, size_t size,
+                        uint8_t numbers[UINT8_MAX + 1]);
+
+/* Whether a module has packets that v4 does not. */
+bool module_is_private(const struct config_module *module);
+
+#endif

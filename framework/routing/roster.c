@@ -1,0 +1,108 @@
+/* The roster lists a context's modules and services for its Weft peers. Each entry is
+ * is_service/1, name_length/1, number_count/1, version/4, the name, and the packet numbers. */
+#include "base/bytes.h"
+#include "plan.h"
+
+#define ENTRY_HEADER_SIZE 7
+
+static size_t entry_size(const uint8_t *entry)
+{
+    return (size_t)ENTRY_HEADER_SIZE + entry[1] + entry[2];
+}
+
+static bool append(struct plan *plan, bool is_service, const char *name, uint32_t version,
+                   const uint8_t *numbers, size_t number_count)
+{
+    uint8_t *entry = plan->roster + plan->roster_size;
+    size_t name_length = strlen(name);
+
+    if (plan->roster_size + ENTRY_HEADER_SIZE + name_length + number_count > MAX_ROSTER_SIZE)
+        return false;
+    entry[0] = is_service;
+    entry[1] = (uint8_t)name_length;
+    entry[2] = (uint8_t)number_count;
+    store32(entry + 3, version);
+    copy_bytes(entry + ENTRY_HEADER_SIZE, name, name_length);
+    copy_bytes(entry + ENTRY_HEADER_SIZE + name_length, numbers, number_count);
+    plan->roster_size += entry_size(entry);
+    return true;
+}
+
+int roster_write(struct plan *plan)
+{
+    bool fits = true;
+
+    plan->roster_size = 0;
+    for (unsigned i = 0; i < plan->module_count; i++) {
+        const struct config_module *loaded = plan->modules[i]->loaded;
+
+        fits &=
+            append(plan, false, loaded->info.name, loaded->info.wire_version,
+                   plan->modules[i]->numbers, module_is_private(loaded) ? loaded->type_count : 0);
+        for (unsigned j = 0; j < loaded->service_count; j++)
+            fits &=
+                append(plan, true, loaded->services[j].name, loaded->services[j].version, NULL, 0);
+    }
+    if (!fits)
+        return weft_fail(WEFT_ERR_LIMIT,
+                         "the names of the protocol modules and their services take more than the "
+                         "%d bytes that peers exchange: list fewer in weft.protocols",
+                         MAX_ROSTER_SIZE);
+    return WEFT_OK;
+}
+
+bool roster_valid(const uint8_t *roster, size_t size)
+{
+    size_t at = 0;
+
+    while (at + ENTRY_HEADER_SIZE <= size)
+        at += entry_size(roster + at);
+    return at == size && size <= MAX_ROSTER_SIZE;
+}
+
+static const uint8_t *find(const uint8_t *roster, size_t size, bool is_service, const char *name)
+{
+    for (size_t at = 0; at < size; at += entry_size(roster + at)) {
+        const uint8_t *entry = roster + at;
+
+        if (entry[0] == is_service && entry[1] == strlen(name) &&
+            memcmp(entry + ENTRY_HEADER_SIZE, name, entry[1]) == 0)
+            return entry;
+    }
+    return NULL;
+}
+
+/* The peer's entry, if it agrees with the plan's own in version and number of types. */
+static const uint8_t *shared(const struct plan *plan, const uint8_t *roster, size_t size,
+                             bool is_service, const char *name)
+{
+    const uint8_t *ours = find(plan->roster, plan->roster_size, is_service, name);
+    const uint8_t *theirs = find(roster, size, is_service, name);
+
+    return ours && theirs && memcmp(ours, theirs, ENTRY_HEADER_SIZE) == 0 ? theirs : NULL;
+}
+
+uint64_t roster_compare(const struct plan *plan, const uint8_t *roster, size_t size,
+                        uint8_t numbers[UINT8_MAX + 1])
+{
+    uint64_t routes = 0;
+
+    for (unsigned i = 0; i < plan->module_count; i++) {
+        const struct module *module = plan->modules[i];
+        const uint8_t *entry = shared(plan, roster, size, false, module->public.name);
+
+        for (unsigned j = 0; entry && j < entry[2]; j++) {
+            if (!module->loaded->types[j].number)
+                numbers[module->numbers[j]] = entry[ENTRY_HEADER_SIZE + entry[1] + j];
+        }
+    }
+    for (unsigned i = 0; i < plan->config->route_count; i++) {
+        const struct route *route = &plan->routes[i];
+        const char *service = route->declared->service;
+
+        if (shared(plan, roster, size, false, route->module->name) &&
+            (!service || shared(plan, roster, size, true, service)))
+            routes |= (uint64_t)1 << i;
+    }
+    return routes;
+}

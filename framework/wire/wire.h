@@ -1,0 +1,107 @@
+/* The v4 packet codec, driven by the declared packet types. docs/wire.md has the format. */
+#ifndef FRAMEWORK_WIRE_H
+#define FRAMEWORK_WIRE_H
+
+#include <weft/protocol.h>
+
+#define WIRE_VERSION 4
+#define WIRE_ROLES (WEFT_FIELD_CONNID + 1)
+#define ROLE_BIT(role) (1U << (role))
+
+/* Enough for the largest fixed header, four ranges, a raw address and data. */
+#define WIRE_MAX_HEADERS (UINT8_MAX + 1 + 160)
+
+enum wire_flag {
+    WIRE_RAW_ADDRESS = 0x0001,
+    WIRE_DATA = 0x0002,
+    WIRE_MESSAGE = 0x0004,
+    WIRE_TAGGED = 0x0008,
+    WIRE_ATOMIC = 0x0020,
+    WIRE_CONTINUED = 0x2000,
+    WIRE_CONNID = 0x8000,
+};
+
+/* A plain message is a base header, a msg_id, the tag if it has one, any data, and the bytes. */
+#define PLAIN_HEADER_SIZE 8
+
+/* The packets that the core sends and handles itself. */
+enum core_type {
+    TYPE_HANDSHAKE = 9,
+    TYPE_RECEIPT = 10,
+    TYPE_EMPTY_WRITE = 70, /* only with no ranges */
+    TYPE_ROSTER = 240,
+    TYPE_REJECT,
+    TYPE_ABANDON,
+    TYPE_THROTTLE,
+    TYPE_ANNOUNCE,
+    TYPE_ANNOUNCE_TAGGED,
+    TYPE_MATCHED,
+};
+
+enum handshake_flag {
+    HANDSHAKE_HOST_ID = 0x0001,
+    HANDSHAKE_DEVICE_VERSION = 0x0002,
+};
+
+struct handshake {
+    uint64_t features;
+    bool weft;
+    bool has_connid;
+    uint32_t connid;
+    uint32_t device_version;
+    uint64_t host_id;
+};
+
+#define HANDSHAKE_SIZE 40
+
+struct packet_type {
+    const struct weft_packet_type *declared; /* NULL: unknown */
+    struct weft_module *module;              /* NULL: the core's, or an orphan */
+    uint16_t roles;
+    uint8_t field_count;
+    uint8_t plain_size; /* of its header, if the core alone can deliver it; else 0 */
+    bool orphan;        /* a v4 request whose module is not loaded */
+};
+
+/* What a packet's headers hold, on the way in or out. */
+struct headers {
+    uint64_t field[WIRE_ROLES];
+    uint64_t data;
+    const void *remote; /* field[WEFT_FIELD_REMOTE_COUNT] ranges; not aligned */
+    const uint8_t *raw_address;
+    struct weft_packet packet;
+};
+
+/* A checked packet. It points into the bytes it came from. */
+struct decoded {
+    struct headers headers;
+    const struct packet_type *type;
+    const uint8_t *bytes;
+    size_t size;
+};
+
+static inline bool type_has(const struct packet_type *type, enum weft_role role)
+{
+    return type->roles & ROLE_BIT(role);
+}
+
+void wire_type_init(struct packet_type *type, const struct weft_packet_type *declared,
+                    struct weft_module *module);
+
+/* Fills types[] with the core's own, and with orphans for modules to replace. */
+void wire_core_types(struct packet_type types[UINT8_MAX + 1]);
+
+/* Reads each byte of the headers once, since a peer may share the memory. The headers must lie
+ * within the first `readable` of `size` bytes. Returns NULL, or what is wrong. */
+const char *wire_decode(const struct packet_type *types, const uint8_t *bytes, size_t readable,
+                        size_t size, struct decoded *decoded);
+
+/* Both go by headers->packet.flags for the optional headers. */
+size_t wire_size(const struct packet_type *type, const struct headers *headers);
+void wire_encode(const struct packet_type *type, const struct headers *headers, uint8_t *to);
+
+/* Returns false if the packet is malformed. */
+bool handshake_decode(const uint8_t *bytes, size_t size, struct handshake *handshake);
+void handshake_encode(const struct handshake *handshake, uint8_t to[HANDSHAKE_SIZE]);
+
+#endif
