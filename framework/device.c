@@ -1,5 +1,6 @@
 /* Opening hardware, for a context or just to look at it. */
 #include "context.h"
+#include "routing/select.h"
 #include <stdlib.h>
 #include <string.h>
 #include <weft/config.h>
@@ -122,4 +123,25 @@ int weft_config_probe(const struct weft_config *config, const char *hardware,
     found->module = NULL;
     context_free(context);
     return status;
+}
+
+const void *weft_hardware_service(struct weft_context *context, const char *name, uint32_t version,
+                                  struct weft_module **provider)
+{
+    if (!context || !name || !provider) {
+        weft_fail(WEFT_ERR_INVALID, "weft_hardware_service() was given NULL");
+        return NULL;
+    }
+    for (unsigned i = 0; i < context->device_count; i++) {
+        struct module *module = &context->devices[i].module;
+        const struct weft_service *service = select_service(module->loaded, name);
+
+        if (service && service->version == version) {
+            *provider = &module->public;
+            return service->functions;
+        }
+    }
+    weft_fail(WEFT_ERR_NOT_FOUND,
+              "nothing in weft.hardware offers version %u of the service \"%s\"", version, name);
+    return NULL;
 }
