@@ -8,6 +8,8 @@
 command_fn check_command;
 
 /* Measuring */
+command_fn perf_command;
+command_fn tune_command;
 
 /* Writing modules */
 

@@ -9,5 +9,24 @@ tools_weft_weft_SOURCES = \
 	tools/weft/main.c
 
 # Measuring
+tools_weft_weft_LDADD += -lm
+tools_weft_weft_SOURCES += \
+	tools/weft/perf/compare.c tools/weft/perf/compare.h \
+	tools/weft/perf/control.c tools/weft/perf/control.h \
+	tools/weft/perf/job.h \
+	tools/weft/perf/ladder.c tools/weft/perf/ladder.h \
+	tools/weft/perf/lane.c tools/weft/perf/lane.h \
+	tools/weft/perf/loops.c tools/weft/perf/loops.h \
+	tools/weft/perf/options.c tools/weft/perf/options.h \
+	tools/weft/perf/pattern.c tools/weft/perf/pattern.h \
+	tools/weft/perf/peer.c tools/weft/perf/peer.h \
+	tools/weft/perf/perf.c \
+	tools/weft/perf/plot.c tools/weft/perf/plot.h \
+	tools/weft/perf/progress.c tools/weft/perf/progress.h \
+	tools/weft/perf/report.c tools/weft/perf/report.h \
+	tools/weft/perf/routes.c tools/weft/perf/routes.h \
+	tools/weft/perf/session.c tools/weft/perf/session.h \
+	tools/weft/perf/recipe.c tools/weft/perf/recipe.h \
+	tools/weft/perf/tune.c
 
 # Writing modules

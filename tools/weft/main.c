@@ -16,6 +16,8 @@ static const struct command {
     {"check", check_command, "Validate the configuration and print every effective setting"},
 
     /* Measuring */
+    {"perf", perf_command, "Measure latency and throughput between two processes"},
+    {"tune", tune_command, "Measure the routes, and write the best thresholds as an ini"},
 
     /* Writing modules */
 

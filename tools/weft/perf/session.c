@@ -1,0 +1,243 @@
+#include "session.h"
+#include "peer.h"
+#include "progress.h"
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define LONGEST_WARM_UP (20 * MILLISECOND)
+
+static int give_up(struct session *session)
+{
+    const char *text;
+    int status = lane_diagnose(session->lane, &session->control, &text);
+
+    progress_clear();
+    cli_error("%s", text);
+    control_send_failure(&session->control, status, text);
+    return status == WEFT_ERR_CONFIG ? EXIT_USAGE : EXIT_FAILED;
+}
+
+/* ---- The peer ---- */
+
+static int start_child(struct session *session)
+{
+    pid_t parent = getpid();
+    int ends[2];
+
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
+        return cli_error("cannot make a socket for the peer: %s", strerror(errno));
+    control_adopt(&session->control, ends[0]);
+    fflush(NULL);
+    pid_t child = fork();
+
+    if (child == 0) {
+        close(ends[0]);
+        if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent)
+            _exit(EXIT_FAILED);
+        exit(peer_serve_parent(session->options, ends[1]));
+    }
+    int status = child < 0 ? cli_error("cannot start the peer: %s", strerror(errno)) : EXIT_OK;
+
+    session->child = child < 0 ? 0 : child;
+    close(ends[1]);
+    return status;
+}
+
+/* A child that is well closes its endpoints and leaves. One that is stuck or stopped is ended. */
+static bool reap_child(pid_t child, uint64_t patience_ns)
+{
+    uint64_t deadline = now_ns() + patience_ns;
+    int status = 0;
+
+    while (waitpid(child, &status, WNOHANG) == 0) {
+        if (now_ns() > deadline)
+            kill(child, SIGKILL);
+        usleep(1000);
+    }
+    return WIFEXITED(status) && WEXITSTATUS(status) == EXIT_OK;
+}
+
+static int call_listener(struct session *session)
+{
+    const struct options *options = session->options;
+    struct weft_context_attr attr = options->cli->attr;
+
+    if (options->compared[0])
+        attr.config_file = options->compared[0];
+    return control_open(&session->control, &attr, &options->address) ? give_up(session) : EXIT_OK;
+}
+
+int session_conduct(const struct options *options, int (*experiment)(struct session *session))
+{
+    struct session session = {.options = options, .control.fd = -1};
+    int status = options->connect ? call_listener(&session) : start_child(&session);
+
+    pin_to_core(0);
+    if (status == EXIT_OK) {
+        status = experiment(&session);
+        control_send(&session.control, &(struct note){.verb = VERB_QUIT});
+    }
+    progress_clear();
+    control_close(&session.control);
+    while (session.lane_count)
+        lane_close(&session.lanes[--session.lane_count]);
+    if (session.child && !reap_child(session.child, (status ? 3 : 30) * SECOND) && !status)
+        return cli_error("the peer did not end cleanly");
+    return status;
+}
+
+/* ---- Lanes and jobs ---- */
+
+static bool hear_answer(struct control *control, struct note *note)
+{
+    uint32_t verb = note->verb;
+
+    if (!control_receive(control, note) && note->verb != verb)
+        control_cut(control, WEFT_ERR_PROTOCOL, "the peer answered out of turn");
+    return !control->status;
+}
+
+static bool ask(struct control *control, struct note *note)
+{
+    return !control_send(control, note) && hear_answer(control, note);
+}
+
+/* The simulator's world is one process, and its clock is not the one a stopwatch reads. */
+static bool is_simulated(struct lane *lane)
+{
+    const struct weft_stats *stats = weft_ep_stats(lane->ep);
+
+    for (unsigned i = 0; i < stats->hardware_count; i++)
+        if (strcmp(stats->hardware[i].name, "hw_sim") == 0)
+            return true;
+    return false;
+}
+
+int session_add_lane(struct session *session, unsigned variant, const char *route)
+{
+    const struct options *options = session->options;
+    struct note note = {.verb = VERB_OPEN, .lane = session->lane_count, .open.variant = variant};
+    struct recipe recipe;
+
+    if (session->lane_count == MAX_LANES)
+        return cli_error("cannot measure more than %d configurations at once", MAX_LANES);
+    recipe_init(&recipe, &options->cli->attr);
+    if (options->compared[0])
+        recipe.file = options->compared[variant];
+    if (route) {
+        recipe_prefer(&recipe, route);
+        snprintf(note.open.route, sizeof(note.open.route), "%s", route);
+    }
+    struct lane *lane = session->lane = &session->lanes[session->lane_count++];
+
+    lane_open(lane, &recipe, &session->control);
+    lane->drives = true;
+    recipe_fini(&recipe);
+    if (lane->status)
+        return give_up(session);
+    if (is_simulated(lane))
+        return cli_usage_error("hw_sim lives in one process, on a virtual clock, so there is "
+                               "nothing to time; list other hardware in weft.hardware");
+    weft_ep_address(lane->ep, &note.open.address);
+    if (!ask(&session->control, &note) || lane_connect(lane, &note.open.address))
+        return give_up(session);
+    return EXIT_OK;
+}
+
+static bool run_once(struct session *session, const struct job *job, struct samples *samples,
+                     uint64_t *elapsed_ns)
+{
+    struct lane *lane = session->lane;
+    struct control *control = &session->control;
+    struct note note = {
+        .verb = VERB_START, .lane = (uint32_t)(lane - session->lanes), .start.job = *job};
+
+    if (lane_prepare(lane, job, &note.start.memory) || !ask(control, &note))
+        return false;
+    lane->remote = note.start.memory;
+    uint64_t start = now_ns();
+
+    if (!loop_run(lane, samples))
+        return false;
+    uint64_t end = now_ns();
+
+    note.verb = VERB_FINISH;
+    if (control_send(control, &note) || !loop_await_note(lane) || !hear_answer(control, &note))
+        return false;
+    /* Sends complete once they have left, but a stream is over when the peer has it all. */
+    if (job->test == TEST_STREAM && job->op == OP_SEND)
+        end = now_ns();
+    *elapsed_ns += end - start;
+    return true;
+}
+
+static void add_growth(struct result *result, const struct weft_stats *before)
+{
+    const struct weft_stats *after = result->stats;
+
+    for (unsigned i = 0; i < after->route_count; i++)
+        result->routes[i] += after->routes[i].operations - before->routes[i].operations;
+    for (unsigned i = 0; i < after->fallback_count; i++)
+        result->fallbacks[i] += after->fallbacks[i].count - before->fallbacks[i].count;
+}
+
+int session_measure(struct session *session, struct lane *lane, const struct job *job,
+                    struct result *result, struct samples *samples)
+{
+    struct weft_stats before = *weft_ep_stats(lane->ep);
+    uint64_t most = job_most_at_once(job), total = result->job.count + job->count;
+    struct job part = *job;
+
+    session->lane = lane;
+    for (uint64_t left = job->count; left; left -= part.count) {
+        part.count = left < most ? left : most;
+        part.first = session->operations;
+        session->operations += part.count;
+        if (!run_once(session, &part, samples, &result->elapsed_ns))
+            return give_up(session);
+    }
+    const char *hardware = weft_peer_hardware(lane->ep, lane->peer);
+
+    result->job = *job;
+    result->job.count = total;
+    result->hardware = hardware ? hardware : "none";
+    result->stats = weft_ep_stats(lane->ep);
+    add_growth(result, &before);
+    return EXIT_OK;
+}
+
+int session_warm_up(struct session *session, struct lane *lane, struct job *job, uint64_t time_ns)
+{
+    uint64_t enough_ns = time_ns / 4 < LONGEST_WARM_UP ? time_ns / 4 : LONGEST_WARM_UP;
+    struct job trial = *job;
+    double pace_ns = (double)UINT64_MAX;
+
+    /* The best pace stands, since the first operation also connects, and any trial can be robbed
+     * of its core. */
+    for (trial.count = 1;; trial.count *= 4) {
+        struct result result = {0};
+        uint64_t start = now_ns();
+        int status = session_measure(session, lane, &trial, &result, NULL);
+
+        if (status)
+            return status;
+        /* A job in many parts also spends time between them. */
+        double spent_ns =
+            (double)(trial.count > job_most_at_once(job) ? now_ns() - start : result.elapsed_ns);
+
+        if (spent_ns / (double)trial.count < pace_ns)
+            pace_ns = spent_ns / (double)trial.count;
+        if ((spent_ns >= (double)enough_ns && (trial.count > 1 || job->size > 16 << 20)) ||
+            (job->count && trial.count >= job->count))
+            break;
+    }
+    if (!job->count)
+        job->count = 1 + (uint64_t)((double)time_ns / (pace_ns + 1));
+    return EXIT_OK;
+}
