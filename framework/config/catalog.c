@@ -211,6 +211,20 @@ struct module_file *catalog_load(struct catalog *catalog, const char *name)
     return *end = file;
 }
 
+void catalog_list(struct catalog *catalog, struct module_file *file)
+{
+    struct module_file **link = &catalog->files;
+
+    while (*link != file)
+        link = &(*link)->next;
+    *link = file->next;
+    while (*link)
+        link = &(*link)->next;
+    *link = file;
+    file->next = NULL;
+    file->listed = true;
+}
+
 /* Loading runs a library's constructors, so leave alone whatever is plainly not a module. */
 static int load_if_module(struct catalog *catalog, const char *directory, char *file_name)
 {

@@ -21,7 +21,7 @@ struct catalog {
     struct arena *arena;
     const char *directories[MAX_DIRECTORIES + 1];
     unsigned directory_count;
-    struct module_file *files; /* in the order they were asked for */
+    struct module_file *files;
     bool complete;
 };
 
@@ -32,6 +32,9 @@ void catalog_fini(struct catalog *catalog);
 /* Loads the module, once. One that is missing or broken has a `problem`; NULL means that memory ran
  * out. `name` must pass is_name(). */
 struct module_file *catalog_load(struct catalog *catalog, const char *name);
+
+/* Marks it as listed and moves it to the end, so that the listed ones are in their lists' order. */
+void catalog_list(struct catalog *catalog, struct module_file *file);
 
 /* Loads every module in the directories. */
 int catalog_load_all(struct catalog *catalog);

@@ -13,7 +13,7 @@
 #define BASE_HEADER_SIZE 4
 
 #define NAME_RULE "up to 31 lower-case letters, digits, \"_\" and \"-\""
-#define flaw(...) weft_fail(WEFT_ERR_CONFIG, __VA_ARGS__)
+#define flaw(...) (weft_fail(WEFT_ERR_CONFIG, __VA_ARGS__), WEFT_ERR_CONFIG)
 
 /* An array of a descriptor. Each element starts with its name, and the last has none. */
 struct array {

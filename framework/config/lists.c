@@ -101,7 +101,7 @@ static int load_one(struct weft_config *config, const struct entry *list, char *
         return WEFT_ERR_NO_MEMORY;
     if (file->listed && !file->problem && names_hardware(list) == !!file->module.info.hardware)
         return refuse(list->origin, "%s is listed twice", name);
-    file->listed = true;
+    catalog_list(catalog, file);
     file->module.optional = optional;
     if (!file->problem)
         return (names_hardware(list) ? add_hardware : add_protocol)(config, list, file);

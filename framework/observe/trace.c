@@ -1,4 +1,4 @@
-/* A trace is lines of fields between tabs. docs/configuration.md lists them. */
+/* A trace is lines of fields between tabs. docs/observing.md lists them. */
 #include "trace.h"
 #include "output.h"
 #include <errno.h>

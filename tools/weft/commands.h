@@ -5,7 +5,11 @@
 #include "cli.h"
 
 /* Inspecting */
+command_fn info_command;
 command_fn check_command;
+command_fn explain_command;
+command_fn stat_command;
+command_fn trace_command;
 
 /* Measuring */
 command_fn perf_command;

@@ -6,7 +6,14 @@ tools_weft_weft_SOURCES = \
 	tools/weft/check.c \
 	tools/weft/cli.c tools/weft/cli.h \
 	tools/weft/commands.h \
-	tools/weft/main.c
+	tools/weft/explain.c \
+	tools/weft/info.c \
+	tools/weft/main.c \
+	tools/weft/reference.c tools/weft/reference.h \
+	tools/weft/stat.c \
+	tools/weft/table.c tools/weft/table.h \
+	tools/weft/trace.c \
+	tools/weft/trace_file.c tools/weft/trace_file.h
 
 # Measuring
 tools_weft_weft_LDADD += -lm

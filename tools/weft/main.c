@@ -13,7 +13,11 @@ static const struct command {
     const char *job;
 } commands[] = {
     /* Inspecting */
+    {"info", info_command, "Show modules, devices and limits, and why anything is unavailable"},
     {"check", check_command, "Validate the configuration and print every effective setting"},
+    {"explain", explain_command, "Show the route for each operation and size, and why"},
+    {"stat", stat_command, "Show a running process's counters"},
+    {"trace", trace_command, "Decode a recorded run"},
 
     /* Measuring */
     {"perf", perf_command, "Measure latency and throughput between two processes"},
