@@ -6,6 +6,7 @@ AM_TESTS_ENVIRONMENT = \
 
 include tests/support/local.mk
 include tests/efasim/local.mk
+include tests/config/local.mk
 include tests/suite/local.mk
 include tests/core/local.mk
 include tests/sim/local.mk
