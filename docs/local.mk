@@ -1,0 +1,18 @@
+dist_doc_DATA = \
+	docs/configuration.md \
+	docs/deploy.md \
+	docs/efa.md \
+	docs/efasim.md \
+	docs/observing.md \
+	docs/options.md
+
+dist_man_MANS += man/weft.1 man/weft.ini.5
+
+deploymentdir = $(pkgdatadir)
+dist_deployment_DATA = etc/container.ini etc/efa.ini etc/one-host.ini etc/tcp-cluster.ini
+
+# Run this after changing an option or a route, in a build that has every module.
+.PHONY: update-options
+update-options: all
+	tools/weft/weft info --options >options.md.new
+	mv options.md.new $(top_srcdir)/docs/options.md
