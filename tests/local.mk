@@ -10,6 +10,7 @@ include tests/config/local.mk
 include tests/suite/local.mk
 include tests/core/local.mk
 include tests/sim/local.mk
+include tests/memory/local.mk
 include tests/shm/local.mk
 include tests/tcp/local.mk
 include tests/efa/local.mk

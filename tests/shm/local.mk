@@ -1,0 +1,21 @@
+if HAVE_CRITERION
+check_PROGRAMS += tests/shm/shm
+TESTS += tests/shm/shm
+tests_shm_shm_CFLAGS = $(HARNESS_CFLAGS) -I$(top_srcdir)/tests/suite -I$(top_srcdir)/modules/hw_shm
+tests_shm_shm_LDADD = $(HARNESS_LIBS)
+tests_shm_shm_LDFLAGS = -no-install
+tests_shm_shm_SOURCES = \
+	tests/shm/attach.c \
+	tests/shm/callers.c \
+	tests/shm/cost.c \
+	tests/shm/crowds.c \
+	tests/shm/forbid.c \
+	tests/shm/forbid.h \
+	tests/shm/lifetimes.c \
+	tests/shm/pins.c \
+	tests/shm/rings.c \
+	tests/shm/sleeping.c \
+	tests/shm/support.c \
+	tests/shm/support.h \
+	tests/suite/helpers.c
+endif
