@@ -153,7 +153,7 @@ int region_find(struct registry *registry, const struct weft_remote *range, uint
     if (region && region->borrowed)
         region = NULL;
     const char *why = objection(region, range, access);
-    if (!why) {
+    if (region && !why) {
         region->refs++;
         *found = region;
     }

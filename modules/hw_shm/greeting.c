@@ -103,7 +103,7 @@ int greeting_learn(struct peer *peer, const struct greeting *greeting, int table
     struct peer_memory *memory = &peer->memory;
     struct stat file;
 
-    if (memory->known)
+    if (memory->table)
         return 0;
     if (greeting->offers_memory && peer->port->shm->cross_memory) {
         if (fstat(table_file, &file))

@@ -66,7 +66,7 @@ TEST(rings, old_payload_never_passes_for_a_frame)
         test_case("payload taken to start at offset %u", (unsigned)start);
         start_send(pair.a, pair.to_b, forged, sizeof(forged), 0, WEFT_INJECT);
         await_ok(pair.b, start_recv(pair.b, pair.to_a, got, sizeof(got), 0, 0));
-        for (int i = 0; i < 2 * MIN_RING_CAPACITY / GRANULE; i++) {
+        for (unsigned i = 0; i < 2 * MIN_RING_CAPACITY / GRANULE; i++) {
             start_send(pair.a, pair.to_b, "", 1, 0, WEFT_INJECT);
             await_ok(pair.b, start_recv(pair.b, pair.to_a, got, 1, 0, 0));
         }
