@@ -3,10 +3,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* The library links without the context. */
-#pragma weak context_now_ns
-#pragma weak context_random
-
 #define INDEX_BITS ((uint64_t)(WEFT_MAX_KEYS - 1) << 32)
 #define PATIENCE_NS UINT64_C(1000000000)
 
