@@ -116,7 +116,7 @@ TEST(pins, a_stopped_reader_does_not_hold_up_the_end_of_a_send)
     exchange(&pair, MIB);
     require_eq(entry->length, LARGE);
     entry->pins[PINS_PER_ENTRY - 1] = 0;
-    exchange(&pair, MIB);
-    exchange(&pair, MIB);
+    for (int i = 0; i < 3; i++)
+        start_send(pair.a, pair.to_b, source, MIB, 1, WEFT_TAGGED);
     require_eq(entry->length, MIB);
 }
