@@ -149,8 +149,12 @@ void op_return_borrowed(struct op *op)
     op->marks &= ~(uint32_t)(OP_PINNED | OP_TRANSFERRING);
     if (!op->borrowed)
         return;
-    for (unsigned i = 0; i < op->iov_count && op->borrowed[i]; i++)
-        region_return(op->borrowed[i]);
+    for (unsigned i = 0; i < op->iov_count && op->borrowed[i]; i++) {
+        if (op->status)
+            region_revoke(op->borrowed[i]);
+        else
+            region_return(op->borrowed[i]);
+    }
     pool_put(&op->ep->pool, op->borrowed);
     op->borrowed = NULL;
 }
