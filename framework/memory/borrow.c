@@ -86,14 +86,27 @@ static void release(struct weft_region *region)
     registry_unlock(registry);
 }
 
+/* A peer may read through other hardware than this side sends on, so the key also goes to each
+ * device where that is free. */
+static int register_for_peer(struct weft_region *region, uint64_t *key)
+{
+    struct registry *registry = region->registry;
+    int status = region_register(region, region->device, key);
+
+    for (unsigned i = 0; !status && i < registry->context->device_count; i++)
+        if (i != region->device &&
+            !device_has(registry, i, WEFT_HW_PINS_MEMORY | WEFT_HW_DEVICE_KEYS))
+            status = region_register(region, i, key);
+    return status;
+}
+
 static int register_and_lend(struct weft_region *region, bool cacheable)
 {
     struct registry *registry = region->registry;
-    uint32_t access = device_access(registry, region->device, region->access);
     uint64_t key = region->key;
 
     cacheable = cacheable && cache_can_hold(region);
-    if (region_register(region, region->device, access, &key)) {
+    if (register_for_peer(region, &key)) {
         release(region);
         return WEFT_ERR_NO_REGISTRATION;
     }

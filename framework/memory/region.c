@@ -9,15 +9,14 @@ static int register_where(struct weft_region *region, bool choose_keys, uint64_t
     struct registry *registry = region->registry;
 
     for (unsigned i = 0; i < registry->context->device_count; i++) {
-        uint32_t access = device_access(registry, i, region->access);
-
-        if (!access || device_has(registry, i, WEFT_HW_DEVICE_KEYS) != choose_keys)
+        if (!device_access(registry, i, region->access) ||
+            device_has(registry, i, WEFT_HW_DEVICE_KEYS) != choose_keys)
             continue;
         if (choose_keys && region->registered)
             return weft_fail(WEFT_ERR_UNSUPPORTED,
                              "two of the devices choose their own keys, and a region has only "
                              "one; list just one of them in weft.hardware");
-        int status = region_register(region, i, access, key);
+        int status = region_register(region, i, key);
         if (status)
             return status;
     }

@@ -108,7 +108,7 @@ void region_recycle_locked(struct weft_region *region);
 /* The part of `access` that the device can honour. */
 uint32_t device_access(const struct registry *registry, unsigned device, uint32_t access);
 /* With WEFT_HW_DEVICE_KEYS, *key gets the device's half. */
-int region_register(struct weft_region *region, unsigned device, uint32_t access, uint64_t *key);
+int region_register(struct weft_region *region, unsigned device, uint64_t *key);
 /* WEFT_ERR_AGAIN while a pin is held or a device has not let go. */
 int region_deregister(struct weft_region *region);
 /* Keeps trying that for a second. */

@@ -117,12 +117,13 @@ uint32_t device_access(const struct registry *registry, unsigned device, uint32_
     return access & WEFT_REMOTE_WRITABLE ? access | WEFT_LOCAL_WRITABLE : access;
 }
 
-int region_register(struct weft_region *region, unsigned index, uint32_t access, uint64_t *key)
+int region_register(struct weft_region *region, unsigned index, uint64_t *key)
 {
     struct registry *registry = region->registry;
     struct device *device = &registry->context->devices[index];
     struct weft_registration *registration = &region->on[index];
     const struct buffer *buffer = region->buffer;
+    uint32_t access = device_access(registry, index, region->access);
     bool pins = device_has(registry, index, WEFT_HW_PINS_MEMORY);
 
     *registration = (struct weft_registration){

@@ -29,6 +29,19 @@ TEST(keys, one_serves_on_every_device_with_the_low_half_that_one_chose)
     require_readable(&(struct pair){far, owner, node_connect(far, owner)}, &window, "hw_sim");
 }
 
+TEST(keys, a_borrowed_one_serves_a_peer_that_prefers_other_hardware)
+{
+    struct pair pair = pair_on(route_named("longread"), SETTINGS("weft.hardware=hw_tcp,hw_shm"),
+                               SETTINGS("weft.hardware=hw_shm,hw_tcp"));
+
+    exchange(&pair, LENGTH);
+    exchange(&(struct pair){pair.b, pair.a, pair.to_a, pair.to_b}, LENGTH);
+    require_text(weft_peer_hardware(pair.a->ep, pair.to_b), "hw_tcp");
+    require_text(weft_peer_hardware(pair.b->ep, pair.to_a), "hw_shm");
+    require_eq(fallback_count(pair.a, NULL, NULL, WEFT_OK), 0);
+    require_eq(fallback_count(pair.b, NULL, NULL, WEFT_OK), 0);
+}
+
 TEST(keys, every_bit_counts)
 {
     struct pair pair = pair_on(route_named("read_direct"), NULL, NULL);
