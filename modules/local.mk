@@ -6,6 +6,7 @@ include modules/proto_eager/local.mk
 include modules/proto_longcts/local.mk
 include modules/proto_longread/local.mk
 include modules/proto_runt/local.mk
+include modules/proto_split/local.mk
 include modules/proto_emul/local.mk
 include modules/proto_direct/local.mk
 include modules/hw_shm/local.mk
