@@ -22,7 +22,7 @@ dist_man_MANS =
 TESTS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST =
+EXTRA_DIST = README.md scripts
 
 include framework/local.mk
 include modules/local.mk
