@@ -23,6 +23,7 @@ struct config_module {
     struct weft_feature *features;
     struct weft_service *services;
     unsigned type_count, route_count, feature_count, service_count;
+    const struct weft_module_info *origin; /* the same whenever the same code is loaded */
     const char *path;
     bool optional; /* listed with "?" */
 };

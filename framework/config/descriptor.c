@@ -310,6 +310,7 @@ int descriptor_copy(struct arena *arena, struct module_file *file,
     if (status != WEFT_OK)
         return status;
     ours->size = sizeof(*ours);
+    file->module.origin = info;
     if (!ours->name || strcmp(ours->name, file->name) != 0)
         return flaw("it calls itself \"%.40s\"; the file must have the module's name",
                     ours->name ? ours->name : "");

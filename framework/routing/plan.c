@@ -47,7 +47,7 @@ static int add_module(struct weft_context *context, struct plan *plan,
 {
     struct module *module = find_module(plan, loaded->info.name);
 
-    if (module && module->loaded->info.protocol != loaded->info.protocol)
+    if (module && module->loaded->origin != loaded->origin)
         return weft_fail(WEFT_ERR_CONFIG, "%s: %s is running already, from %s; use another name",
                          loaded->path, loaded->info.name, module->loaded->path);
     if (module)
