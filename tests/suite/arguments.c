@@ -4,6 +4,7 @@
 SUITE(arguments);
 
 #define require_invalid(call) (require_status(call, WEFT_ERR_INVALID), require(*weft_last_error()))
+#define require_limit(call) (require_status(call, WEFT_ERR_LIMIT), require(*weft_last_error()))
 
 static struct pair pair;
 static uint8_t bytes[2 * WEFT_MAX_INJECT] __attribute__((aligned(16)));
@@ -32,8 +33,8 @@ TEST(arguments, of_messages)
     require_invalid(weft_recv(ep, pair.to_b + 12345, bytes, 1, 0, 0, 0, NULL));
     require_invalid(weft_send(ep, pair.to_b, NULL, 1, 0, 0, 0, NULL));
     require_invalid(weft_recv(ep, pair.to_b, NULL, 1, 0, 0, 0, NULL));
-    require_invalid(weft_send(ep, pair.to_b, bytes, WEFT_MAX_INJECT + 1, 0, 0, WEFT_INJECT, NULL));
-    require_invalid(weft_send(ep, pair.to_b, bytes, WEFT_MAX_INJECT + 1, 0, 0, WEFT_COPY, NULL));
+    require_limit(weft_send(ep, pair.to_b, bytes, WEFT_MAX_INJECT + 1, 0, 0, WEFT_INJECT, NULL));
+    require_limit(weft_send(ep, pair.to_b, bytes, WEFT_MAX_INJECT + 1, 0, 0, WEFT_COPY, NULL));
     require_unharmed();
 }
 
@@ -61,7 +62,7 @@ TEST(arguments, of_vectors)
     struct iovec overflowing[] = {{bytes, SIZE_MAX}, {bytes, 2}};
     for (uint32_t kind = WEFT_SEND; kind <= WEFT_RECV; kind += WEFT_RECV - WEFT_SEND) {
         test_case("kind %u", kind);
-        require_invalid(POST(.kind = kind, .iov = many, .iov_count = COUNT(many)));
+        require_limit(POST(.kind = kind, .iov = many, .iov_count = COUNT(many)));
         require_invalid(POST(.kind = kind, .iov = NULL, .iov_count = 1));
         require_invalid(POST(.kind = kind, .iov = overflowing, .iov_count = 2));
         require_invalid(POST(.kind = kind, IOV(NULL, 8)));
@@ -82,7 +83,7 @@ TEST(arguments, of_writes_and_reads)
         require_invalid(POST(.kind = kind, IOV(bytes, 9), REMOTE(window.whole)));
         require_invalid(POST(.kind = kind, IOV(bytes, 8)));
         require_invalid(POST(.kind = kind, IOV(bytes, 8), .remote_count = 1));
-        require_invalid(
+        require_limit(
             POST(.kind = kind, IOV(bytes, 8), .remote = many, .remote_count = COUNT(many)));
         require_invalid(
             POST(.kind = kind, .peer = WEFT_ANY_PEER, IOV(bytes, 8), REMOTE(window.whole)));
@@ -103,7 +104,7 @@ TEST(arguments, of_atomics)
     require_invalid(ATOMIC(8, WEFT_UINT64, WEFT_ATOMIC_SWAP_MASKED + 1));
     require_invalid(ATOMIC(8, WEFT_DOUBLE, WEFT_ATOMIC_BXOR));
     require_invalid(ATOMIC(12, WEFT_UINT64, WEFT_ATOMIC_SUM));
-    require_invalid(ATOMIC(WEFT_MAX_ATOMIC + 8, WEFT_UINT64, WEFT_ATOMIC_SUM));
+    require_limit(ATOMIC(WEFT_MAX_ATOMIC + 8, WEFT_UINT64, WEFT_ATOMIC_SUM));
     require_invalid(ATOMIC(8, WEFT_UINT64, WEFT_ATOMIC_SWAP_EQ, .result = bytes));
     require_invalid(ATOMIC(8, WEFT_UINT64, WEFT_ATOMIC_READ));
     require_eq(weft_atomic_size(UINT32_MAX, WEFT_ATOMIC_SUM), 0);
@@ -121,7 +122,7 @@ TEST(arguments, a_larger_struct_is_fine_while_its_tail_is_zero)
     require_ok(weft_post(pair.a->ep, &newer.request));
     await_ok(pair.a, &newer);
     newer.newer_field = 1;
-    require_invalid(weft_post(pair.a->ep, &newer.request));
+    require_status(weft_post(pair.a->ep, &newer.request), WEFT_ERR_UNSUPPORTED);
     newer.request.size = 0;
     require_invalid(weft_post(pair.a->ep, &newer.request));
     require_unharmed();
