@@ -16,5 +16,7 @@ command_fn perf_command;
 command_fn tune_command;
 
 /* Writing modules */
+command_fn new_module_command;
+command_fn conform_command;
 
 #endif

@@ -37,3 +37,5 @@ tools_weft_weft_SOURCES += \
 	tools/weft/perf/tune.c
 
 # Writing modules
+include tools/weft/scaffold/local.mk
+include tools/weft/conform/local.mk

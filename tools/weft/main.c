@@ -24,6 +24,8 @@ static const struct command {
     {"tune", tune_command, "Measure the routes, and write the best thresholds as an ini"},
 
     /* Writing modules */
+    {"new-module", new_module_command, "Start a module of your own, outside this tree"},
+    {"conform", conform_command, "Test whether a module keeps its promises"},
 
     /* Testing without the hardware */
     {"efasim", run_efasim, "Run a program on the software EFA device"},

@@ -1,0 +1,311 @@
+/* One operation, seen from both ends. It is judged inside the sink, at the moment that Weft makes
+ * its claim, and its source is overwritten there, as an application would be free to do. */
+#include "conform.h"
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+
+#define UNTOUCHED 0
+#define SLACK 64 /* bytes behind each buffer, which must stay untouched */
+
+static const char *const kind_names[] = {"message", "write", "read", "atomic"};
+
+void fill_bytes(uint8_t *bytes, size_t length, uint64_t seed)
+{
+    const size_t run = seed % 2 ? 8 : 128;
+
+    for (size_t at = 0; at < length; at += 8) {
+        uint64_t word = (at / run + 1) * 0x9e3779b97f4a7c15u + seed * 0xd1342543de82ef95u;
+
+        word = (word ^ word >> 31) * 0x9e3779b97f4a7c15u | 0x0101010101010101u;
+        memcpy(bytes + at, &word, MIN(8, length - at));
+    }
+}
+
+size_t random_length(struct trial *trial)
+{
+    return random_below(trial, (uint64_t)4 << random_below(trial, 19));
+}
+
+/* Pages of its own, so that they can be taken away. */
+static uint8_t *buffer_new(struct job *job)
+{
+    void *buffer =
+        mmap(NULL, job->length + SLACK, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    if (buffer == MAP_FAILED)
+        broken(job->rig->trial, "no memory for a buffer of %zu bytes", job->length);
+    return buffer;
+}
+
+struct job *job_new(struct rig *rig, uint32_t kind, size_t length)
+{
+    struct job *job = malloc(sizeof(*job));
+
+    if (!job)
+        broken(rig->trial, "out of memory");
+    if (kind == WEFT_ATOMIC)
+        length = 1 + length % WEFT_MAX_ATOMIC;
+    *job = (struct job){.kind = kind,
+                        .flags = kind == WEFT_WRITE || kind == WEFT_ATOMIC ? WEFT_DELIVERY : 0,
+                        .length = length,
+                        .room = length,
+                        .pieces = 1,
+                        .rig = rig,
+                        .next = rig->jobs,
+                        .serial = rig->jobs ? rig->jobs->serial + 1 : 1,
+                        .initiator.job = job,
+                        .responder.job = job};
+    rig->jobs = job;
+    job->source = buffer_new(job);
+    job->target = buffer_new(job);
+    job->expected = buffer_new(job);
+    fill_bytes(job->expected, length, random_below(rig->trial, UINT32_MAX));
+    memcpy(job->source, job->expected, length);
+    return job;
+}
+
+struct job *job_random(struct rig *rig, size_t length)
+{
+    struct trial *trial = rig->trial;
+    struct job *job = job_new(rig, trial->route->kind, length);
+
+    if (job->kind == WEFT_SEND) {
+        job->flags = random_below(trial, 2 * WEFT_DELIVERY);
+        job->tag = job->flags & WEFT_TAGGED ? random_below(trial, UINT64_MAX) : 0;
+    } else if (job->kind == WEFT_WRITE && random_below(trial, 2)) {
+        job->flags = WEFT_DATA;
+    }
+    if (job->kind != WEFT_ATOMIC && random_below(trial, 3) == 0)
+        job->pieces = 2 + random_below(trial, WEFT_MAX_REMOTE - 1);
+    return job;
+}
+
+/* ---- Posting ---- */
+
+static void announce(const struct job *job)
+{
+    doing(job->rig->trial, "carrying a%s %s of %zu bytes%s%s%s%s",
+          job->kind == WEFT_ATOMIC ? "n" : "", kind_names[job->kind], job->length,
+          job->flags & WEFT_TAGGED ? ", tagged" : "", job->flags & WEFT_DATA ? ", with data" : "",
+          job->flags & WEFT_DELIVERY ? ", with WEFT_DELIVERY" : "",
+          job->pieces > 1 ? ", in a vector" : "");
+}
+
+struct posting {
+    struct weft_ep *ep;
+    struct weft_request request;
+    int *status;
+};
+
+static bool is_posted(const void *arg)
+{
+    const struct posting *posting = arg;
+
+    return (*posting->status = weft_post(posting->ep, &posting->request)) != WEFT_ERR_AGAIN;
+}
+
+static void post(struct ending *ending, const struct side *side, struct weft_request request,
+                 uint8_t *buffer, size_t length)
+{
+    struct job *job = ending->job;
+    struct iovec iov[WEFT_MAX_REMOTE];
+    int status;
+
+    for (size_t i = 0, at = 0; i < job->pieces; at += iov[i++].iov_len)
+        iov[i] = (struct iovec){buffer + at, i + 1 < job->pieces ? length / 4 : length - at};
+    request.size = sizeof(request);
+    request.peer = side->peer;
+    request.context = ending;
+    request.tag = job->tag;
+    request.iov = iov;
+    request.iov_count = job->pieces;
+    announce(job);
+    ending->awaited = true;
+    rig_wait(job->rig, is_posted, &(struct posting){side->ep, request, &status},
+             "an operation was refused with WEFT_ERR_AGAIN for ever");
+    if (status < 0 && job->rig->turbulent)
+        *ending = (struct ending){.job = job, .status = status};
+    else
+        must(job->rig->trial, status, "posting");
+}
+
+void job_receive(struct job *job)
+{
+    if (job->kind == WEFT_SEND)
+        post(&job->responder, &job->rig->b,
+             (struct weft_request){.kind = WEFT_RECV, .flags = job->flags & WEFT_TAGGED},
+             job->target, job->room);
+}
+
+void job_start(struct job *job)
+{
+    struct rig *rig = job->rig;
+    const bool reading = job->kind == WEFT_READ;
+    uint8_t *far = reading ? job->source : job->target;
+    struct weft_remote remote = {(uintptr_t)far, job->length};
+    /* Adding bytes to zeros makes an atomic look like a write. */
+    struct weft_request request = {
+        .kind = job->kind, .flags = job->flags, .data = job->serial, .datatype = WEFT_UINT8};
+
+    if (job->kind != WEFT_SEND) {
+        must(rig->trial,
+             weft_region_open(rig->b.context, far, MAX(job->length, 1),
+                              WEFT_REMOTE_READABLE | WEFT_REMOTE_WRITABLE, &job->region),
+             "opening a region");
+        remote.key = weft_region_key(job->region) ^ job->key_flaw;
+        request.remote = &remote;
+        request.remote_count = 1;
+        request.atomic_op = WEFT_ATOMIC_SUM;
+    }
+    post(&job->initiator, &rig->a, request, reading ? job->target : job->source, job->length);
+}
+
+/* ---- Judging ---- */
+
+static void check_bytes(const struct job *job, size_t length, const char *when)
+{
+    struct trial *trial = job->rig->trial;
+
+    if (memcmp(job->target, job->expected, length) != 0) {
+        size_t at = 0;
+
+        while (job->target[at] == job->expected[at])
+            at++;
+        broken(trial, "byte %zu %s %s", at,
+               job->target[at] == UNTOUCHED ? "had not arrived" : "was wrong", when);
+    }
+    for (size_t at = length; at < job->length + SLACK; at++)
+        if (job->target[at] != UNTOUCHED)
+            broken(trial, "byte %zu was written, though only %zu were due", at, length);
+}
+
+static void check_arrival(const struct job *job, const struct weft_completion *completion)
+{
+    struct trial *trial = job->rig->trial;
+
+    if (job->kind == WEFT_SEND && completion->full_length != job->length)
+        broken(trial, "its receive got a message of %zu bytes", (size_t)completion->full_length);
+    if (completion->length != job->room)
+        broken(trial, "the completion has a length of %zu", (size_t)completion->length);
+    if (job->kind == WEFT_SEND && completion->tag != job->tag)
+        broken(trial, "the tag was changed");
+    if ((completion->flags ^ job->flags) & WEFT_DATA ||
+        (job->flags & WEFT_DATA && completion->data != job->serial))
+        broken(trial, "the completion data was lost or changed");
+    check_bytes(job, job->room, "when the target was told");
+}
+
+static void judge(struct ending *ending, const struct weft_completion *completion)
+{
+    struct job *job = ending->job;
+    const struct rig *rig = job->rig;
+    const bool is_initiator = ending == &job->initiator;
+    const int due = is_initiator == (job->kind != WEFT_SEND) ? job->status : WEFT_OK;
+
+    if (completion->status != due && !(rig->turbulent && completion->status < 0))
+        broken(rig->trial, "%s ended with %s, not %s%s%s", is_initiator ? "it" : "its receive",
+               weft_status_name(completion->status), weft_status_name(due),
+               completion->error ? ": " : "", completion->error ? completion->error : "");
+    if (completion->status == WEFT_ERR_ACCESS && job->key_flaw)
+        check_bytes(job, 0, "");
+    if (completion->status != due || (due != WEFT_OK && due != WEFT_ERR_TRUNCATED))
+        return;
+    if (!is_initiator)
+        check_arrival(job, completion);
+    else if ((job->flags & WEFT_DELIVERY || job->kind == WEFT_READ) && rig->b.ep)
+        check_bytes(job, job->room, "when the initiator was told that all had");
+}
+
+static struct ending *written_to(struct rig *rig, const struct weft_completion *completion)
+{
+    for (struct job *job = rig->jobs; job; job = job->next)
+        if (job->serial == completion->data && job->kind == WEFT_WRITE)
+            return &job->responder;
+    broken(rig->trial, "a write arrived with data that nobody sent");
+}
+
+void job_sink(void *arg, const struct weft_completion *completion)
+{
+    struct rig *rig = arg;
+    const bool is_write = completion->kind == WEFT_REMOTE_WRITE;
+
+    if (completion->kind == WEFT_EVENT && !rig->turbulent)
+        broken(rig->trial, "an endpoint reported: %s", completion->error);
+    if (completion->kind == WEFT_EVENT || (is_write && (rig->corrupt || completion->status < 0)))
+        return;
+
+    struct ending *ending = is_write ? written_to(rig, completion) : completion->context;
+    struct job *job = ending->job;
+
+    announce(job);
+    if (ending->ended)
+        broken(rig->trial, "it completed twice");
+    ending->ended = true;
+    ending->status = completion->status;
+    if (!rig->corrupt)
+        judge(ending, completion);
+    if (ending == &job->initiator && job->kind != WEFT_READ && completion->status == WEFT_OK)
+        memset(job->source, 0xee, job->length);
+}
+
+static bool has_ended(const void *arg)
+{
+    const struct ending *ending = arg;
+
+    return ending->ended || !ending->awaited;
+}
+
+void job_wait_initiator(struct job *job)
+{
+    announce(job);
+    rig_wait(job->rig, has_ended, &job->initiator, "it never completed");
+}
+
+void job_wait(struct job *job)
+{
+    job_wait_initiator(job);
+    job->responder.awaited |=
+        job->kind == WEFT_WRITE && job->flags & WEFT_DATA && !job->rig->turbulent;
+    announce(job);
+    rig_wait(job->rig, has_ended, &job->responder, "it never completed at the target");
+}
+
+void job_run(struct job *job)
+{
+    const bool expected = random_below(job->rig->trial, 2);
+
+    if (expected)
+        job_receive(job);
+    job_start(job);
+    if (!expected) {
+        rig_pump(job->rig, 30);
+        job_receive(job);
+    }
+    job_wait(job);
+}
+
+/* ---- Afterwards ---- */
+
+void jobs_forbid(struct rig *rig, const struct side *side)
+{
+    for (const struct job *job = rig->jobs; job; job = job->next) {
+        const bool has_source = (side == &rig->a) != (job->kind == WEFT_READ);
+
+        mprotect(has_source ? job->source : job->target, job->length + SLACK, PROT_NONE);
+    }
+}
+
+void jobs_free(struct rig *rig)
+{
+    for (struct job *job; (job = rig->jobs); free(job)) {
+        rig->jobs = job->next;
+        announce(job);
+        if (!has_ended(&job->initiator) || !has_ended(&job->responder))
+            broken(rig->trial, "it had not completed when its endpoint closed");
+        munmap(job->source, job->length + SLACK);
+        munmap(job->target, job->length + SLACK);
+        munmap(job->expected, job->length + SLACK);
+    }
+}

@@ -1,0 +1,9 @@
+tools_weft_weft_SOURCES += \
+	tools/weft/conform/conform.c tools/weft/conform/conform.h \
+	tools/weft/conform/isolate.c \
+	tools/weft/conform/job.c \
+	tools/weft/conform/processes.c \
+	tools/weft/conform/rig.c \
+	tools/weft/conform/subject.c \
+	tools/weft/conform/traffic.c \
+	tools/weft/conform/trouble.c

@@ -1,0 +1,259 @@
+/* weft new-module: copies a small working module under a new name. */
+#include "commands.h"
+#include "templates.h"
+#include <ctype.h>
+#include <errno.h>
+#include <getopt.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <weft/config.h>
+#include <weft/protocol.h>
+
+static const char help[] =
+    "Usage: weft new-module NAME [--kind protocol|hardware]\n\n"
+    "Creates the directory NAME with a small working module, its Makefile, and an ini that\n"
+    "loads it. A protocol's route is named after the module, without \"proto_\".\n\n"
+    "  --kind KIND  protocol or hardware; not needed if NAME starts with proto_ or hw_\n\n"
+    "Example:\n"
+    "  weft new-module proto_lab --kind protocol && make -C proto_lab check\n";
+
+static const struct kind {
+    const char *name;
+    const char *prefix;
+    const char *source;
+} kinds[] = {
+    {"protocol", "proto_", protocol_template},
+    {"hardware", "hw_", hardware_template},
+};
+
+#define KIND_COUNT (sizeof(kinds) / sizeof(*kinds))
+#define PROTOCOL (&kinds[0])
+
+struct project {
+    const struct kind *kind;
+    const char *name;
+    const char *route;
+    char packet_prefix[WEFT_MAX_NAME];
+    const struct weft_config *config;
+    char directory[PATH_MAX];
+};
+
+static bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+/* ---- The files ---- */
+
+/* Copies a template, with the project's names for the template's own. */
+static void write_renamed(FILE *out, const struct project *project, const char *text)
+{
+    const char *const renames[][2] = {
+        {"proto_lab", project->name},
+        {"hw_lab", project->name},
+        {"lab", project->route},
+        {"LAB", project->packet_prefix},
+    };
+
+    for (bool in_word = false; *text;) {
+        size_t i = 0, count = sizeof(renames) / sizeof(*renames);
+
+        while (i < count && (in_word || !starts_with(text, renames[i][0]) ||
+                             isalnum((unsigned char)text[strlen(renames[i][0])])))
+            i++;
+        if (i < count) {
+            fputs(renames[i][1], out);
+            text += strlen(renames[i][0]);
+        } else {
+            in_word = isalnum((unsigned char)*text);
+            fputc(*text++, out);
+        }
+    }
+}
+
+static void write_source(FILE *out, const struct project *project)
+{
+    write_renamed(out, project, project->kind->source);
+}
+
+static void write_makefile(FILE *out, const struct project *project)
+{
+    write_renamed(out, project, makefile_template);
+}
+
+static void write_ini(FILE *out, const struct project *project)
+{
+    fprintf(out, "; Loads %s from where it was built.\n\n[weft]\nmodule_path = \"%s\"\n",
+            project->name, project->directory);
+    if (project->kind == PROTOCOL)
+        fprintf(out, "protocols = %s, %s\n",
+                weft_config_find(project->config, "weft.protocols")->text, project->name);
+    else
+        fprintf(out, "hardware = %s\n", project->name);
+}
+
+struct file {
+    char path[2 * WEFT_MAX_NAME + 16];
+    void (*write)(FILE *out, const struct project *project);
+};
+
+static bool create_file(const struct project *project, const struct file *file)
+{
+    FILE *out = fopen(file->path, "wxe");
+
+    if (!out)
+        return false;
+    file->write(out, project);
+
+    bool written = !ferror(out);
+
+    return fclose(out) == 0 && written;
+}
+
+static int create(struct project *project)
+{
+    const char *name = project->name;
+    struct file files[] = {
+        {.write = write_source}, {.write = write_makefile}, {.write = write_ini}};
+    const size_t count = sizeof(files) / sizeof(*files);
+
+    snprintf(files[0].path, sizeof(files[0].path), "%s/%s.c", name, name);
+    snprintf(files[1].path, sizeof(files[1].path), "%s/Makefile", name);
+    snprintf(files[2].path, sizeof(files[2].path), "%s/weft.ini", name);
+    if (mkdir(name, 0777) != 0)
+        return cli_error("cannot create the directory %s: %s", name, strerror(errno));
+
+    bool created = realpath(name, project->directory);
+
+    for (size_t i = 0; created && i < count; i++)
+        created = create_file(project, &files[i]);
+    if (created)
+        return EXIT_OK;
+
+    int status = cli_error("cannot write in %s: %s", name, strerror(errno));
+
+    for (size_t i = 0; i < count; i++)
+        unlink(files[i].path);
+    rmdir(name);
+    return status;
+}
+
+/* ---- The name ---- */
+
+static bool is_good_name(const char *name)
+{
+    return islower((unsigned char)*name) && strlen(name) < WEFT_MAX_NAME &&
+           !name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_-")];
+}
+
+static bool is_core_section(const char *name)
+{
+    for (const struct weft_option *option = weft_core_options(); option->name; option++)
+        if (starts_with(option->name, name) && option->name[strlen(name)] == '.')
+            return true;
+    return strcmp(name, "route") == 0;
+}
+
+struct search {
+    const struct project *project;
+    char taken_by[PATH_MAX];
+};
+
+static void find_clash(void *arg, const struct weft_module_file *module)
+{
+    struct search *search = arg;
+    const struct project *project = search->project;
+    const struct weft_protocol *protocol = module->info ? module->info->protocol : NULL;
+    bool clash = strcmp(module->name, project->name) == 0;
+
+    if (protocol && module->listed && project->kind == PROTOCOL)
+        for (const struct weft_route *route = protocol->routes; route->name; route++)
+            clash |= strcmp(route->name, project->route) == 0;
+    if (clash && module->path)
+        snprintf(search->taken_by, sizeof(search->taken_by), "%s", module->path);
+}
+
+static int check_name(const struct project *project)
+{
+    struct search search = {project};
+
+    if (!is_good_name(project->name) || !*project->route)
+        return cli_usage_error("\"%s\" is no module name: give a word such as %slab, of up to %d "
+                               "lower-case letters, digits, \"_\" and \"-\"",
+                               project->name, project->kind->prefix, WEFT_MAX_NAME - 1);
+    if (is_core_section(project->name) || strcmp(project->route, "none") == 0)
+        return cli_usage_error("the name %s has a meaning in the ini; choose another",
+                               project->route);
+    weft_config_modules(project->config, find_clash, &search);
+    if (*search.taken_by)
+        return cli_usage_error("the name %s is taken by %s; choose another", project->route,
+                               search.taken_by);
+    return EXIT_OK;
+}
+
+static int choose_kind(struct project *project, const char *asked)
+{
+    const struct kind *implied = NULL;
+
+    for (const struct kind *kind = kinds; kind < kinds + KIND_COUNT; kind++) {
+        if (starts_with(project->name, kind->prefix))
+            implied = kind;
+        if (asked && strcmp(asked, kind->name) == 0)
+            project->kind = kind;
+    }
+    if (asked && !project->kind)
+        return cli_usage_error("--kind is protocol or hardware, not \"%s\"", asked);
+    if (!asked && !implied)
+        return cli_usage_error("say --kind protocol or --kind hardware");
+    if (!asked)
+        project->kind = implied;
+    project->route = project->name + (implied ? strlen(implied->prefix) : 0);
+    for (size_t i = 0; i < WEFT_MAX_NAME - 1 && project->route[i]; i++)
+        project->packet_prefix[i] = (char)toupper((unsigned char)project->route[i]);
+    return EXIT_OK;
+}
+
+static int start_project(const struct cli *cli, const char *name, const char *kind)
+{
+    struct project project = {.name = name};
+    struct weft_config *config;
+    int status = choose_kind(&project, kind);
+
+    if (status != EXIT_OK)
+        return status;
+    if ((status = weft_config_open(&cli->attr, &config)) != WEFT_OK)
+        return cli_weft_error(status);
+    project.config = config;
+    if ((status = check_name(&project)) == EXIT_OK && (status = create(&project)) == EXIT_OK)
+        printf("Created %s/%s.c, with a Makefile and a weft.ini. Next:\n\n"
+               "  cd %s\n"
+               "  make                          # build %s.so\n"
+               "  make check                    # run the conformance suite\n"
+               "  weft --config weft.ini perf   # measure it\n",
+               name, name, name, name);
+    weft_config_close(config);
+    return status;
+}
+
+int new_module_command(const struct cli *cli, int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"kind", required_argument, NULL, 'k'}, {"help", no_argument, NULL, 'h'}, {0}};
+    const char *kind = NULL;
+
+    for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
+        if (option == 'h') {
+            fputs(help, stdout);
+            return EXIT_OK;
+        }
+        if (option != 'k')
+            return cli_option_error(option, argv);
+        kind = optarg;
+    }
+    if (argc - optind != 1)
+        return cli_usage_error("give one name, such as proto_lab or hw_lab");
+    return start_project(cli, argv[optind], kind);
+}
