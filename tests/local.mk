@@ -8,6 +8,7 @@ include tests/support/local.mk
 include tests/efasim/local.mk
 include tests/config/local.mk
 include tests/suite/local.mk
+include tests/wire/local.mk
 include tests/core/local.mk
 include tests/sim/local.mk
 include tests/memory/local.mk
