@@ -57,12 +57,10 @@ struct peer {
     bool answered;
     bool failed;
     uint32_t requests;
-    struct peer *next_unprobed;
 };
 
 enum request_kind {
     REQUEST_PACKET,
-    REQUEST_PROBE,
     REQUEST_READ,
     REQUEST_WRITE,
     REQUEST_WRITE_DATA,
@@ -129,7 +127,6 @@ struct port {
 
     struct peer **buckets;
     uint32_t bucket_mask, peer_count;
-    struct peer *unprobed; /* waiting for a place in the send queue */
 
     uint8_t *memory;
     size_t memory_size;
@@ -172,8 +169,6 @@ int transmit_commit(struct weft_link *link, size_t length, struct weft_op *ticke
 int transmit_transfer(struct weft_link *link, const struct weft_transfer *transfer,
                       struct weft_op *ticket);
 int transmit_flush(struct weft_port *core);
-void transmit_probe(struct port *port, struct peer *peer);
-void transmit_cancel_probe(struct port *port, const struct peer *peer);
 void transmit_complete(struct port *port, struct request *request, uint32_t status);
 
 /* receive.c */

@@ -42,14 +42,15 @@ static void grow_table(struct port *port)
     free(old);
 }
 
-/* Gives the link its state, unless it has it. */
-static int adopt(struct port *port, struct weft_link *link)
+/* There is nothing to connect: the link gets its address handle, unless it has it. */
+int peer_connect(struct weft_link *link)
 {
+    struct port *port = link->port->state;
     struct raw_address address;
     struct host *host;
 
     if (link->state)
-        return WEFT_OK;
+        return WEFT_DONE;
     if (link->locator_length < LOCATOR_LENGTH)
         return weft_fail(WEFT_ERR_INVALID, "the EFA part of the address has %u bytes, not %zu",
                          link->locator_length, LOCATOR_LENGTH);
@@ -69,31 +70,7 @@ static int adopt(struct port *port, struct weft_link *link)
     struct peer **chain = bucket_of(port, host->ahn, address.qpn);
     *peer = (struct peer){*chain, link, host, link->identity->connid, address.qpn};
     link->state = *chain = peer;
-    return WEFT_OK;
-}
-
-static bool has_only_raw_address(const struct weft_link *link)
-{
-    static const uint8_t none[WEFT_SECRET_SIZE];
-
-    return memcmp(link->identity->secret, none, sizeof(none)) == 0;
-}
-
-/* A peer that has other hardware is probed first, so that the core can still turn to that. One
- * with only a raw address has no other way, and may be libfabric, which a probe would upset. */
-int peer_connect(struct weft_link *link)
-{
-    struct port *port = link->port->state;
-    int status = adopt(port, link);
-
-    if (status != WEFT_OK)
-        return status;
-
-    struct peer *peer = link->state;
-    if (peer->answered || has_only_raw_address(link))
-        return WEFT_DONE;
-    transmit_probe(port, peer);
-    return WEFT_POSTED;
+    return WEFT_DONE;
 }
 
 void peer_fail(struct port *port, struct peer *peer, int status, int vendor_code, const char *why)
@@ -120,7 +97,6 @@ void peer_close(struct weft_link *link)
     port->peer_count--;
 
     receive_drop_held(port, peer);
-    transmit_cancel_probe(port, peer);
     peer->link = NULL;
     link->state = NULL;
     peer_retire(port, peer);
@@ -173,10 +149,9 @@ static struct peer *meet(struct port *port, const struct completion *arrival, ui
         return NULL;
 
     struct weft_link *link = weft_port_link(port->core, &address, sizeof(address));
-    if (link && adopt(port, link) == WEFT_OK)
+    if (link && peer_connect(link) == WEFT_DONE)
         return link->state;
-    weft_log(port->core->device->module, WEFT_LOG_NOTICE, "dropped a packet of a new peer: %s",
-             weft_last_error());
+    weft_log(port->core->device->module, WEFT_LOG_INFO, "dropped a packet: %s", weft_last_error());
     return NULL;
 }
 

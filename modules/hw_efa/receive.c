@@ -114,8 +114,6 @@ static bool take_packet(struct port *port, const struct completion *arrival)
         weft_port_drop(port->core);
         return false;
     }
-    if (arrival->length == 0) /* a probe */
-        return false;
 
     slot->length = arrival->length;
     slot->peer = peer_of(port, arrival, packet_in(slot));

@@ -71,9 +71,7 @@ static int link_status(const struct request *request, enum effect effect)
         return WEFT_ERR_UNREACHABLE;
     if (effect == STOPPED || effect == NO_ENDPOINT)
         return WEFT_ERR_PEER_LOST;
-    if (request->kind == REQUEST_PACKET || request->kind == REQUEST_PROBE)
-        return WEFT_ERR_HARDWARE;
-    return WEFT_OK;
+    return request->kind == REQUEST_PACKET ? WEFT_ERR_HARDWARE : WEFT_OK;
 }
 
 static int transfer_status(const struct request *request, enum effect effect)

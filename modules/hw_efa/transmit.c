@@ -31,7 +31,6 @@ static void build(const struct port *port, const struct request *request)
     qp->wr_flags = IBV_SEND_SIGNALED;
     switch (request->kind) {
     case REQUEST_PACKET:
-    case REQUEST_PROBE:
         ibv_wr_send(qp);
         break;
     case REQUEST_READ:
@@ -134,42 +133,10 @@ int transmit_transfer(struct weft_link *link, const struct weft_transfer *transf
     return WEFT_POSTED;
 }
 
-/* A probe is an empty packet, which the peer's hw_efa drops. */
-static void send_probes(struct port *port)
-{
-    while (port->unprobed && port->free_count) {
-        struct peer *peer = port->unprobed;
-        struct request *request = take_request(port);
-
-        port->unprobed = peer->next_unprobed;
-        request->kind = REQUEST_PROBE;
-        request->local = own_buffer(port, request, 0);
-        submit(port, request, peer, NULL);
-    }
-}
-
-void transmit_probe(struct port *port, struct peer *peer)
-{
-    peer->next_unprobed = port->unprobed;
-    port->unprobed = peer;
-    send_probes(port);
-}
-
-void transmit_cancel_probe(struct port *port, const struct peer *peer)
-{
-    struct peer **at = &port->unprobed;
-
-    while (*at && *at != peer)
-        at = &(*at)->next_unprobed;
-    if (*at)
-        *at = peer->next_unprobed;
-}
-
 int transmit_flush(struct weft_port *core)
 {
     struct port *port = core->state;
 
-    send_probes(port);
     if (port->batch_count)
         ring_doorbell(port);
     return port->unfinished ? WEFT_POSTED : WEFT_DONE;
@@ -179,13 +146,9 @@ static void report(struct port *port, const struct request *request, uint32_t st
 {
     struct peer *peer = request->peer;
     const bool is_live = peer->link && !peer->failed;
-    const bool was_reached = status == STATUS_OK || status == STATUS_RNR;
 
-    peer->answered |= was_reached;
-    if (was_reached && request->kind == REQUEST_PROBE) {
-        if (is_live)
-            weft_link_ready(peer->link);
-    } else if (status == STATUS_RNR && request->kind == REQUEST_PACKET && is_live) {
+    peer->answered |= status == STATUS_OK || status == STATUS_RNR;
+    if (status == STATUS_RNR && request->kind == REQUEST_PACKET && is_live) {
         weft_link_bounce(peer->link, request->buffer, request->local.length, request->ticket);
     } else {
         int result = status == STATUS_OK ? WEFT_OK : status_apply(port, request, status);

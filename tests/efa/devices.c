@@ -74,7 +74,7 @@ TEST(devices, everything_arrives_on_the_least_of_devices)
         test_case("%s", shapes[i]);
         for (size_t length = 1; length <= LONG; length = 5 * length + 1) {
             exchange(&pair, length);
-            require_ok(write_across(&pair, length, WEFT_DATA).status);
+            require_ok(write_across(&pair, length, length <= 65536 ? WEFT_DATA : 0).status);
         }
         exchange(&pair, LONG);
         require_eq(fallback_count(pair.a, NULL, NULL, WEFT_OK), 0);

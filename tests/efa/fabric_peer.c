@@ -48,14 +48,18 @@ static struct fi_info *find_provider(bool zero_copy)
         hints->caps = FI_MSG;
         hints->mode = FI_MSG_PREFIX;
         hints->domain_attr->mr_mode |= FI_MR_LOCAL;
-        hints->ep_attr->max_msg_size = 4096;
     } else {
         hints->caps = FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC;
         hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
     }
     must(fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, hints, &info));
     fi_freeinfo(hints);
-    prefix = zero_copy ? info->ep_attr->msg_prefix_size : 0;
+    if (zero_copy) {
+        info->caps &= ~FI_DIRECTED_RECV;
+        info->ep_attr->max_msg_size = 4096;
+        info->tx_attr->msg_order = info->rx_attr->msg_order = 0;
+        prefix = info->ep_attr->msg_prefix_size;
+    }
     return info;
 }
 

@@ -34,25 +34,41 @@ static struct couple open_couple(enum library library, const struct side_options
     return couple;
 }
 
-static void needs_old_libfabric(const struct couple *couple)
+static void needs_old_libfabric(const struct side *side)
 {
-    if (couple->other->self.major_version >= 2)
+    if (side->self.major_version >= 2)
         cr_skip_test("this needs libfabric 1.x on the system");
 }
 
-TEST(foreign, a_receiver_that_wants_constant_headers_keeps_getting_the_raw_address)
+TEST(foreign, a_receiver_that_wants_constant_headers_is_refused_and_unharmed)
+{
+    const struct side_options options = {"", .zero_copy = true};
+    struct side *other = side_open(SYSTEM_LIBFABRIC, &options), *weft = side_open(WEFT, &options);
+
+    needs_old_libfabric(other);
+    side_insert(weft, other);
+    side_insert(other, weft);
+    /* Its buffers are the only ones posted, and Weft's handshake may take one too. */
+    side_order(other, &(struct order){RECEIVE, .offset = PAYLOAD_AT, 4000});
+    side_order(other, &(struct order){RECEIVE, .offset = PAYLOAD_AT, 4000});
+    require_ok(weft_send(weft->node->ep, weft->peer, "first", 6, 0, 0, WEFT_INJECT, NULL));
+    require_eq(side_await(other).error, 0);
+    require_text((char *)other->arena + PAYLOAD_AT, "first");
+
+    struct weft_completion event = await_kind(weft->node, WEFT_EVENT);
+    require_status(event.status, WEFT_ERR_UNSUPPORTED);
+    require_text(event.error, "FI_EFA_USE_ZCPY_RX=0");
+    side_close(other);
+}
+
+TEST(foreign, that_receiver_is_served_once_the_remedy_is_applied)
 {
     struct couple couple =
-        open_couple(SYSTEM_LIBFABRIC, &(struct side_options){"", .zero_copy = true});
+        open_couple(SYSTEM_LIBFABRIC,
+                    &(struct side_options){"", .environment = SETTINGS("FI_EFA_USE_ZCPY_RX=0"),
+                                           .zero_copy = true});
 
-    needs_old_libfabric(&couple);
-    wire_mark();
-    for (uint64_t length = 1; length < 4000; length *= 3) {
-        pass_message(couple.weft, couple.other, length, 4000);
-        pass_message(couple.other, couple.weft, length + 1, 4000);
-    }
-    require_eq(wire_traffic(couple.weft).flags[EAGER_RTM] & (FLAG_RAW_ADDRESS | FLAG_CONNID),
-               FLAG_RAW_ADDRESS);
+    pass_message(couple.weft, couple.other, 3001, 4000);
     side_close(couple.other);
 }
 
@@ -64,7 +80,7 @@ TEST(foreign, a_receiver_that_cannot_register_tries_again_for_a_peer_with_no_rea
         SYSTEM_LIBFABRIC,
         &(struct side_options){"", .environment = SETTINGS("FI_EFA_USE_DEVICE_RDMA=1")});
 
-    needs_old_libfabric(&couple);
+    needs_old_libfabric(couple.other);
     change(couple.weft->self.device, "max_mr=0");
     pattern_fill(couple.other->arena + PAYLOAD_AT, length, 1);
     side_order(couple.weft, &(struct order){RECEIVE, .offset = UNREGISTERED_AT, length});
@@ -141,6 +157,6 @@ TEST(foreign, a_receiver_that_wants_a_second_queue_pair_is_refused_with_the_reme
     require_eq(post(&alice, greeting), 0);
 
     struct weft_completion done = await(node, &context);
-    require(done.status != WEFT_OK);
+    require_status(done.status, WEFT_ERR_UNSUPPORTED);
     require_text(done.error, "FI_EFA_USE_ZCPY_RX=0");
 }

@@ -66,11 +66,7 @@ enum packet_type {
     RUNTREAD_RTM = 145,
 };
 
-enum packet_flag {
-    FLAG_RAW_ADDRESS = 0x0001,
-    FLAG_CONTINUES = 0x2000,
-    FLAG_CONNID = 0x8000,
-};
+#define FLAG_CONTINUES 0x2000
 
 /* What a side's device has sent since wire_mark(), according to the fabric's log. */
 struct traffic {

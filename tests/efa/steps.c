@@ -36,8 +36,12 @@ struct answer await_success(struct side *side)
 void require_route(struct direction way, const struct route *route, const struct order *order)
 {
     const struct traffic sent = wire_traffic(way.from);
+    /* Weft has every write and atomic acknowledged, or a flush could not tell when they are done.
+     */
+    const bool acknowledged =
+        order->delivery || (way.from->node && (order->verb == WRITE || order->verb == ATOMIC));
     const unsigned request =
-        (order->delivery ? route->delivery_request : route->request) + order->tagged;
+        (acknowledged ? route->delivery_request : route->request) + order->tagged;
     const unsigned abandoned = route->abandoned + order->tagged;
 
     for (unsigned type = FIRST_REQUEST; type < COUNT(sent.packets); type++)

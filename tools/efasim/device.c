@@ -11,7 +11,7 @@
 #define PORT 1
 
 /* The devices that this process sees: its host's, then the ones that it plugged in. */
-static struct device devices[32];
+static struct device devices[256];
 static size_t device_count;
 static pthread_mutex_t devices_mutex = PTHREAD_MUTEX_INITIALIZER;
 
