@@ -153,7 +153,7 @@ const struct route *next_route(const struct route *previous, enum weft_kind kind
     return NULL;
 }
 
-static struct node *node_on(const struct route *route, const char *const *extra)
+struct node *node_on(const struct route *route, const char *const *extra)
 {
     static const char *const keys[] = {"enabled=yes", "priority=1000", "min_size=0",
                                        "max_size=unlimited"};

@@ -62,7 +62,8 @@ const struct route *next_route(const struct route *previous, enum weft_kind kind
 bool hardware_has(uint32_t capabilities);
 size_t hardware_mtu(void);
 
-/* A pair, past its handshake, that prefers the route at every size it can carry. */
+/* A node that prefers the route at every size it can carry, and two such past their handshake. */
+struct node *node_on(const struct route *route, const char *const *extra);
 struct pair pair_on(const struct route *route, const char *const *a_settings,
                     const char *const *b_settings);
 

@@ -1,0 +1,2 @@
+#!/bin/sh
+WEFT_TEST_HARDWARE=hw_tcp exec "${top_builddir:?}/tests/lifetime/lifetime" "$@"
