@@ -222,6 +222,7 @@ static void linger(struct connection *connection)
 {
     struct socket *socket = &connection->socket;
 
+    socket_prolong(socket->fd);
     shutdown(socket->fd, SHUT_WR);
     socket->ready = lingering_ready;
     connection->linger_until_ns = port_now_ns(socket->port) + LINGER_NS;

@@ -14,7 +14,7 @@ struct list {
 
 /* The body may remove `node`, and no other. */
 #define weft_list_each(node, head)                                                                 \
-    for (struct list *node = (head)->next, *following = (node)->next; (node) != (head);            \
+    for (struct list * (node) = (head)->next, *following = (node)->next; (node) != (head);         \
          (node) = following, following = (node)->next)
 
 static inline void list_init(struct list *node)

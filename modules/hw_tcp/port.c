@@ -93,7 +93,7 @@ static bool time_to_look(struct tcp_port *port)
     port->stride = stride < MAX_STRIDE ? (unsigned)stride : MAX_STRIDE;
     port->skips = 0;
     port->looked_ns = now_ns;
-    port->core->polled = port->connection_count > 0;
+    port->core->polled = port->connection_count > 0 || !list_empty(&port->lingering);
     return true;
 }
 
@@ -179,7 +179,10 @@ int port_flush(struct weft_port *core)
 
     advance_outboxes(port);
     port->round++;
-    return core->closing && would_lose_bytes(port) ? WEFT_POSTED : WEFT_DONE;
+    if (!core->closing || !would_lose_bytes(port))
+        return WEFT_DONE;
+    port_wake_at(port, port_now_ns(port) + MILLISECOND); /* no event tells of an acknowledgement */
+    return WEFT_POSTED;
 }
 
 /* Strangers may have a quarter of the process's descriptors at most. */

@@ -111,6 +111,12 @@ void socket_favour_local(int fd)
     (void)setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", 4);
 }
 
+/* The kernel drops a closed socket's bytes once its window probes have slowed to the limit. */
+void socket_prolong(int fd)
+{
+    tune(fd, IPPROTO_TCP, TCP_RTO_MAX_MS, 120 * 1000);
+}
+
 bool socket_collect(int fd, void *message, size_t size, size_t *received)
 {
     ssize_t got = recv(fd, (uint8_t *)message + *received, size - *received, 0);

@@ -121,6 +121,7 @@ void hang_up(int fd);
 /* A non-blocking TCP socket with the configured options, or -1 with errno set. */
 int socket_open(const struct host *host, int family);
 void socket_favour_local(int fd);
+void socket_prolong(int fd);
 /* Receives more of a greeting's message. False if the connection has ended: errno is set, or 0. */
 bool socket_collect(int fd, void *message, size_t size, size_t *received);
 /* Sends a greeting's message, for which a new socket always has room. */
