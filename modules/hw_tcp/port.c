@@ -109,13 +109,13 @@ int port_poll(struct weft_port *core)
 
     port->round++;
     port->delivered = 0;
-    advance_outboxes(port);
-    if (!list_empty(&port->stalled))
-        retry_stalled(port);
     if (port->stirred) {
         port->stirred = false;
         port->empty_polls = 0;
     }
+    advance_outboxes(port);
+    if (!list_empty(&port->stalled))
+        retry_stalled(port);
     if (port->empty_polls < QUIET_POLLS || port->hot_count) {
         port->empty_polls += port->empty_polls < QUIET_POLLS;
         read_hot(port);
@@ -126,7 +126,8 @@ int port_poll(struct weft_port *core)
     } else if (time_to_look(port)) {
         dispatch_events(port);
     }
-    return port->delivered;
+    /* Part of a payload counts too, or the core would doze off in the middle of it. */
+    return port->delivered ? port->delivered : port->stirred;
 }
 
 void port_service(struct weft_port *core)
@@ -179,10 +180,7 @@ int port_flush(struct weft_port *core)
 
     advance_outboxes(port);
     port->round++;
-    if (!core->closing || !would_lose_bytes(port))
-        return WEFT_DONE;
-    port_wake_at(port, port_now_ns(port) + MILLISECOND); /* no event tells of an acknowledgement */
-    return WEFT_POSTED;
+    return core->closing && would_lose_bytes(port) ? WEFT_POSTED : WEFT_DONE;
 }
 
 /* Strangers may have a quarter of the process's descriptors at most. */

@@ -253,7 +253,7 @@ static void report_end(struct connection *connection, int error)
         cause = "a buffer of this process was not mapped while it was in use";
     else if (error == 0 || error == ECONNRESET)
         cause = midway ? "the peer exited or closed it, in the middle of a frame"
-                       : "the peer exited, closed its endpoint or removed this one";
+                       : "the peer exited or closed its endpoint";
     connection_fail(connection, WEFT_ERR_PEER_LOST, error, cause);
 }
 

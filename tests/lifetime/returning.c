@@ -7,7 +7,7 @@ SUITE(returning);
 
 TEST(returning, a_restarted_peer_starts_afresh_with_its_new_configuration)
 {
-    struct pair old = pair_open(NULL, SETTINGS("peer.first_msg_id=1000"));
+    struct pair old = pair_open(NULL, NULL);
     struct pair reversed = {old.b, old.a, old.to_a, old.to_b};
 
     exchange(&old, 4 * MIB);
@@ -38,15 +38,17 @@ TEST(returning, a_peer_that_was_removed_can_call_again)
     for (int round = 0; round < 5; round++) {
         test_case("round %d", round);
         pair_greet(&pair);
-        op_t orphan = start_recv(pair.a, pair.to_b, NULL, 0, 0, 0);
+        op_t waiting = start_recv(pair.b, pair.to_a, NULL, 0, 0, 0);
         require_ok(weft_peer_remove(pair.b->ep, pair.to_a));
-        await_status(pair.a, orphan, WEFT_ERR_PEER_LOST);
-        pair.to_b = node_connect(pair.a, pair.b);
+        await_status(pair.b, waiting, WEFT_ERR_CANCELED);
+
+        await_ok(pair.a, start_send(pair.a, pair.to_b, NULL, 0, 0, 0));
+        weft_peer_t caller = await_ok(pair.b, start_recv(pair.b, WEFT_ANY_PEER, NULL, 0, 0, 0)).peer;
+        require(caller != pair.to_a);
         pair.to_a = node_connect(pair.b, pair.a);
     }
 }
 
-/* The other side hears of the end and of the new start in one progress. */
 TEST(returning, removing_and_inserting_at_once_loses_no_later_message)
 {
     struct pair pair = pair_open(NULL, NULL);

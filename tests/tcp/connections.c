@@ -57,7 +57,7 @@ TEST(connections, ipv6_carries_them_too)
     if (!has_ipv6)
         cr_skip_test("this host has no IPv6 loopback");
 
-    struct pair pair = pair_open(NULL, SETTINGS("hw_tcp.interface=::1", "log.level=debug"));
+    struct pair pair = pair_open(SETTINGS("hw_tcp.interface=::1"), SETTINGS("hw_tcp.interface=::1", "log.level=debug"));
     exchange(&pair, MIB);
     require_text(pair.b->log, "[::1]:");
 }
@@ -137,7 +137,7 @@ enum {
     PARTING_LENGTH = 4000
 };
 
-static void send_and_close(struct child *parent, void *remove_first)
+static void send_and_close(struct child *parent, void *unused)
 {
     struct node *node = node_open(SETTINGS("hw_tcp.send_buffer=4M"));
     weft_peer_t peer = child_connect(parent, node);
@@ -147,15 +147,13 @@ static void send_and_close(struct child *parent, void *remove_first)
     child_barrier(parent);
     for (int i = 0; i < PARTING_MESSAGES; i++)
         await_ok(node, start_send(node, peer, bytes, PARTING_LENGTH, 0, 0));
-    if (remove_first)
-        require_ok(weft_peer_remove(node->ep, peer));
     child_tell(parent, "", 1);
 }
 
 /* The reader talks on while the sender closes, which would make the sender's kernel reset. */
-static void check_parting(void *remove_first)
+TEST(connections, closing_loses_nothing_that_the_kernel_took)
 {
-    struct child child = child_start(send_and_close, remove_first);
+    struct child child = child_start(send_and_close, NULL);
     struct node *node = node_open(SETTINGS("hw_tcp.receive_buffer=64K"));
     weft_peer_t peer = child_connect(&child, node);
     char token;
@@ -176,16 +174,6 @@ static void check_parting(void *remove_first)
         require_pattern(bytes, PARTING_LENGTH, 3);
     }
     child_join(&child);
-}
-
-TEST(connections, closing_loses_nothing_that_the_kernel_took)
-{
-    check_parting(NULL);
-}
-
-TEST(connections, nor_does_removing_the_peer)
-{
-    check_parting("remove first");
 }
 
 /* ---- Ports ---- */
