@@ -204,8 +204,9 @@ TEST(death, ends_a_receive_from_a_peer_that_was_never_spoken_to)
     await_status(pair.a, start_recv(pair.a, pair.to_b, NULL, 0, 0, 0), WEFT_ERR_UNREACHABLE);
 }
 
+/* Few enough for TCP's first window: what a dead sender's kernel still holds may be lost. */
 enum {
-    LAST_WORDS = 20
+    LAST_WORDS = 5
 };
 
 static void speak_and_die(struct child *parent, void *unused)

@@ -43,7 +43,8 @@ TEST(returning, a_peer_that_was_removed_can_call_again)
         await_status(pair.b, waiting, WEFT_ERR_CANCELED);
 
         await_ok(pair.a, start_send(pair.a, pair.to_b, NULL, 0, 0, 0));
-        weft_peer_t caller = await_ok(pair.b, start_recv(pair.b, WEFT_ANY_PEER, NULL, 0, 0, 0)).peer;
+        weft_peer_t caller =
+            await_ok(pair.b, start_recv(pair.b, WEFT_ANY_PEER, NULL, 0, 0, 0)).peer;
         require(caller != pair.to_a);
         pair.to_a = node_connect(pair.b, pair.a);
     }

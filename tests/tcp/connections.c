@@ -57,7 +57,8 @@ TEST(connections, ipv6_carries_them_too)
     if (!has_ipv6)
         cr_skip_test("this host has no IPv6 loopback");
 
-    struct pair pair = pair_open(SETTINGS("hw_tcp.interface=::1"), SETTINGS("hw_tcp.interface=::1", "log.level=debug"));
+    struct pair pair = pair_open(SETTINGS("hw_tcp.interface=::1"),
+                                 SETTINGS("hw_tcp.interface=::1", "log.level=debug"));
     exchange(&pair, MIB);
     require_text(pair.b->log, "[::1]:");
 }
