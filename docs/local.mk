@@ -4,7 +4,8 @@ dist_doc_DATA = \
 	docs/efa.md \
 	docs/efasim.md \
 	docs/observing.md \
-	docs/options.md
+	docs/options.md \
+	docs/tcp.md
 
 dist_man_MANS += man/weft.1 man/weft.ini.5
 
