@@ -252,10 +252,11 @@ static int refuse_gap(const struct candidates *all, uint64_t from, uint64_t to)
                    route->route->name, obstacle.option->name,
                    weft_format_value(obstacle.option, obstacle.number, low));
     }
+    if (!culprit.option)
+        phrase_list(&remedy, ", or ", "add a protocol that does to weft.protocols");
     return refuse(culprit.origin, "no route carries %s of size %s to %s on %s; %s",
                   kind_plural(all->kind), weft_format_value(size, from, low),
-                  weft_format_value(size, to, high), hardware->info.name,
-                  remedy.text[0] ? remedy.text : "add a protocol that does to weft.protocols");
+                  weft_format_value(size, to, high), hardware->info.name, remedy.text);
 }
 
 static int check_sizes(const struct candidates *all)

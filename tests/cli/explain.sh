@@ -40,7 +40,13 @@ explain --set 'weft.hardware=hw_far_away?, hw_toy_reader, hw_toy'
 head -n 1 out | grep -q '^hw_toy_reader' || fail "not in the listed order: $(cat out)"
 
 explain --set hw_toy.present=no
-expect_text flat "hw_toy (no device here; assuming MTU 4288"
+expect_text flat "hw_toy (no device here; typically MTU 4288"
+
+expect_status 0 "$WEFT" explain --op write-data --set weft.hardware=hw_sim \
+    --peer-set hw_sim.unsolicited_write_recv=no --peer-set memory.max_registrations=0
+expect_text out "write_direct [1]"
+grep -q '\[1\]  *Falls back at once: unsolicited_write_recv is on' out || fail "no note: $(cat out)"
+expect_text out "memory.max_registrations is 0"
 
 expect_status 1 "$WEFT" explain --config old.ini --peer-set weft.hardware=hw_toy
 expect_text err "the two cannot talk"

@@ -52,6 +52,8 @@ printf '[route.longread]\n\nmin_szie = 1M\n' >slip.ini
 expect_status 2 "$WEFT" check --config slip.ini
 expect_text err 'slip.ini:3: unknown key "min_szie" in [route.longread]; did you mean "min_size"?'
 [ ! -s out ] || fail "a bad file still printed settings"
+expect_status 2 "$WEFT" check --set weft.protocols=proto_emul
+expect_text err "no route carries messages of size 0 to unlimited on hw_shm; add a protocol"
 printf '[a\033[2J]\n' >hostile.ini
 expect_status 2 "$WEFT" check --config hostile.ini
 expect_text err 'a\x1b[2j'

@@ -66,22 +66,38 @@ static void summarize(void *arg, const struct weft_verdict *verdict)
     if (verdict->outcome == WEFT_CHOSEN) {
         snprintf(answer->route, sizeof(answer->route), "%s", verdict->route);
         if (verdict->reason)
-            snprintf(answer->note, sizeof(answer->note), "falls back at once: %s", verdict->reason);
+            snprintf(answer->note, sizeof(answer->note), "Falls back at once: %s.",
+                     verdict->reason);
     } else if (verdict->outcome == WEFT_FALLBACK) {
         snprintf(answer->fallbacks + used, sizeof(answer->fallbacks) - used, "%s%s",
                  used ? ", " : "", verdict->route);
     }
 }
 
-static void add_range(struct table *table, const char *operation, uint64_t from, uint64_t to,
+/* One hardware's table, with the notes that go under it. */
+struct page {
+    struct table table, notes;
+    struct answer noted; /* the last that had a note */
+    unsigned note_count;
+};
+
+static void add_range(struct page *page, const char *operation, uint64_t from, uint64_t to,
                       const struct answer *answer)
 {
-    table_row(table, "%s\t%s\t%s\t%s\t%s\t%s", operation, cli_size(from).text, cli_size(to).text,
-              *answer->route ? answer->route : "(none)",
-              *answer->fallbacks ? answer->fallbacks : "-", answer->note);
+    char mark[16] = "";
+
+    if (*answer->note && strcmp(answer->note, page->noted.note) != 0) {
+        table_row(&page->notes, "[%u]\t%s", ++page->note_count, answer->note);
+        page->noted = *answer;
+    }
+    if (*answer->note)
+        snprintf(mark, sizeof(mark), " [%u]", page->note_count);
+    table_row(&page->table, "%s\t%s\t%s\t%s%s\t%s", operation, cli_size(from).text,
+              cli_size(to).text, *answer->route ? answer->route : "(none)", mark,
+              *answer->fallbacks ? answer->fallbacks : "-");
 }
 
-static int add_ranges(struct table *table, struct weft_question question, const char *operation)
+static int add_ranges(struct page *page, struct weft_question question, const char *operation)
 {
     uint64_t last = question.kind == WEFT_ATOMIC ? WEFT_MAX_ATOMIC : WEFT_UNLIMITED;
     uint64_t first = question.kind == WEFT_ATOMIC, from = first, same_up_to;
@@ -94,14 +110,14 @@ static int add_ranges(struct table *table, struct weft_question question, const 
         if (status != WEFT_OK && status != WEFT_ERR_NO_ROUTE)
             return status;
         if (question.length > first && memcmp(&answer, &held, sizeof(held)) != 0) {
-            add_range(table, operation, from, question.length - 1, &held);
+            add_range(page, operation, from, question.length - 1, &held);
             from = question.length;
         }
         held = answer;
         if (same_up_to >= last)
             break;
     }
-    add_range(table, operation, from, last, &held);
+    add_range(page, operation, from, last, &held);
     return WEFT_OK;
 }
 
@@ -155,12 +171,17 @@ static int add_verdicts(struct table *table, struct weft_question question, cons
     return WEFT_OK;
 }
 
+static bool may_register(const struct weft_config *config)
+{
+    return weft_config_find(config, "memory.max_registrations")->number > 0;
+}
+
 static int print_routes(struct weft_question question, const struct request *request)
 {
-    struct table table = {request->size_count ? "lrllw" : "lrrllw", 2};
+    struct page page = {{request->size_count ? "lrllw" : "lrrlw", 2}, {"lw", 2}};
     int status = WEFT_OK;
 
-    table_row(&table, "%s",
+    table_row(&page.table, "%s",
               request->size_count ? "OPERATION\tSIZE\tROUTE\tOUTCOME\tREASON"
                                   : "OPERATION\tFROM\tTO\tROUTE\tFALLBACKS");
     for (const struct operation *op = operations; op->name && status == WEFT_OK; op++) {
@@ -168,10 +189,14 @@ static int print_routes(struct weft_question question, const struct request *req
             continue;
         question.kind = op->kind;
         question.traits = op->traits | (op->kind == WEFT_READ ? 0 : request->traits);
-        status = request->size_count ? add_verdicts(&table, question, op->name, request)
-                                     : add_ranges(&table, question, op->name);
+        status = request->size_count ? add_verdicts(&page.table, question, op->name, request)
+                                     : add_ranges(&page, question, op->name);
     }
-    table_print(&table);
+    table_print(&page.table);
+    if (!may_register(question.config) || !may_register(question.peer_config))
+        table_row(&page.notes, "Note:\tmemory.max_registrations is 0, so a route that must "
+                               "register memory falls back.");
+    table_print(&page.notes);
     return status;
 }
 
@@ -192,7 +217,7 @@ static int explain_hardware(const struct side *from, const struct side *to, cons
     peer_device = device;
     if (to != from)
         weft_config_probe(to->config, hardware, &peer_device, NULL, NULL);
-    printf("%s%s (%s%s)\n", hardware, direction, present ? "" : "no device here; assuming ",
+    printf("%s%s (%s%s)\n", hardware, direction, present ? "" : "no device here; typically ",
            device_text(device.mtu, device.capabilities).text);
     return print_routes((struct weft_question){.size = sizeof(struct weft_question),
                                                .config = from->config,
