@@ -2,6 +2,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <weft/module.h>
 
 struct arena_block {
@@ -9,39 +10,45 @@ struct arena_block {
     max_align_t bytes[];
 };
 
+static void *out_of_memory(void)
+{
+    weft_fail(WEFT_ERR_NO_MEMORY, "out of memory while reading the configuration");
+    return NULL;
+}
+
 void *arena_zeroed(struct arena *arena, size_t size)
 {
     struct arena_block *block = calloc(1, sizeof(*block) + size);
 
-    if (!block) {
-        weft_fail(WEFT_ERR_NO_MEMORY, "out of memory while reading the configuration");
-        return NULL;
-    }
+    if (!block)
+        return out_of_memory();
     block->next = arena->blocks;
     arena->blocks = block;
     return block->bytes;
 }
 
+char *arena_copy(struct arena *arena, const char *text)
+{
+    size_t size = strlen(text) + 1;
+    char *copy = arena_zeroed(arena, size);
+
+    return copy ? memcpy(copy, text, size) : NULL;
+}
+
 char *arena_print(struct arena *arena, const char *format, ...)
 {
     va_list args;
+    char *text;
 
     va_start(args, format);
-    size_t size = (size_t)vsnprintf(NULL, 0, format, args) + 1;
+    int length = vasprintf(&text, format, args);
     va_end(args);
+    if (length < 0)
+        return out_of_memory();
 
-    char *text = arena_zeroed(arena, size);
-    if (text) {
-        va_start(args, format);
-        vsnprintf(text, size, format, args);
-        va_end(args);
-    }
-    return text;
-}
-
-char *arena_copy(struct arena *arena, const char *text)
-{
-    return arena_print(arena, "%s", text);
+    char *copy = arena_copy(arena, text);
+    free(text);
+    return copy;
 }
 
 void arena_fini(struct arena *arena)
