@@ -26,12 +26,17 @@ int op_set_buffer(struct op *op, const struct iovec *iov, size_t count)
     return WEFT_OK;
 }
 
-int op_expose(struct op *op, uint32_t access)
+int op_expose(struct op *op, const void *ranges, size_t count, uint32_t access)
 {
     struct weft_op *public = &op->public;
     struct registry *registry = op->ep->context->registry;
     struct iovec iov[WEFT_MAX_REMOTE];
 
+    if (count > WEFT_MAX_REMOTE)
+        return weft_fail(WEFT_ERR_PROTOCOL, "the request names %zu ranges, and %d is the most",
+                         count, WEFT_MAX_REMOTE);
+    public->remote_count = (uint8_t)count;
+    copy_bytes(public->remote, ranges, count * sizeof(*public->remote));
     for (unsigned i = 0; i < public->remote_count; i++) {
         const struct weft_remote *range = &public->remote[i];
         /* libfabric's keys have 32 bits. */

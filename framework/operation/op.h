@@ -189,7 +189,7 @@ int peer_complaint(const struct decoded *decoded);
 int op_set_buffer(struct op *op, const struct iovec *iov, size_t count);
 
 /* Makes the ranges of a peer's request the buffer, if their keys allow `access`. */
-int op_expose(struct op *op, uint32_t access);
+int op_expose(struct op *op, const void *ranges, size_t count, uint32_t access);
 
 /* The contiguous piece at `offset`, which is below the capacity. */
 struct iovec op_piece(const struct op *op, uint64_t offset, unsigned *index);

@@ -82,11 +82,9 @@ int receive_request(struct peer *peer, const struct decoded *decoded)
     op_activate(op);
     op->data = headers->data;
     op->msg_id = (uint32_t)headers->field[WEFT_FIELD_MSG_ID];
-    op->public.remote_count = (uint8_t)count;
-    copy_bytes(op->public.remote, headers->remote, count * sizeof(struct weft_remote));
     note_sender(op, decoded);
 
-    int status = op_expose(op, rights[kind]);
+    int status = op_expose(op, headers->remote, count, rights[kind]);
 
     if (status)
         op_fail(op, status);

@@ -109,8 +109,8 @@ const char *wire_decode(const struct packet_type *types, const uint8_t *bytes, s
     headers->packet.type = (uint8_t)base;
     headers->packet.flags = (uint16_t)(base >> 16);
     decode_fields(type, bytes, headers);
-    if (field[WEFT_FIELD_REMOTE_COUNT] > WEFT_MAX_REMOTE)
-        return "naming too many ranges";
+    if (field[WEFT_FIELD_REMOTE_COUNT] > readable / sizeof(struct weft_remote))
+        return "naming more ranges than it holds";
 
     if (type->orphan && !type_has(type, WEFT_FIELD_REMOTE_COUNT)) {
         headers->packet.flags = 0; /* where its optional headers start is not known */
