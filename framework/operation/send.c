@@ -155,6 +155,7 @@ void send_submit(struct op *op)
 
     op_activate(op);
     op->ep->outgoing++;
+    peer->session.addressed = true;
     if (op->public.kind == WEFT_SEND || op->public.kind == WEFT_ATOMIC) {
         op->marks |= OP_HAS_MSG_ID;
         op->msg_id = peer->session.next_msg_id++;
@@ -247,9 +248,10 @@ static void count_fallback(struct op *op, const struct route *to, int reason, co
         entry->count++;
         return;
     }
-    log_write(op->ep->context->log, WEFT_LOG_NOTICE, "%s falls back to %s for peer %s (%s): %s",
-              from->declared->name, to->declared->name, op->peer->who.name,
-              weft_status_name(reason), cause);
+    log_write(op->ep->context->log, WEFT_LOG_NOTICE,
+              "%s falls back to %s for peer %s of endpoint %s (%s): %s", from->declared->name,
+              to->declared->name, op->peer->who.name, op->ep->who.name, weft_status_name(reason),
+              cause);
     if (stats->fallback_count < WEFT_MAX_FALLBACK_KINDS) {
         *entry =
             (struct weft_fallback_stats){(uint16_t)from->counter, (uint16_t)to->counter, reason, 1};

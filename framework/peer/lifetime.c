@@ -92,6 +92,15 @@ static void disconnect(struct peer *peer)
     peer->session.our_turn = 0;
 }
 
+/* Without connections, a peer may send its messages and close before our handshake gets there. */
+static bool only_missed_handshake(const struct peer *peer)
+{
+    const struct session *session = &peer->session;
+
+    return peer->who.has_raw_locator && session->handshake_sent && !session->handshake_received &&
+           !session->addressed;
+}
+
 static void fail(struct peer *peer)
 {
     struct weft_ep *ep = peer->ep;
@@ -107,7 +116,7 @@ static void fail(struct peer *peer)
     ep->stats->failed_peers++;
     messages_orphan(peer, status);
     ops_fail_all(ep, peer, status, peer->session.vendor_code, text, OP_PEER_KNOWS);
-    if (peer->inserted || was_needed)
+    if (was_needed || (peer->inserted && !only_missed_handshake(peer)))
         ep_complete(ep, &(struct weft_completion){.kind = WEFT_EVENT,
                                                   .status = status,
                                                   .vendor_code = peer->session.vendor_code,

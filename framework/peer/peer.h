@@ -30,6 +30,7 @@ struct session {
     uint8_t *roster;
     uint32_t roster_size, roster_epoch;
     bool heard_ever, sent_ever;
+    bool addressed; /* the application has started an operation towards it */
     bool handshake_sent, handshake_received;
     bool greeted;        /* the handshake has come, and from Weft the roster too */
     bool owes_msg_id;    /* one was abandoned, which only Weft can be told */
