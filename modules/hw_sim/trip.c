@@ -90,6 +90,13 @@ size_t trips_release(const struct path *path)
 
 /* ---- Arriving ---- */
 
+/* Time slows down, so that the node can poll before much of it has passed. */
+static void note_news(void)
+{
+    world.unpolled++;
+    world.busy_at_ns = world.now_ns;
+}
+
 static void hand_to_receiver(struct trip *trip)
 {
     struct node *receiver = trip->path->to;
@@ -100,7 +107,7 @@ static void hand_to_receiver(struct trip *trip)
     if (!trip->one_way)
         trip->path->unread++;
     queue_push(&receiver->arrived, trip, RECEIVER);
-    world.unpolled++;
+    note_news();
 }
 
 static bool is_not_ready(const struct trip *trip)
@@ -205,7 +212,7 @@ static void come_back(struct trip *trip)
         return;
     }
     queue_push(&sender->returned, trip, SENDER);
-    world.unpolled++;
+    note_news();
 }
 
 void trips_run(void)

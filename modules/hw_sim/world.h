@@ -124,7 +124,7 @@ struct trip {
 
 struct world {
     _Atomic uint64_t now_ns;
-    uint64_t busy_at_ns; /* when a poll last found something */
+    uint64_t busy_at_ns; /* when something last happened */
     uint64_t random_state;
     uint64_t serial;
     uint32_t devices, last_device_id;
