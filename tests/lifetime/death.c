@@ -1,5 +1,5 @@
 /* Peers that die, and peers that only seem to. */
-#include "suite.h"
+#include "../suite/suite.h"
 
 #include <signal.h>
 #include <sys/socket.h>

@@ -3,7 +3,7 @@ if HAVE_CRITERION
 check_PROGRAMS += tests/lifetime/lifetime tests/lifetime/mixed
 TESTS += tests/lifetime/over-shm.sh tests/lifetime/over-tcp.sh tests/lifetime/mixed
 
-tests_lifetime_lifetime_CFLAGS = $(HARNESS_CFLAGS) -I$(top_srcdir)/tests/suite
+tests_lifetime_lifetime_CFLAGS = $(HARNESS_CFLAGS)
 tests_lifetime_lifetime_LDADD = $(HARNESS_LIBS)
 tests_lifetime_lifetime_LDFLAGS = -no-install
 tests_lifetime_lifetime_SOURCES = \
@@ -12,7 +12,7 @@ tests_lifetime_lifetime_SOURCES = \
 	tests/lifetime/returning.c \
 	tests/suite/helpers.c
 
-tests_lifetime_mixed_CFLAGS = $(tests_lifetime_lifetime_CFLAGS)
+tests_lifetime_mixed_CFLAGS = $(HARNESS_CFLAGS)
 tests_lifetime_mixed_LDADD = $(HARNESS_LIBS)
 tests_lifetime_mixed_LDFLAGS = -no-install
 tests_lifetime_mixed_SOURCES = tests/lifetime/mixed.c tests/suite/helpers.c

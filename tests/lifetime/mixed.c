@@ -1,5 +1,5 @@
 /* One endpoint with a neighbour on shared memory and a distant peer behind TCP. */
-#include "suite.h"
+#include "../suite/suite.h"
 
 #include <poll.h>
 #include <time.h>

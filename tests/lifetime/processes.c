@@ -1,5 +1,5 @@
 /* Living among other processes: forks, and more of them than there are cores. */
-#include "suite.h"
+#include "../suite/suite.h"
 
 #include <fcntl.h>
 #include <sched.h>

@@ -1,5 +1,5 @@
 /* Peers that leave and come back, and what a server keeps of them. */
-#include "suite.h"
+#include "../suite/suite.h"
 
 #include <malloc.h>
 

@@ -1,5 +1,5 @@
 /* Endpoints on different hosts, which are network namespaces. hosts.sh isolates them. */
-#include "suite.h"
+#include "../suite/suite.h"
 
 #include <fcntl.h>
 #include <sched.h>

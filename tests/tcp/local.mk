@@ -1,10 +1,8 @@
-TCP_TEST_CFLAGS = $(HARNESS_CFLAGS) -I$(top_srcdir)/tests/suite -I$(top_srcdir)/modules/hw_tcp
-
 if HAVE_CRITERION
 check_PROGRAMS += tests/tcp/loopback tests/tcp/hosts
 TESTS += tests/tcp/loopback.sh tests/tcp/hosts.sh
 
-tests_tcp_loopback_CFLAGS = $(TCP_TEST_CFLAGS)
+tests_tcp_loopback_CFLAGS = $(HARNESS_CFLAGS)
 tests_tcp_loopback_LDADD = $(HARNESS_LIBS)
 tests_tcp_loopback_LDFLAGS = -no-install
 tests_tcp_loopback_SOURCES = \
@@ -17,7 +15,7 @@ tests_tcp_loopback_SOURCES = \
 	tests/tcp/raw.h \
 	tests/tcp/strangers.c
 
-tests_tcp_hosts_CFLAGS = $(TCP_TEST_CFLAGS)
+tests_tcp_hosts_CFLAGS = $(HARNESS_CFLAGS)
 tests_tcp_hosts_LDADD = $(HARNESS_LIBS)
 tests_tcp_hosts_LDFLAGS = -no-install
 tests_tcp_hosts_SOURCES = tests/suite/helpers.c tests/tcp/hosts.c
