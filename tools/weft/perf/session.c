@@ -2,6 +2,7 @@
 #include "peer.h"
 #include "progress.h"
 #include <errno.h>
+#include <math.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define LONGEST_WARM_UP (20 * MILLISECOND)
+#define LONGEST_TRIAL (10 * MILLISECOND)
 
 static int give_up(struct session *session)
 {
@@ -212,32 +213,31 @@ int session_measure(struct session *session, struct lane *lane, const struct job
     return EXIT_OK;
 }
 
+/* Doubles the count until the trials take long enough. Their best pace stands, since the first
+ * operation also connects, and any trial can be robbed of its core. */
 int session_warm_up(struct session *session, struct lane *lane, struct job *job, uint64_t time_ns)
 {
-    uint64_t enough_ns = time_ns / 4 < LONGEST_WARM_UP ? time_ns / 4 : LONGEST_WARM_UP;
+    uint64_t enough_ns = time_ns / 8 < LONGEST_TRIAL ? time_ns / 8 : LONGEST_TRIAL;
+    uint64_t fewest = job->size > 16 << 20 ? 1 : 8;
     struct job trial = *job;
-    double pace_ns = (double)UINT64_MAX;
+    double pace_ns = INFINITY;
 
-    /* The best pace stands, since the first operation also connects, and any trial can be robbed
-     * of its core. */
-    for (trial.count = 1;; trial.count *= 4) {
+    for (trial.count = 1;; trial.count *= 2) {
         struct result result = {0};
         uint64_t start = now_ns();
         int status = session_measure(session, lane, &trial, &result, NULL);
 
         if (status)
             return status;
-        /* A job in many parts also spends time between them. */
-        double spent_ns =
-            (double)(trial.count > job_most_at_once(job) ? now_ns() - start : result.elapsed_ns);
-
-        if (spent_ns / (double)trial.count < pace_ns)
-            pace_ns = spent_ns / (double)trial.count;
-        if ((spent_ns >= (double)enough_ns && (trial.count > 1 || job->size > 16 << 20)) ||
-            (job->count && trial.count >= job->count))
+        if (trial.count > job_most_at_once(job)) /* time also passes between its parts */
+            result.elapsed_ns = now_ns() - start;
+        pace_ns = fmin(pace_ns, result_ns_per_operation(&result));
+        if (job->count && trial.count >= job->count)
+            break;
+        if (trial.count >= fewest && pace_ns * (double)trial.count >= (double)enough_ns)
             break;
     }
     if (!job->count)
-        job->count = 1 + (uint64_t)((double)time_ns / (pace_ns + 1));
+        job->count = 1 + (uint64_t)((double)time_ns / fmax(pace_ns, 1));
     return EXIT_OK;
 }
