@@ -39,13 +39,12 @@ struct contender {
 static int take_turn(struct session *session, struct contender *contender, struct result *result)
 {
     struct samples *samples = &contender->samples;
-    uint64_t elapsed_ns = result->elapsed_ns;
     size_t sampled = samples->count;
 
     samples->room = sampled + SAMPLES_PER_ROUND;
-    int status = session_measure(session, contender->lane, &contender->job, result, samples);
+    int status = session_take_turn(session, contender->lane, &contender->job, result, samples,
+                                   &contender->pace_ns);
 
-    contender->pace_ns = (double)(result->elapsed_ns - elapsed_ns) / (double)contender->job.count;
     if (samples->count == sampled) /* a lone operation has no neighbour to be timed against */
         samples->values[samples->count++] = contender->pace_ns;
     return status;
@@ -58,8 +57,7 @@ static int run_rounds(struct session *session, struct contender pair[2],
     int status = EXIT_OK;
 
     for (unsigned side = 0; side < 2 && !status; side++)
-        status =
-            session_warm_up(session, pair[side].lane, &pair[side].job, session->options->time_ns);
+        status = session_warm_up(session, pair[side].lane, &pair[side].job);
     for (unsigned round = 0; round < comparison->rounds && !status; round++) {
         for (unsigned turn = 0; turn < 2 && !status; turn++) {
             unsigned side = (round + turn) % 2;

@@ -66,13 +66,29 @@ static void mind_route(struct lane *lane, const struct result *result, const cha
               verdict && *verdict->reason ? verdict->reason : "the peer lacks what it needs");
 }
 
+/* Without a count, a short first part shows how many more operations fit the time. */
+static int run_timed(struct session *session, struct job job, struct result *result)
+{
+    double pace_ns;
+
+    if (session->options->job.count)
+        return session_measure(session, session->lanes, &job, result, NULL);
+    job.count = job.count / 16 + 1;
+    int status = session_take_turn(session, session->lanes, &job, result, NULL, &pace_ns);
+
+    if (status || job.count <= result->job.count)
+        return status;
+    job.count -= result->job.count;
+    return session_measure(session, session->lanes, &job, result, NULL);
+}
+
 static int measure_one(struct session *session, struct job job, bool first, struct plot *plot)
 {
     const struct options *options = session->options;
     struct result result = {0};
-    int status = session_warm_up(session, session->lanes, &job, options->time_ns);
+    int status = session_warm_up(session, session->lanes, &job);
 
-    if (status || (status = session_measure(session, session->lanes, &job, &result, NULL)))
+    if (status || (status = run_timed(session, job, &result)))
         return status;
     progress_clear();
     if (first && !options->json)

@@ -213,11 +213,28 @@ int session_measure(struct session *session, struct lane *lane, const struct job
     return EXIT_OK;
 }
 
+static void fill_time(const struct options *options, struct job *job, double pace_ns)
+{
+    if (!options->job.count)
+        job->count = 1 + (uint64_t)((double)options->time_ns / fmax(pace_ns, 1));
+}
+
+int session_take_turn(struct session *session, struct lane *lane, struct job *job,
+                      struct result *result, struct samples *samples, double *pace_ns)
+{
+    uint64_t before_ns = result->elapsed_ns, start = now_ns();
+    int status = session_measure(session, lane, job, result, samples);
+
+    *pace_ns = (double)(result->elapsed_ns - before_ns) / (double)job->count;
+    fill_time(session->options, job, (double)(now_ns() - start) / (double)job->count);
+    return status;
+}
+
 /* Doubles the count until the trials take long enough. Their best pace stands, since the first
  * operation also connects, and any trial can be robbed of its core. */
-int session_warm_up(struct session *session, struct lane *lane, struct job *job, uint64_t time_ns)
+int session_warm_up(struct session *session, struct lane *lane, struct job *job)
 {
-    uint64_t enough_ns = time_ns / 8 < LONGEST_TRIAL ? time_ns / 8 : LONGEST_TRIAL;
+    double enough_ns = fmin((double)session->options->time_ns / 8, LONGEST_TRIAL);
     uint64_t fewest = job->size > 16 << 20 ? 1 : 8;
     struct job trial = *job;
     double pace_ns = INFINITY;
@@ -234,10 +251,13 @@ int session_warm_up(struct session *session, struct lane *lane, struct job *job,
         pace_ns = fmin(pace_ns, result_ns_per_operation(&result));
         if (job->count && trial.count >= job->count)
             break;
-        if (trial.count >= fewest && pace_ns * (double)trial.count >= (double)enough_ns)
+        if (trial.count >= fewest && pace_ns * (double)trial.count >= enough_ns)
             break;
+        if (trial.count >= fewest && result.elapsed_ns > 10 * LONGEST_TRIAL) {
+            pace_ns = result_ns_per_operation(&result); /* the machine is busy to stay */
+            break;
+        }
     }
-    if (!job->count)
-        job->count = 1 + (uint64_t)((double)time_ns / fmax(pace_ns, 1));
+    fill_time(session->options, job, pace_ns);
     return EXIT_OK;
 }

@@ -36,12 +36,17 @@ int session_conduct(const struct options *options, int (*experiment)(struct sess
 /* Adds session->lanes[n], for one of the compared files if any, and preferring `route` if given. */
 int session_add_lane(struct session *session, unsigned variant, const char *route);
 
-/* Runs the job until it is warm. If it has no count, sets the one that takes about `time_ns`. */
-int session_warm_up(struct session *session, struct lane *lane, struct job *job, uint64_t time_ns);
+/* Runs the job until it is warm. Unless the user gave a count, sets one to fill the time. */
+int session_warm_up(struct session *session, struct lane *lane, struct job *job);
 
 /* Runs the job and adds it to `result`, which starts zeroed. `samples` may be NULL. */
 int session_measure(struct session *session, struct lane *lane, const struct job *job,
                     struct result *result, struct samples *samples);
+
+/* Measures one turn of a warm job, and gives the time that each operation took. The next turn's
+ * count follows that pace, so that a machine under load does not drag the experiment out. */
+int session_take_turn(struct session *session, struct lane *lane, struct job *job,
+                      struct result *result, struct samples *samples, double *pace_ns);
 
 static inline double result_ns_per_operation(const struct result *result)
 {

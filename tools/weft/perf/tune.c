@@ -8,8 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A route must beat the configured choice by this factor to replace it, so noise changes little. */
-#define CHALLENGERS_HANDICAP 1.05
+#define LEAST_MARGIN 1.05 /* by which a route must beat the configured one to replace it */
+#define NOISY_MARGIN 1.5
 #define FIRST_PRIORITY 1000
 
 static const char help[] =
@@ -42,6 +42,8 @@ struct race {
     struct lane *lanes[MAX_RIVALS];
     char names[MAX_RIVALS][WEFT_MAX_NAME];
     double speedups[MAX_SIZES][MAX_RIVALS]; /* over the given configuration; 0 if unable */
+    const char *incumbents[MAX_SIZES];      /* the routes that it chooses */
+    double margin;
     struct ladder ladder;
 };
 
@@ -84,17 +86,14 @@ static int run_heat(struct session *session, struct runner *runners, unsigned co
 
     for (struct runner *runner = runners; runner < runners + count && !status; runner++)
         if (runner->lane)
-            status = session_warm_up(session, runner->lane, &runner->job, options->time_ns);
+            status = session_warm_up(session, runner->lane, &runner->job);
     for (unsigned turn = 0; turn < options->rounds * count && !status; turn++) {
         unsigned round = turn / count;
         struct runner *runner = &runners[(turn + round) % count];
-        uint64_t before_ns = runner->result.elapsed_ns;
 
-        if (!runner->lane)
-            continue;
-        status = session_measure(session, runner->lane, &runner->job, &runner->result, NULL);
-        runner->pace_ns[round] =
-            (double)(runner->result.elapsed_ns - before_ns) / (double)runner->job.count;
+        if (runner->lane)
+            status = session_take_turn(session, runner->lane, &runner->job, &runner->result, NULL,
+                                       &runner->pace_ns[round]);
     }
     return status;
 }
@@ -110,8 +109,7 @@ static double median_speedup(const struct runner *runner, const struct runner *g
 }
 
 /* Multiplies this test's speed-ups into the step's, and notes the route that the ini chose. */
-static int run_test(struct race *race, unsigned step, const struct route_list *list,
-                    const char **incumbent)
+static int run_test(struct race *race, unsigned step, const struct route_list *list)
 {
     const struct options *options = race->session->options;
     unsigned rivals = race->ladder.rivals;
@@ -130,7 +128,7 @@ static int run_test(struct race *race, unsigned step, const struct route_list *l
 
     if (status)
         return status;
-    *incumbent = routes_busiest(&given->result);
+    race->incumbents[step] = routes_busiest(&given->result);
     for (unsigned i = 0; i < rivals; i++) {
         const struct result *result = &runners[i].result;
 
@@ -146,7 +144,6 @@ static int run_test(struct race *race, unsigned step, const struct route_list *l
 static int run_step(struct race *race, unsigned step)
 {
     const struct options *options = race->session->options;
-    const char *incumbent = "";
     struct route_list list;
 
     race->job.size = options->sizes[step];
@@ -160,27 +157,49 @@ static int run_step(struct race *race, unsigned step)
     for (race->job.test = 0; race->job.test < TEST_COUNT && !status; race->job.test++) {
         progress_show(step, options->size_count, &race->job);
         if (options->tests[race->job.test])
-            status = run_test(race, step, &list, &incumbent);
-    }
-    for (unsigned i = 0; i < race->ladder.rivals; i++) {
-        double speedup = race->speedups[step][i];
-
-        if (strcmp(race->names[i], incumbent) == 0 && speedup > 0)
-            speedup = CHALLENGERS_HANDICAP; /* against itself, anything but 1 is noise */
-        race->ladder.merit[step][i] = speedup;
+            status = run_test(race, step, &list);
     }
     race->ladder.steps++;
     return status;
+}
+
+static bool is_incumbent(const struct race *race, unsigned step, unsigned rival)
+{
+    return race->speedups[step][rival] > 0 &&
+           strcmp(race->names[rival], race->incumbents[step]) == 0;
+}
+
+/* At each size the configured route has also run against itself, which measures the noise. Others
+ * must beat it by three times as much. */
+static void weigh_merits(struct race *race)
+{
+    struct ladder *ladder = &race->ladder;
+    double errors[MAX_SIZES] = {0};
+
+    for (unsigned step = 0; step < ladder->steps; step++)
+        for (unsigned i = 0; i < ladder->rivals; i++)
+            if (is_incumbent(race, step, i))
+                errors[step] = fabs(log(race->speedups[step][i]));
+    race->margin = fmax(LEAST_MARGIN, exp(3 * spread_of(errors, ladder->steps).median));
+    for (unsigned step = 0; step < ladder->steps; step++)
+        for (unsigned i = 0; i < ladder->rivals; i++)
+            ladder->merit[step][i] =
+                is_incumbent(race, step, i) ? race->margin : race->speedups[step][i];
+    if (race->margin > NOISY_MARGIN)
+        cli_error("the measurements of %s are noisy, so little will change; try an idle machine, "
+                  "or more --rounds",
+                  op_names[race->job.op]);
 }
 
 /* ---- Writing the ini ---- */
 
 static void print_table(const struct race *race, const unsigned *winners)
 {
-    printf("\n; Speed of %s on %s, as a multiple of the configuration's own. * is chosen.\n; %8s",
-           op_names[race->job.op], race->hardware, "size");
+    printf("\n; Speed of %s on %s, as a multiple of the configuration's own. * is chosen.\n"
+           "; Given the noise, a route had to reach %.2f to replace the configured one.\n; %8s",
+           op_names[race->job.op], race->hardware, race->margin, "size");
     for (unsigned i = 0; i < race->ladder.rivals; i++)
-        printf(" %*s ", 7, race->names[i]);
+        printf(" %7s ", race->names[i]);
     for (unsigned step = 0; step < race->ladder.steps; step++) {
         printf("\n; %8s", cli_size(race->session->options->sizes[step]).text);
         for (unsigned i = 0; i < race->ladder.rivals; i++) {
@@ -245,6 +264,7 @@ static int run_race(struct session *session, enum operation op, const char *hard
             return status;
     }
     progress_clear();
+    weigh_merits(&race);
     if (!ladder_climb(&race.ladder, winners))
         return cli_error("at some size, no route carried %s without falling back; "
                          "`weft perf --op %s` shows why",
