@@ -1,0 +1,10 @@
+noinst_PROGRAMS += bench/all_to_all bench/bare
+
+bench_all_to_all_SOURCES = bench/all_to_all.c bench/bench.h
+bench_all_to_all_LDADD = $(LIBWEFT)
+bench_all_to_all_LDFLAGS = -no-install
+bench_bare_SOURCES = bench/bare.c bench/bench.h
+
+# bench/run compiles mpi_bench.c itself, once for each MPI.
+EXTRA_DIST += bench/run bench/contenders.sh bench/mpi_bench.c \
+	bench/plot.awk bench/ratios.awk bench/table.awk

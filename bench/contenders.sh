@@ -1,0 +1,152 @@
+# shellcheck shell=bash disable=SC2154
+# How to run each contender, for bench/run, which sets build, conda, work and milliseconds.
+#
+#     measure CONTENDER CELL...    prints "CELL NANOSECONDS" for each cell: the time of one message
+
+limit=(timeout -k 5 120)
+
+# Prints what the contender needs and this host lacks, if anything.
+lacking() {
+    case $1 in
+    ucx-*) [ -x "$conda/bin/ucx_perftest" ] || echo "ucx_perftest under WEFT_CONDA_PREFIX" ;;
+    mpich-*) [ -x "$conda/bin/mpiexec.hydra" ] || echo "MPICH under WEFT_CONDA_PREFIX" ;;
+    openmpi-*) type mpirun.openmpi mpicc.openmpi &>/dev/null || echo "Open MPI (libopenmpi-dev)" ;;
+    esac
+    case $1 in
+    mpich-weft* | openmpi-weft*) [ -e "$provider/libweft-fi.so" ] || echo "Weft's provider" ;;
+    esac
+}
+
+measure() {
+    local contender=$1 tcp=(--set weft.hardware=hw_tcp) content=reuse
+    shift
+    cells=("$@")
+    [[ $contender != *-touch ]] || content="touch"
+
+    case ${contender%-touch} in
+    weft-shm) weft_perf hw_shm ;;
+    weft-shm-alone) weft_perf hw_shm --set weft.hardware=hw_shm ;;
+    weft-allocator) weft_perf hw_shm --memory weft ;;
+    weft-tcp) weft_perf hw_tcp "${tcp[@]}" ;;
+    weft-runt | weft-longread) weft_perf hw_tcp "${tcp[@]}" --route "${contender#weft-}" ;;
+    ucx-shm) ucx_perf sm ;;
+    ucx-tcp) ucx_perf tcp ;;
+    openmpi-weft) through_weft hw_shm open_mpi --mca pml cm --mca mtl ofi --mca btl self \
+        --mca mtl_ofi_provider_include weft ;;
+    openmpi-vader) open_mpi --mca pml ob1 --mca btl self,vader ;;
+    openmpi-ucx) UCX_TLS=sm,self open_mpi --mca pml ucx --mca btl self \
+        --mca pml_ucx_tls any --mca pml_ucx_devices any ;;
+    mpich-weft) through_weft hw_shm mpich ofi FI_PROVIDER=weft ;;
+    mpich-shm) mpich ofi FI_PROVIDER=shm ;;
+    mpich-ucx) mpich ucx UCX_TLS=sm,self ;;
+    mpich-weft-tcp) WEFT_SET="$WEFT_SET;weft.hardware=hw_tcp" \
+        through_weft hw_tcp mpich ofi FI_PROVIDER=weft ;;
+    mpich-tcp) mpich ofi FI_PROVIDER=tcp ;;
+    bare-*) bare "${contender#bare-}" ;;
+    esac
+}
+
+weft_perf() {
+    local hardware=$1 cell line
+    shift
+    [ "$content" = reuse ] || set -- "$@" --touch
+    for cell in "${cells[@]}"; do
+        line=$("${limit[@]}" "$build/tools/weft/weft" perf --json --time "${milliseconds}ms" \
+            --test "${cell%:*}" --size "${cell#*:}" "$@")
+        [[ $line == *"\"hardware\": \"$hardware\""* ]] || die "not over $hardware: $line"
+        if [[ $line =~ \"latency_us\":\ ([0-9.]+) ]]; then
+            echo "$cell ${BASH_REMATCH[1]}e3"
+        elif [[ $line =~ \"messages_per_s\":\ ([0-9.]+) ]]; then
+            awk -v cell="$cell" -v rate="${BASH_REMATCH[1]}" 'BEGIN { print cell, 1e9 / rate }'
+        fi
+    done
+}
+
+bare() {
+    local cell
+    for cell in "${cells[@]}"; do
+        "${limit[@]}" "$build/bench/bare" "$milliseconds" "$1" "$cell"
+    done
+}
+
+# ---- UCX ----
+
+# Starts a server on a free port, and sets `port` and `server`. The client must not start before
+# the port is known to be this server's.
+ucx_serve() {
+    local attempt
+    for attempt in 1 2 3 4 5; do
+        port=$((20000 + RANDOM % 10000))
+        : >"$work/ucx.log"
+        "${limit[@]}" stdbuf -oL "$conda/bin/ucx_perftest" -p "$port" -c "${cores[1]}" \
+            >>"$work/ucx.log" 2>&1 &
+        server=$!
+        while kill -0 "$server" 2>/dev/null; do
+            grep -q 'Waiting for connection' "$work/ucx.log" && return
+            sleep 0.01
+        done
+    done
+    die "ucx_perftest did not start in $attempt attempts: $(cat "$work/ucx.log")"
+}
+
+# ucx_once CELL COUNT: prints the nanoseconds for one message.
+ucx_once() {
+    local test=(-t tag_bw -O 64) port server
+    [ "${1%:*}" = stream ] || test=(-t tag_lat)
+    ucx_serve
+    "${limit[@]}" "$conda/bin/ucx_perftest" 127.0.0.1 -p "$port" -c "${cores[0]}" "${test[@]}" \
+        -s "${1#*:}" -n "$2" -w $(($2 / 10 + 1)) -f -v >"$work/ucx.out" ||
+        { kill "$server"; die "ucx_perftest failed: $(cat "$work/ucx.out")"; }
+    wait "$server"
+    # The last field is the overall message rate. A latency test counts both directions in it.
+    awk -F, '$NF + 0 > 0 { rate = $NF } END { print 1e9 / rate }' "$work/ucx.out"
+}
+
+# ucx_perftest takes a count, not a time, so a short first run finds the count for each cell.
+ucx_perf() {
+    local cell pace
+    export UCX_TLS=$1 UCX_NET_DEVICES=lo
+    for cell in "${cells[@]}"; do
+        pace=$work/ucx-$1-$cell
+        [ -s "$pace" ] || ucx_once "$cell" $((100 + 20000000 / (${cell#*:} + 2000))) >"$pace"
+        ucx_once "$cell" "$(awk -v ms="$milliseconds" '{ printf "%d", 10 + ms * 1e6 / $1 }' \
+            "$pace")" >"$pace.new"
+        mv "$pace.new" "$pace"
+        echo "$cell $(cat "$pace")"
+    done
+}
+
+# ---- MPI ----
+
+open_mpi() {
+    [ -x "$work/openmpi" ] ||
+        mpicc.openmpi -O2 -D_GNU_SOURCE "$here/mpi_bench.c" -o "$work/openmpi"
+    UCX_NET_DEVICES=lo "${limit[@]}" mpirun.openmpi -n 2 --allow-run-as-root --bind-to none \
+        --host localhost:2 --mca oob_tcp_if_include lo --mca osc pt2pt "$@" \
+        "$work/openmpi" "$milliseconds" "$content" "${cells[@]}"
+}
+
+# mpich NETMOD VARIABLE=VALUE. Without NOLOCAL, MPICH would use its own shared memory.
+mpich() {
+    [ -x "$work/mpich" ] ||
+        "${CC:-cc}" -O2 -D_GNU_SOURCE -I"$conda/include" "$here/mpi_bench.c" -o "$work/mpich" \
+            -L"$conda/lib" -Wl,-rpath,"$conda/lib" -lmpi
+    env "$2" MPIR_CVAR_CH4_NETMOD="$1" MPIR_CVAR_NOLOCAL=1 FI_TCP_IFACE=lo UCX_NET_DEVICES=lo \
+        "${limit[@]}" "$conda/bin/mpiexec.hydra" -iface lo -n 2 \
+        "$work/mpich" "$milliseconds" "$content" "${cells[@]}"
+}
+
+# through_weft HARDWARE COMMAND...: an MPI that cannot use the provider may quietly use something
+# else, so Weft's own counters must account for every message that was timed.
+through_weft() {
+    local hardware=$1 stats timed carried
+    shift
+    stats=$(mktemp -d "$work/stats.XXXXXX")
+    FI_PROVIDER_PATH=$provider WEFT_STATS=$stats "$@" >"$stats/timed"
+    timed=$(awk '{ sum += $3 } END { printf "%d", sum }' "$stats/timed")
+    carried=$(cat "$stats"/*.json | grep -o '"routes": *{[^}]*}' |
+        awk -F'[:,]' '{ for (i = 3; i <= NF; i += 2) sum += $i } END { printf "%d", sum }')
+    [ "$carried" -ge "$timed" ] || die "Weft carried only $carried of $timed messages"
+    grep -q "$hardware" "$stats"/*.json || die "Weft did not use $hardware"
+    cat "$stats/timed"
+}
