@@ -18,3 +18,4 @@ include tests/lifetime/local.mk
 include tests/efa/local.mk
 include tests/provider/local.mk
 include tests/cli/local.mk
+include tests/perf/local.mk
