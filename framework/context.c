@@ -125,6 +125,12 @@ int weft_context_close(struct weft_context *context)
     return WEFT_OK;
 }
 
+bool weft_context_has_raw_addresses(const struct weft_context *context)
+{
+    return context->device_count == 1 &&
+           context->devices[0].public.capabilities & WEFT_HW_RAW_ADDRESS;
+}
+
 const struct weft_config *weft_context_config(struct weft_context *context)
 {
     return context_plan(context)->config;

@@ -140,6 +140,15 @@ int address_read(const uint8_t *bytes, size_t length, struct who *who)
     return WEFT_OK;
 }
 
+int weft_address_check(const struct weft_address *address)
+{
+    struct who who;
+
+    if (!address)
+        return weft_fail(WEFT_ERR_INVALID, "weft_address_check() was given NULL");
+    return address_read(address->bytes, address->length, &who);
+}
+
 void weft_address_format(const struct weft_address *address, char text[WEFT_MAX_ADDRESS_TEXT])
 {
     text = stpcpy(text, TEXT_PREFIX);

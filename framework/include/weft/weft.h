@@ -8,6 +8,7 @@
 #ifndef WEFT_WEFT_H
 #define WEFT_WEFT_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/uio.h>
@@ -158,6 +159,12 @@ WEFT_API void weft_ep_address(const struct weft_ep *ep, struct weft_address *add
 WEFT_API void weft_address_format(const struct weft_address *address,
                                   char text[WEFT_MAX_ADDRESS_TEXT]);
 WEFT_API int weft_address_parse(const char *text, struct weft_address *address);
+
+/* WEFT_ERR_INVALID if the bytes are not an address. It needs no endpoint and reaches no peer. */
+WEFT_API int weft_address_check(const struct weft_address *address);
+
+/* Whether the context's endpoints have v4 raw addresses, as they do when its only hardware has. */
+WEFT_API bool weft_context_has_raw_addresses(const struct weft_context *context);
 
 /* Sends nothing, and adopts what the peer has already sent. Inserting an address again gives the
  * same handle, and a fresh start if the peer had failed. */
