@@ -1,0 +1,264 @@
+/* Address vectors. Both kinds are one table: an fi_addr_t is an index, and the lowest free one is
+ * given out first. An address that is inserted again keeps its index. */
+#include "endpoint.h"
+
+#define NO_SLOT UINT32_MAX
+#define FIRST_CAPACITY 16
+
+struct av_slot {
+    uint8_t address[ADDRESS_SIZE];
+    uint32_t insertions; /* 0: free */
+    uint32_t next;       /* in its bucket's chain */
+};
+
+static bool in_use(const struct av *av, fi_addr_t index)
+{
+    return index < av->capacity && av->slots[index].insertions;
+}
+
+static void unpack(const struct av *av, const void *bytes, struct weft_address *address)
+{
+    *address = (struct weft_address){.length = av->domain->address_size};
+    memcpy(address->bytes, bytes, address->length);
+}
+
+bool av_address(const struct av *av, fi_addr_t index, struct weft_address *address)
+{
+    if (!in_use(av, index))
+        return false;
+    unpack(av, av->slots[index].address, address);
+    return true;
+}
+
+/* The link that leads to the address's slot, or else the NO_SLOT that ends its chain. */
+static uint32_t *find(const struct av *av, const uint8_t *address)
+{
+    size_t size = av->domain->address_size;
+    uint64_t hash = 0;
+
+    for (size_t at = 0; at < size; at += sizeof hash) {
+        uint64_t word;
+        memcpy(&word, address + at, sizeof word);
+        hash = (hash ^ word) * 0x9e3779b97f4a7c15u;
+        hash ^= hash >> 32;
+    }
+    uint32_t *link = &av->buckets[hash & (av->capacity - 1)];
+    while (*link != NO_SLOT && memcmp(av->slots[*link].address, address, size) != 0)
+        link = &av->slots[*link].next;
+    return link;
+}
+
+static void chain(struct av *av, uint32_t index)
+{
+    av->slots[index].next = NO_SLOT;
+    *find(av, av->slots[index].address) = index;
+}
+
+static int grow(struct av *av)
+{
+    size_t used = av->capacity, capacity = used ? 2 * used : FIRST_CAPACITY;
+
+    if (capacity > NO_SLOT)
+        return -FI_ENOSPC;
+    struct av_slot *slots = reallocarray(av->slots, capacity, sizeof *slots);
+    if (!slots)
+        return -FI_ENOMEM;
+    av->slots = slots;
+    uint32_t *buckets = reallocarray(av->buckets, capacity, sizeof *buckets);
+    if (!buckets)
+        return -FI_ENOMEM;
+    av->buckets = buckets;
+    av->capacity = capacity;
+
+    memset(slots + used, 0, (capacity - used) * sizeof *slots);
+    memset(buckets, 0xff, capacity * sizeof *buckets);
+    for (uint32_t index = 0; index < used; index++)
+        if (in_use(av, index))
+            chain(av, index);
+    return 0;
+}
+
+static int remove_one(struct av *av, fi_addr_t index)
+{
+    if (!in_use(av, index))
+        return -FI_EINVAL;
+    struct av_slot *slot = &av->slots[index];
+    if (--slot->insertions)
+        return 0;
+    for (size_t i = 0; i < av->endpoints.count; i++)
+        peer_forget(av->endpoints.items[i], index);
+    *find(av, slot->address) = slot->next;
+    if (index < av->first_free)
+        av->first_free = index;
+    return 0;
+}
+
+/* Most endpoints learn of a peer when they first use it. One that knows it already is told again,
+ * which gives a failed peer a fresh start. */
+static int announce(struct av *av, fi_addr_t index)
+{
+    int result = 0;
+
+    for (size_t i = 0; i < av->endpoints.count && !result; i++) {
+        struct endpoint *ep = av->endpoints.items[i];
+        if (ep->enabled && (ep->needs_source || peer_known(ep, index)))
+            result = peer_learn(ep, index);
+    }
+    return result;
+}
+
+static int insert_one(struct av *av, const uint8_t *bytes, fi_addr_t *inserted)
+{
+    struct weft_address address;
+
+    unpack(av, bytes, &address);
+    int result = call_result(weft_address_check(&address));
+    while (in_use(av, av->first_free))
+        av->first_free++;
+    if (!result && av->first_free == av->capacity)
+        result = grow(av);
+    if (result)
+        return result;
+
+    uint32_t index = *find(av, bytes);
+    if (index == NO_SLOT) {
+        index = av->first_free;
+        memcpy(av->slots[index].address, bytes, address.length);
+        chain(av, index);
+    }
+    av->slots[index].insertions++;
+    result = announce(av, index);
+    if (result)
+        remove_one(av, index);
+    else
+        *inserted = index;
+    return result;
+}
+
+static int av_insert(struct fid_av *handle, const void *addresses, size_t count, fi_addr_t *indexes,
+                     uint64_t flags, void *context)
+{
+    struct av *av = OBJECT(av, handle);
+    int *errors = flags & FI_SYNC_ERR ? context : NULL;
+    int inserted = 0;
+
+    if (flags & ~(FI_MORE | FI_SYNC_ERR))
+        return -FI_EBADFLAGS;
+    if (count && !addresses)
+        return -FI_EINVAL;
+    domain_lock(av->domain);
+    for (size_t i = 0; i < count; i++) {
+        fi_addr_t index = FI_ADDR_NOTAVAIL;
+        int result =
+            insert_one(av, (const uint8_t *)addresses + i * av->domain->address_size, &index);
+        inserted += !result;
+        if (indexes)
+            indexes[i] = index;
+        if (errors)
+            errors[i] = -result;
+    }
+    domain_unlock(av->domain);
+    return inserted;
+}
+
+static int av_remove(struct fid_av *handle, fi_addr_t *indexes, size_t count, uint64_t flags)
+{
+    struct av *av = OBJECT(av, handle);
+    int result = 0;
+
+    if (flags)
+        return -FI_EBADFLAGS;
+    domain_lock(av->domain);
+    for (size_t i = 0; i < count; i++)
+        if (remove_one(av, indexes[i]))
+            result = -FI_EINVAL;
+    domain_unlock(av->domain);
+    return result;
+}
+
+static int av_lookup(struct fid_av *handle, fi_addr_t index, void *buffer, size_t *size)
+{
+    struct av *av = OBJECT(av, handle);
+    struct weft_address address;
+
+    domain_lock(av->domain);
+    bool found = av_address(av, index, &address);
+    domain_unlock(av->domain);
+    if (!found)
+        return -FI_EINVAL;
+    if (*size)
+        memcpy(buffer, address.bytes, *size < address.length ? *size : address.length);
+    *size = address.length;
+    return 0;
+}
+
+static const char *av_format(struct fid_av *handle, const void *bytes, char *buffer, size_t *size)
+{
+    struct weft_address address;
+    char text[WEFT_MAX_ADDRESS_TEXT];
+
+    unpack(OBJECT(av, handle), bytes, &address);
+    weft_address_format(&address, text);
+    give_text(text, buffer, *size);
+    *size = strlen(text) + 1;
+    return buffer;
+}
+
+static int no_insert_service(struct fid_av *av, const char *node, const char *service,
+                             fi_addr_t *index, uint64_t flags, void *context)
+{
+    return -FI_ENOSYS;
+}
+
+static int no_insert_range(struct fid_av *av, const char *node, size_t node_count,
+                           const char *service, size_t service_count, fi_addr_t *indexes,
+                           uint64_t flags, void *context)
+{
+    return -FI_ENOSYS;
+}
+
+static int av_close(struct fid *fid)
+{
+    struct av *av = OBJECT(av, fid);
+
+    if (av->endpoints.count)
+        return -FI_EBUSY;
+    av->domain->users--;
+    free(av->endpoints.items);
+    free(av->slots);
+    free(av->buckets);
+    free(av);
+    return 0;
+}
+
+static struct fi_ops av_fid_ops = FID_OPS(av_close, no_bind, no_control);
+
+static struct fi_ops_av av_ops = {
+    .size = sizeof av_ops,
+    .insert = av_insert,
+    .insertsvc = no_insert_service,
+    .insertsym = no_insert_range,
+    .remove = av_remove,
+    .lookup = av_lookup,
+    .straddr = av_format,
+};
+
+int av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **handle,
+            void *context)
+{
+    if (!attr || attr->type > FI_AV_TABLE)
+        return -FI_EINVAL;
+    if (attr->name || attr->rx_ctx_bits || attr->flags & ~FI_SYMMETRIC)
+        return -FI_ENOSYS;
+    struct av *av = calloc(1, sizeof *av);
+    if (!av)
+        return -FI_ENOMEM;
+    if (attr->type == FI_AV_UNSPEC)
+        attr->type = FI_AV_TABLE;
+    av->handle.fid = (struct fid){FI_CLASS_AV, context, &av_fid_ops};
+    av->handle.ops = &av_ops;
+    av->domain = OBJECT(domain, domain);
+    av->domain->users++;
+    *handle = &av->handle;
+    return 0;
+}

@@ -1,0 +1,237 @@
+/* Completion queues: a ring that the sink fills, and that grows rather than overflows. Errors keep
+ * their place among the other entries. */
+#include "endpoint.h"
+
+#define FIRST_CAPACITY 256
+
+static bool empty(const struct cq *cq)
+{
+    return cq->head == cq->tail;
+}
+
+static struct cq_entry *oldest(const struct cq *cq)
+{
+    return &cq->ring[cq->head & cq->mask];
+}
+
+bool cq_grow(struct cq *cq)
+{
+    size_t count = cq->tail - cq->head;
+    struct cq_entry *ring = reallocarray(NULL, 2 * count, sizeof *ring);
+
+    if (!ring) {
+        cq->overrun = true;
+        return false;
+    }
+    for (size_t i = 0; i < count; i++, cq->head++)
+        ring[i] = *oldest(cq);
+    free(cq->ring);
+    cq->ring = ring;
+    cq->head = 0;
+    cq->tail = count;
+    cq->mask = 2 * count - 1;
+    return true;
+}
+
+static inline ssize_t take(struct cq *cq, char *out, size_t count, fi_addr_t *sources)
+{
+    size_t taken = 0, size = cq->entry_size;
+
+    if (empty(cq))
+        return unlikely(cq->overrun) ? -FI_EOVERRUN : -FI_EAGAIN;
+    if (unlikely(oldest(cq)->status))
+        return -FI_EAVAIL;
+    for (; taken < count && !empty(cq) && !oldest(cq)->status; taken++, out += size) {
+        const struct cq_entry *entry = oldest(cq);
+        cq->head++;
+        if (likely(size == sizeof entry->public))
+            memcpy(out, &entry->public, sizeof entry->public); /* a known size needs no call */
+        else
+            memcpy(out, &entry->public, size);
+        if (sources)
+            sources[taken] = entry->source;
+    }
+    return (ssize_t)taken;
+}
+
+static inline ssize_t cq_read_from(struct fid_cq *handle, void *out, size_t count,
+                                   fi_addr_t *sources)
+{
+    struct cq *cq = OBJECT(cq, handle);
+
+    domain_lock(cq->watch.domain);
+    endpoints_progress(&cq->watch.endpoints);
+    ssize_t result = take(cq, out, count, sources);
+    domain_unlock(cq->watch.domain);
+    return result;
+}
+
+static ssize_t cq_read(struct fid_cq *handle, void *out, size_t count)
+{
+    return cq_read_from(handle, out, count, NULL);
+}
+
+static bool has_news(void *arg)
+{
+    struct cq *cq = arg;
+
+    return !empty(cq) || cq->overrun || atomic_exchange(&cq->signaled, false);
+}
+
+static ssize_t cq_wait_from(struct fid_cq *handle, void *out, size_t count, fi_addr_t *sources,
+                            const void *condition, int timeout_ms)
+{
+    struct cq *cq = OBJECT(cq, handle);
+
+    domain_lock(cq->watch.domain);
+    ssize_t result = watch_wait(&cq->watch, has_news, cq, timeout_ms);
+    if (!result || result == -FI_ETIMEDOUT)
+        result = take(cq, out, count, sources);
+    domain_unlock(cq->watch.domain);
+    return result;
+}
+
+static ssize_t cq_wait(struct fid_cq *handle, void *out, size_t count, const void *condition,
+                       int timeout_ms)
+{
+    return cq_wait_from(handle, out, count, NULL, condition, timeout_ms);
+}
+
+int cq_trywait(struct cq *cq)
+{
+    return watch_try(&cq->watch, has_news, cq);
+}
+
+static int cq_signal(struct fid_cq *handle)
+{
+    struct cq *cq = OBJECT(cq, handle);
+
+    if (cq->watch.kind == FI_WAIT_NONE)
+        return -FI_EINVAL;
+    cq->signaled = true;
+    watch_ring(&cq->watch);
+    return 0;
+}
+
+/* The caller's structure ends where its API version says. */
+static void describe_error(const struct cq *cq, const struct cq_entry *entry,
+                           struct fi_cq_err_entry *out)
+{
+    uint32_t version = cq->watch.domain->fabric->handle.api_version;
+    const char *text = entry->text ? entry->text : weft_status_name(entry->status);
+
+    memcpy(out, &entry->public, sizeof entry->public);
+    out->olen = entry->overflow;
+    out->err = error_code(entry->status);
+    out->prov_errno = -entry->status;
+    if (version < FI_VERSION(1, 5)) {
+        out->err_data = (void *)text;
+        return;
+    }
+    out->err_data = (void *)give_text(text, out->err_data, out->err_data_size);
+    out->err_data_size = strlen(out->err_data) + 1;
+    if (version >= FI_VERSION(1, 20)) {
+        size_t source_at = offsetof(struct fi_cq_err_entry, err_data_size) + sizeof(size_t);
+        memcpy((char *)out + source_at, &entry->source, sizeof entry->source);
+    }
+}
+
+static ssize_t cq_read_error(struct fid_cq *handle, struct fi_cq_err_entry *out, uint64_t flags)
+{
+    struct cq *cq = OBJECT(cq, handle);
+
+    domain_lock(cq->watch.domain);
+    bool found = !empty(cq) && oldest(cq)->status;
+    if (found) {
+        describe_error(cq, oldest(cq), out);
+        free(cq->last_text);
+        cq->last_text = oldest(cq)->text;
+        cq->head++;
+    }
+    domain_unlock(cq->watch.domain);
+    return found ? 1 : -FI_EAGAIN;
+}
+
+static const char *cq_error_text(struct fid_cq *handle, int prov_errno, const void *err_data,
+                                 char *buffer, size_t size)
+{
+    struct cq *cq = OBJECT(cq, handle);
+    const char *text = err_data ? err_data : weft_status_name(-prov_errno);
+
+    domain_lock(cq->watch.domain);
+    /* The caller's err_data may have had room for only the start of the text. */
+    if (err_data && cq->last_text && strncmp(cq->last_text, text, strlen(text)) == 0)
+        text = cq->last_text;
+    text = give_text(text, buffer, size);
+    domain_unlock(cq->watch.domain);
+    return text;
+}
+
+static int cq_control(struct fid *fid, int command, void *arg)
+{
+    return watch_control(&OBJECT(cq, fid)->watch, command, arg);
+}
+
+static int cq_close(struct fid *fid)
+{
+    struct cq *cq = OBJECT(cq, fid);
+    int result = watch_fini(&cq->watch);
+
+    if (result)
+        return result;
+    for (; !empty(cq); cq->head++)
+        if (oldest(cq)->status)
+            free(oldest(cq)->text);
+    free(cq->last_text);
+    free(cq->ring);
+    free(cq);
+    return 0;
+}
+
+static struct fi_ops cq_fid_ops = FID_OPS(cq_close, no_bind, cq_control);
+
+static struct fi_ops_cq cq_ops = {
+    .size = sizeof cq_ops,
+    .read = cq_read,
+    .readfrom = cq_read_from,
+    .readerr = cq_read_error,
+    .sread = cq_wait,
+    .sreadfrom = cq_wait_from,
+    .signal = cq_signal,
+    .strerror = cq_error_text,
+};
+
+int cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **handle,
+            void *context)
+{
+    static const size_t entry_sizes[] = {
+        [FI_CQ_FORMAT_UNSPEC] = sizeof(struct fi_cq_entry),
+        [FI_CQ_FORMAT_CONTEXT] = sizeof(struct fi_cq_entry),
+        [FI_CQ_FORMAT_MSG] = sizeof(struct fi_cq_msg_entry),
+        [FI_CQ_FORMAT_DATA] = sizeof(struct fi_cq_data_entry),
+        [FI_CQ_FORMAT_TAGGED] = sizeof(struct fi_cq_tagged_entry),
+    };
+
+    if (!attr || attr->format > FI_CQ_FORMAT_TAGGED)
+        return -FI_EINVAL;
+    if (attr->flags & ~FI_AFFINITY)
+        return -FI_EBADFLAGS;
+    struct cq *cq = calloc(1, sizeof *cq);
+    struct cq_entry *ring = calloc(FIRST_CAPACITY, sizeof *ring);
+    int result =
+        cq && ring ? watch_init(&cq->watch, OBJECT(domain, domain), attr->wait_obj) : -FI_ENOMEM;
+    if (result) {
+        free(ring);
+        free(cq);
+        return result;
+    }
+    if (attr->format == FI_CQ_FORMAT_UNSPEC)
+        attr->format = FI_CQ_FORMAT_CONTEXT;
+    cq->handle.fid = (struct fid){FI_CLASS_CQ, context, &cq_fid_ops};
+    cq->handle.ops = &cq_ops;
+    cq->ring = ring;
+    cq->mask = FIRST_CAPACITY - 1;
+    cq->entry_size = entry_sizes[attr->format];
+    *handle = &cq->handle;
+    return 0;
+}

@@ -1,0 +1,166 @@
+/* A domain is a Weft context. */
+#include "endpoint.h"
+
+int endpoints_add(struct endpoints *set, struct endpoint *ep)
+{
+    for (size_t i = 0; i < set->count; i++)
+        if (set->items[i] == ep)
+            return 0;
+    struct endpoint **items = reallocarray(set->items, set->count + 1, sizeof *items);
+    if (!items)
+        return -FI_ENOMEM;
+    items[set->count++] = ep;
+    set->items = items;
+    return 0;
+}
+
+void endpoints_remove(struct endpoints *set, struct endpoint *ep)
+{
+    for (size_t i = 0; i < set->count; i++)
+        if (set->items[i] == ep)
+            set->items[i] = set->items[--set->count];
+}
+
+/* Any call may have disarmed an endpoint, or left it work that no descriptor shows. So whoever
+ * sleeps has to look again. */
+void domain_wake_and_unlock(struct domain *domain)
+{
+    watch_wake_all(domain);
+    pthread_mutex_unlock(&domain->lock);
+}
+
+static int domain_close(struct fid *fid)
+{
+    struct domain *domain = OBJECT(domain, fid);
+
+    if (domain->users)
+        return -FI_EBUSY;
+    int status = weft_context_close(domain->context);
+    if (status)
+        return call_failed(status);
+    eq_detach(domain->eq);
+    domain->fabric->users--;
+    pthread_mutex_destroy(&domain->lock);
+    free(domain->endpoints.items);
+    free(domain);
+    return 0;
+}
+
+static int domain_bind(struct fid *fid, struct fid *other, uint64_t flags)
+{
+    struct domain *domain = OBJECT(domain, fid);
+
+    if (flags)
+        return -FI_EBADFLAGS;
+    domain_lock(domain);
+    int result = eq_attach(&domain->eq, other);
+    domain_unlock(domain);
+    return result;
+}
+
+static int no_scalable_ep(struct fid_domain *domain, struct fi_info *info, struct fid_ep **handle,
+                          void *context)
+{
+    return -FI_ENOSYS;
+}
+
+static int no_poll_set(struct fid_domain *domain, struct fi_poll_attr *attr,
+                       struct fid_poll **handle)
+{
+    return -FI_ENOSYS;
+}
+
+static int no_shared_transmit(struct fid_domain *domain, struct fi_tx_attr *attr,
+                              struct fid_stx **handle, void *context)
+{
+    return -FI_ENOSYS;
+}
+
+static int no_shared_receive(struct fid_domain *domain, struct fi_rx_attr *attr,
+                             struct fid_ep **handle, void *context)
+{
+    return -FI_ENOSYS;
+}
+
+static int no_collective(struct fid_domain *domain, enum fi_collective_op collective,
+                         struct fi_collective_attr *attr, uint64_t flags)
+{
+    return -FI_ENOSYS;
+}
+
+static struct fi_ops domain_fid_ops = FID_OPS(domain_close, domain_bind, no_control);
+
+static struct fi_ops_domain domain_ops = {
+    .size = sizeof domain_ops,
+    .av_open = av_open,
+    .cq_open = cq_open,
+    .endpoint = endpoint_open,
+    .scalable_ep = no_scalable_ep,
+    .cntr_open = counter_open,
+    .poll_open = no_poll_set,
+    .stx_ctx = no_shared_transmit,
+    .srx_ctx = no_shared_receive,
+    .query_atomic = atomic_query,
+    .query_collective = no_collective,
+};
+
+static int open_context(struct weft_context **context)
+{
+    struct efa_settings efa;
+    int result = efa_settings_init(&efa);
+
+    if (!result) {
+        struct weft_context_attr attr = {
+            .size = sizeof attr,
+            .defaults = (const char *const *)efa.list,
+        };
+        int status = weft_context_open(&attr, context);
+        if (status) {
+            complain("%s", weft_last_error());
+            result = -error_code(status);
+        }
+    }
+    efa_settings_fini(&efa);
+    return result;
+}
+
+static int start(struct domain *domain, const struct fi_info *info)
+{
+    int result = open_context(&domain->context);
+
+    if (result)
+        return result;
+    bool raw = weft_context_has_raw_addresses(domain->context);
+    if (info->addr_format == FI_ADDR_EFA && !raw) {
+        complain("the application asks for EFA addresses; set weft.hardware = hw_efa");
+        weft_context_close(domain->context);
+        return -FI_EINVAL;
+    }
+    domain->address_size = raw ? RAW_ADDRESS_SIZE : ADDRESS_SIZE;
+    return 0;
+}
+
+int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **handle,
+                void *context)
+{
+    if (!info || !info->domain_attr ||
+        (info->domain_attr->name && strcmp(info->domain_attr->name, PROVIDER_NAME) != 0))
+        return -FI_EINVAL;
+    struct domain *domain = calloc(1, sizeof *domain);
+    if (!domain)
+        return -FI_ENOMEM;
+    int result = start(domain, info);
+    if (result) {
+        free(domain);
+        return result;
+    }
+    domain->handle.fid = (struct fid){FI_CLASS_DOMAIN, context, &domain_fid_ops};
+    domain->handle.ops = &domain_ops;
+    domain->handle.mr = &region_ops;
+    domain->shared = info->domain_attr->threading != FI_THREAD_DOMAIN;
+    pthread_mutex_init(&domain->lock, NULL);
+    domain->fabric = OBJECT(fabric, fabric);
+    domain->fabric->users++;
+    *handle = &domain->handle;
+    return 0;
+}

@@ -1,0 +1,96 @@
+/* From libfabric's flags and addresses to Weft's. */
+#include "endpoint.h"
+
+static uint32_t quiet_flag(const struct lane *lane, uint64_t flags)
+{
+    return !lane->cq || (lane->selective && !(flags & FI_COMPLETION)) ? OP_QUIET : 0;
+}
+
+uint32_t lane_flags(const struct endpoint *ep, unsigned lane, uint64_t flags)
+{
+    uint32_t result = quiet_flag(&ep->lanes[lane], flags);
+
+    if (lane == WEFT_RECV || lane == WEFT_READ)
+        return result;
+    if (lane == LANE_FETCH)
+        return result | OP_FETCH;
+    /* Weft's delivery is into the receiver's own buffer, so it implies the match. */
+    if (flags & (FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE))
+        result |= WEFT_DELIVERY;
+    if (flags & FI_INJECT && lane != WEFT_ATOMIC)
+        result |= WEFT_COPY;
+    if (flags & FI_REMOTE_CQ_DATA)
+        result |= WEFT_DATA;
+    return result;
+}
+
+static uint64_t entry_flags(unsigned lane, uint32_t flags)
+{
+    uint64_t message = flags & WEFT_TAGGED ? FI_TAGGED : FI_MSG;
+
+    switch (lane) {
+    case WEFT_SEND:
+        return message | FI_SEND;
+    case WEFT_RECV:
+        return message | FI_RECV | (flags & WEFT_DATA ? FI_REMOTE_CQ_DATA : 0);
+    case WEFT_WRITE:
+        return FI_RMA | FI_WRITE;
+    case WEFT_READ:
+        return FI_RMA | FI_READ;
+    case WEFT_ATOMIC:
+        return FI_ATOMIC | FI_WRITE;
+    default:
+        return FI_ATOMIC | FI_READ;
+    }
+}
+
+void lanes_prepare(struct endpoint *ep)
+{
+    for (unsigned i = 0; i < LANE_COUNT; i++) {
+        struct lane *lane = &ep->lanes[i];
+        uint64_t op_flags = i == WEFT_RECV ? ep->receive_flags : ep->transmit_flags;
+
+        lane->plain = lane_flags(ep, i, op_flags & ~FI_REMOTE_CQ_DATA);
+        /* A counter counts injects too, so then Weft has to complete them. */
+        lane->inject = lane->counter ? lane->plain | WEFT_COPY | OP_QUIET : WEFT_INJECT;
+        for (uint32_t flags = 0; flags <= (WEFT_TAGGED | WEFT_DATA); flags++)
+            lane->entry_flags[flags] = entry_flags(i, flags);
+    }
+}
+
+int find_peer(struct endpoint *ep, uint32_t kind, fi_addr_t index, weft_peer_t *peer)
+{
+    *peer = WEFT_ANY_PEER;
+    if (!ep->enabled)
+        return -FI_EOPBADSTATE;
+    if (kind == WEFT_RECV && (!ep->directed || index == FI_ADDR_UNSPEC))
+        return 0;
+    int result = peer_known(ep, index) ? 0 : peer_learn(ep, index);
+    if (!result)
+        *peer = ep->peers[index];
+    return result;
+}
+
+static bool too_long_to_copy(const struct weft_request *request)
+{
+    size_t length = 0;
+
+    for (size_t i = 0; i < request->iov_count; i++)
+        length += request->iov[i].iov_len;
+    return length > WEFT_MAX_INJECT;
+}
+
+ssize_t post(struct endpoint *ep, fi_addr_t index, struct weft_request *request)
+{
+    if (request->iov_count > WEFT_MAX_IOV || (request->iov_count && !request->iov))
+        return -FI_EINVAL;
+    if (request->flags & (WEFT_COPY | WEFT_INJECT) && too_long_to_copy(request))
+        return -FI_EMSGSIZE;
+    request->size = sizeof *request;
+    domain_lock(ep->domain);
+    int result = find_peer(ep, request->kind, index, &request->peer);
+    if (!result)
+        result = call_result(weft_post(ep->weft, request));
+    domain_unlock(ep->domain);
+    return result;
+}

@@ -1,0 +1,237 @@
+/* The objects of the libfabric provider. Each begins with the handle that the application holds.
+ *
+ *   domain    a Weft context             endpoint  a Weft endpoint
+ *   av        addresses, by fi_addr_t    cq, counter, eq  where an endpoint's sink reports
+ *
+ * One lock in the domain guards all of its objects, and is taken only if the application asked
+ * for more than FI_THREAD_DOMAIN. Entry points take it; the functions declared here expect it. */
+#ifndef PROVIDER_PROVIDER_H
+#define PROVIDER_PROVIDER_H
+
+#include <pthread.h>
+#include <rdma/fi_atomic.h>
+#include <rdma/fi_cm.h>
+#include <rdma/fi_tagged.h>
+#include <rdma/providers/fi_log.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <weft/weft.h>
+
+#define PROVIDER_NAME "weft"
+#define ADDRESS_SIZE 64 /* the most that MPI takes */
+#define RAW_ADDRESS_SIZE 32
+#define MAX_ERROR_TEXT 1024
+
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+
+/* The object behind a handle of any kind. */
+#define OBJECT(type, handle) ((struct type *)(handle))
+
+/* ---- provider.c ---- */
+
+extern struct fi_provider provider;
+
+struct fabric {
+    struct fid_fabric handle;
+    atomic_uint users;
+};
+
+/* The positive FI_E* code for a Weft status. */
+int error_code(int status);
+
+/* For a Weft call that has just failed: logs its text, and returns the negative FI_E* code. */
+int call_failed(int status);
+
+static inline int call_result(int status)
+{
+    return likely(status == WEFT_OK) ? 0 : call_failed(status);
+}
+
+/* Tells the user what an error code cannot. libfabric's own log is off by default. */
+void complain(const char *format, ...) WEFT_PRINTF(1, 2);
+
+/* Copies text, cut to fit, if there is a buffer. Returns whichever holds it. */
+const char *give_text(const char *text, char *buffer, size_t size);
+
+/* ---- info.c ---- */
+
+int info_get(uint32_t version, const char *node, const char *service, uint64_t flags,
+             const struct fi_info *hints, struct fi_info **info);
+
+/* ---- efa_variables.c ---- */
+
+#define MAX_EFA_SETTINGS 16
+
+struct efa_settings {
+    char *list[MAX_EFA_SETTINGS + 1]; /* "section.key=value", up to a NULL */
+};
+
+/* Turns the FI_EFA_* variables into settings. Call fini whatever init returns. */
+int efa_settings_init(struct efa_settings *settings);
+void efa_settings_fini(struct efa_settings *settings);
+
+/* ---- domain.c, region.c ---- */
+
+struct endpoints {
+    struct endpoint **items;
+    size_t count;
+};
+
+int endpoints_add(struct endpoints *set, struct endpoint *ep); /* unless it is there already */
+void endpoints_remove(struct endpoints *set, struct endpoint *ep);
+
+struct domain {
+    struct fid_domain handle;
+    bool shared; /* threads share it, so calls take the lock */
+    pthread_mutex_t lock;
+    struct watch *armed; /* the watches that somebody may be asleep on */
+    struct fabric *fabric;
+    struct weft_context *context;
+    size_t address_size;
+    struct endpoints endpoints;
+    struct eq *eq;
+    atomic_uint users;
+};
+
+extern struct fi_ops_mr region_ops;
+
+int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **handle,
+                void *context);
+void domain_wake_and_unlock(struct domain *domain);
+
+static inline void domain_lock(struct domain *domain)
+{
+    if (unlikely(domain->shared))
+        pthread_mutex_lock(&domain->lock);
+}
+
+static inline void domain_unlock(struct domain *domain)
+{
+    if (unlikely(domain->shared))
+        domain_wake_and_unlock(domain);
+}
+
+/* ---- av.c ---- */
+
+struct av {
+    struct fid_av handle;
+    struct domain *domain;
+    struct endpoints endpoints;
+    struct av_slot *slots; /* by fi_addr_t */
+    uint32_t *buckets;     /* by the hash of an address: the first slot of its chain */
+    size_t capacity;       /* of both; a power of two */
+    size_t first_free;     /* no slot below it is free */
+};
+
+int av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **handle,
+            void *context);
+
+/* False if nothing is inserted at that index. */
+bool av_address(const struct av *av, fi_addr_t index, struct weft_address *address);
+
+/* ---- watch.c: what queues and counters share, which is progress and sleep ---- */
+
+struct watch {
+    struct domain *domain;
+    struct endpoints endpoints;
+    bool armed; /* on the domain's list */
+    struct watch *next_armed;
+    enum fi_wait_obj kind;
+    int bell;       /* an eventfd, for news that no endpoint's descriptor shows */
+    int descriptor; /* an epoll set of the bell and the endpoints, made when first needed */
+    unsigned sleepers;
+};
+
+/* Whether a wait is over. Runs under the lock. */
+typedef bool watch_test_fn(void *arg);
+
+bool wait_kind_offered(enum fi_wait_obj kind);
+int watch_init(struct watch *watch, struct domain *domain, enum fi_wait_obj kind);
+int watch_fini(struct watch *watch); /* -FI_EBUSY while an endpoint is bound */
+int watch_add(struct watch *watch, struct endpoint *ep);
+void watch_remove(struct watch *watch, struct endpoint *ep);
+int watch_control(const struct watch *watch, int command, void *arg);
+
+/* Makes the descriptor readable. Any thread, without the lock. */
+void watch_ring(struct watch *watch);
+void watch_wake_all(struct domain *domain);
+
+/* fi_trywait(): takes the lock and prepares for a sleep on the descriptor, or says -FI_EAGAIN. */
+int watch_try(struct watch *watch, watch_test_fn *over, void *arg);
+
+/* Makes progress until over(arg), or -FI_ETIMEDOUT. It gives up the lock while it sleeps. */
+int watch_wait(struct watch *watch, watch_test_fn *over, void *arg, int timeout_ms);
+
+/* A time limit as libfabric gives it: a negative one never ends. */
+struct deadline {
+    int64_t start_ns;
+    int timeout_ms;
+};
+
+struct deadline deadline_after(int timeout_ms);
+int deadline_left_ms(struct deadline deadline); /* for poll() */
+
+/* ---- cq.c ---- */
+
+struct cq_entry {
+    struct fi_cq_tagged_entry public; /* every format is a prefix of this one */
+    fi_addr_t source;
+    int status; /* enum weft_status; the rest is set only for an error */
+    size_t overflow;
+    char *text;
+};
+
+struct cq {
+    struct fid_cq handle;
+    struct cq_entry *ring;
+    size_t head, tail, mask;
+    size_t entry_size; /* of the application's format */
+    struct watch watch;
+    bool overrun; /* the ring could not grow */
+    atomic_bool signaled;
+    char *last_text; /* of the error that was read last */
+};
+
+int cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **handle,
+            void *context);
+int cq_trywait(struct cq *cq);
+bool cq_grow(struct cq *cq);
+
+/* ---- counter.c ---- */
+
+struct counter {
+    struct fid_cntr handle;
+    uint64_t successes, errors;
+    uint64_t seen;         /* their sum when the application last looked */
+    uint64_t errors_known; /* as the application last read or set them */
+    struct watch watch;
+};
+
+int counter_open(struct fid_domain *domain, struct fi_cntr_attr *attr, struct fid_cntr **handle,
+                 void *context);
+int counter_trywait(struct counter *counter);
+
+/* ---- eq.c: it belongs to the fabric, and has a lock of its own ---- */
+
+int eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **handle,
+            void *context);
+int eq_trywait(struct eq *eq);
+int eq_attach(struct eq **slot, struct fid *handle);
+void eq_detach(struct eq *eq); /* may be NULL */
+void eq_report(struct eq *eq, struct fid *origin, fi_addr_t peer, int status, const char *text);
+
+/* ---- What every handle answers ---- */
+
+int no_bind(struct fid *fid, struct fid *other, uint64_t flags);
+int no_control(struct fid *fid, int command, void *arg);
+int no_ops_open(struct fid *fid, const char *name, uint64_t flags, void **ops, void *context);
+
+#define FID_OPS(close_fn, bind_fn, control_fn)                                                     \
+    {                                                                                              \
+        .size = sizeof(struct fi_ops), .close = (close_fn), .bind = (bind_fn),                     \
+        .control = (control_fn), .ops_open = no_ops_open,                                          \
+    }
+
+#endif

@@ -1,0 +1,138 @@
+/* Weft's completions become entries and counts, with no queue in between. */
+#include "endpoint.h"
+
+static inline void notify(struct watch *watch)
+{
+    if (unlikely(watch->armed))
+        watch_wake_all(watch->domain);
+}
+
+/* NULL only if memory ran out, which the reader then learns as FI_EOVERRUN. */
+static inline struct cq_entry *append(struct cq *cq, const struct weft_completion *done,
+                                      uint64_t flags)
+{
+    notify(&cq->watch);
+    if (unlikely(cq->tail - cq->head > cq->mask) && !cq_grow(cq))
+        return NULL;
+    struct cq_entry *entry = &cq->ring[cq->tail++ & cq->mask];
+    entry->public = (struct fi_cq_tagged_entry){
+        .op_context = done->context,
+        .flags = flags,
+        .len = done->length,
+        .buf = done->buffer,
+        .data = done->data,
+        .tag = done->tag,
+    };
+    entry->source = peer_index(done->peer_context);
+    entry->status = done->status;
+    return entry;
+}
+
+static inline uint64_t entry_flags(const struct lane *lane, const struct weft_completion *done)
+{
+    return lane->entry_flags[done->flags & (WEFT_TAGGED | WEFT_DATA)];
+}
+
+static void report(struct cq *cq, const struct weft_completion *done, uint64_t flags)
+{
+    struct cq_entry *entry = cq ? append(cq, done, flags) : NULL;
+
+    if (!entry || !done->status)
+        return;
+    entry->overflow = done->status == WEFT_ERR_TRUNCATED ? done->full_length - done->length : 0;
+    entry->text = done->error ? strdup(done->error) : NULL;
+}
+
+void lane_report(const struct lane *lane, const struct weft_completion *done)
+{
+    report(lane->cq, done, entry_flags(lane, done));
+}
+
+static inline void count(struct counter *counter, int status)
+{
+    if (!counter)
+        return;
+    if (status)
+        counter->errors++;
+    else
+        counter->successes++;
+    notify(&counter->watch);
+}
+
+static void finish(const struct lane *lane, const struct weft_completion *done)
+{
+    count(lane->counter, done->status);
+    if (done->status || !(done->flags & OP_QUIET))
+        lane_report(lane, done);
+    if (done->status && done->status != WEFT_ERR_CANCELED && done->status != WEFT_ERR_TRUNCATED)
+        FI_WARN(&provider, FI_LOG_CQ, "%s\n", done->error);
+}
+
+/* Returns the application's own context. */
+static void *scatter(struct scattered_result *result, bool wanted)
+{
+    void *context = result->context;
+    const uint8_t *from = result->bytes;
+
+    for (size_t i = 0; wanted && i < result->count; from += result->iov[i++].iov_len)
+        if (result->iov[i].iov_len)
+            memcpy(result->iov[i].iov_base, from, result->iov[i].iov_len);
+    free(result);
+    return context;
+}
+
+/* The application asked for the one, and Weft logs a lost peer itself if work was lost too. */
+static bool is_routine(int status)
+{
+    return status == WEFT_ERR_CANCELED || status == WEFT_ERR_UNREACHABLE ||
+           status == WEFT_ERR_NO_HANDSHAKE || status == WEFT_ERR_PEER_LOST;
+}
+
+/* A failure without an operation stays out of the completion queue, where MPI would take it for
+ * one of its requests. A peer that leaves is one, and is no reason to end a job. */
+static void announce(struct endpoint *ep, const struct weft_completion *event)
+{
+    struct eq *eq = ep->eq ? ep->eq : ep->domain->eq;
+
+    FI_WARN(&provider, FI_LOG_EQ, "%s\n", event->error);
+    if (eq)
+        eq_report(eq, &ep->handle.fid, peer_index(event->peer_context), event->status,
+                  event->error);
+    else if (!is_routine(event->status))
+        complain("%s", event->error);
+}
+
+static __attribute__((noinline)) void sink_any(struct endpoint *ep,
+                                               const struct weft_completion *original)
+{
+    struct weft_completion done = *original;
+    struct cq *receive_cq = ep->lanes[WEFT_RECV].cq;
+
+    if (done.kind == WEFT_ATOMIC && done.flags & OP_SCATTERED)
+        done.context = scatter(done.context, !done.status && !ep->closing);
+    if (ep->closing || done.flags & OP_UNSEEN)
+        return;
+    if (done.kind == WEFT_EVENT)
+        announce(ep, &done);
+    else if (done.kind == WEFT_REMOTE_WRITE)
+        report(receive_cq, &done, FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA);
+    else if ((done.flags & (WEFT_MULTI | WEFT_PART)) == WEFT_MULTI)
+        report(receive_cq, &done, done.status ? FI_MULTI_RECV | FI_MSG | FI_RECV : FI_MULTI_RECV);
+    else
+        finish(&ep->lanes[done.flags & OP_FETCH ? LANE_FETCH : done.kind], &done);
+}
+
+void sink(void *arg, const struct weft_completion *done)
+{
+    struct endpoint *ep = arg;
+
+    if (unlikely(done->status || done->kind > WEFT_RECV ||
+                 done->flags & (WEFT_MULTI | OP_FETCH | OP_UNSEEN) || ep->closing)) {
+        sink_any(ep, done);
+        return;
+    }
+    const struct lane *lane = &ep->lanes[done->kind];
+    count(lane->counter, WEFT_OK);
+    if (likely(!(done->flags & OP_QUIET)))
+        append(lane->cq, done, entry_flags(lane, done));
+}
