@@ -37,7 +37,7 @@ $(cat "$1")"
 stage_is_current() {
     [ -e "$stage.stamp" ] &&
         [ -z "$(find "${top_builddir:?}/framework" "$top_builddir/modules" "$top_builddir/tools" \
-            -type f \( -name '*.la' -o -name weft \) -newer "$stage.stamp")" ]
+            "$top_builddir/provider" -type f \( -name '*.la' -o -name weft \) -newer "$stage.stamp")" ]
 }
 
 # Makes $WEFT, PATH and pkg-config lead to an installed Weft, whose prefix is $staged_prefix.

@@ -1,0 +1,41 @@
+#!/bin/sh
+# A job on two hosts, made of network namespaces, with two ranks on each.
+set -eu
+# shellcheck source=tests/support/netns.sh
+. "${top_srcdir:?}/tests/support/netns.sh"
+netns_isolate "$0" "$@"
+# shellcheck source=tests/provider/lib.sh
+. "$top_srcdir/tests/provider/lib.sh"
+netns_pair 10.77.0.1 10.77.0.2
+
+# Stands in for ssh: the command gets another host name and none of the caller's environment.
+cat >remote_shell <<SCRIPT
+#!/bin/sh
+while [ "\${1#-}" != "\$1" ]; do shift; done
+host=\$1
+shift
+exec nsenter --net="$NETNS_DIR/\$host" unshare --uts env -i PATH="$PATH" HOME="$scratch" \\
+    TMPDIR="$scratch" sh -c "hostname host\${host##*.}; \$*"
+SCRIPT
+chmod +x remote_shell
+
+launcher='netns_run 10.77.0.1'
+interface=eth0
+base_settings=hw_tcp.interface=eth0
+
+# Shared memory is tried first, and fails for just the two ranks on the other host.
+across_hosts() {
+    configure ''
+    exercise "$1" 4 messages collectives windows
+    expect_every '.hardware.hw_shm.passed_over == 2 and .hardware.hw_tcp.passed_over == 0'
+}
+
+use_open_mpi
+placement="--host 10.77.0.1:2,10.77.0.2:2 --mca plm_rsh_agent $scratch/remote_shell"
+across_hosts open_mpi
+
+if [ -n "${WEFT_CONDA_PREFIX:-}" ]; then
+    use_mpich
+    placement="-hosts 10.77.0.1:2,10.77.0.2:2 -launcher rsh -launcher-exec $scratch/remote_shell"
+    across_hosts mpich
+fi
