@@ -313,15 +313,15 @@ void weft_op_transmitted(struct weft_op *ticket, int status, int vendor_code)
     struct peer *peer = op->peer;
 
     op->tickets--;
+    if (!status)
+        peer->session.backoff_ns = 0;
     if (unlikely(op->marks & OP_PROBE)) {
         op_release(op);
         if (!status)
             link_proved(peer);
         return;
     }
-    if (!status)
-        peer->session.backoff_ns = 0;
-    else if (!op->status)
+    if (status && !op->status)
         op->vendor_code = vendor_code;
 
     if (op->status) {

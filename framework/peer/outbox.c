@@ -142,8 +142,19 @@ static void discard(struct peer *peer, struct letter *letter)
     pool_put(&peer->ep->pool, letter);
 }
 
+/* Only a ticket that comes back ends the back-off, and injects and control packets have none. */
+static void lend_ticket(struct peer *peer, struct letter *letter)
+{
+    if (letter && !letter->ticket && peer->session.backoff_ns) {
+        struct op *probe = op_open_probe(peer);
+
+        letter->ticket = probe ? &probe->public : NULL;
+    }
+}
+
 bool outbox_flush(struct peer *peer)
 {
+    lend_ticket(peer, first_letter(&peer->backlog));
     for (struct letter *letter; peer->link && (letter = first_letter(&peer->backlog));) {
         struct weft_op *ticket = letter->ticket;
         int result = transmit(peer->link, letter->bytes, letter->length, ticket);
@@ -223,6 +234,10 @@ void weft_link_bounce(struct weft_link *public, const void *packet, size_t lengt
         back_off(peer);
     else
         returns = ticket;
-    if (returns)
+    if (returns) {
+        uint64_t backoff_ns = peer->session.backoff_ns;
+
         weft_op_transmitted(ticket, peer_is_lost(peer) ? WEFT_ERR_PEER_LOST : WEFT_OK, 0);
+        peer->session.backoff_ns = backoff_ns; /* this ticket proves no delivery */
+    }
 }

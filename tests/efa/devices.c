@@ -195,6 +195,21 @@ TEST(devices, packets_that_find_no_buffer_bounce_and_arrive_in_order)
     }
 }
 
+/* If each bounce doubled the pause, up to 100 ms, these would take some minutes. */
+TEST(devices, occasional_bounces_of_injects_do_not_add_up_to_a_long_back_off)
+{
+    struct pair pair = hosts_open("", "rnr_percent=30", NULL, NULL).pair;
+    uint32_t got;
+
+    for (uint32_t i = 0; i < 8000; i++) {
+        require_ok(weft_recv(pair.b->ep, pair.to_a, &got, sizeof(got), 0, 0, 0, &got));
+        require_ok(weft_send(pair.a->ep, pair.to_b, &i, sizeof(i), 0, 0, WEFT_INJECT, NULL));
+        await_ok(pair.b, &got);
+        require_eq(got, i);
+    }
+    require(weft_ep_stats(pair.a->ep)->retries > 2000);
+}
+
 /* The device refuses a key whose pages have gone, so a stale cache entry would fail this. */
 TEST(devices, memory_mapped_again_at_the_same_address_is_registered_again)
 {
