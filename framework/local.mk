@@ -12,6 +12,8 @@ pkginclude_HEADERS = \
 pkgconfig_DATA = framework/weft.pc
 
 framework_libweft_la_CPPFLAGS = $(AM_CPPFLAGS) -I$(top_srcdir)/framework $(INIH_CFLAGS)
+# Packing a struct's fields into vectors costs the message path more than it saves.
+framework_libweft_la_CFLAGS = $(AM_CFLAGS) -fno-tree-slp-vectorize
 framework_libweft_la_LDFLAGS = -version-info 0:0:0 -Wl,-z,now -Wl,-Bsymbolic-functions
 framework_libweft_la_LIBADD = $(INIH_LIBS) -lltdl
 framework_libweft_la_SOURCES = \
@@ -37,7 +39,9 @@ framework_libweft_la_SOURCES = \
 	framework/operation/op.c \
 	framework/operation/op.h \
 	framework/operation/order.c \
+	framework/operation/plain.c \
 	framework/operation/post.c \
+	framework/operation/post.h \
 	framework/operation/receive.c \
 	framework/operation/report.c \
 	framework/operation/send.c \

@@ -35,11 +35,13 @@ struct peer_table {
     struct keyed by_address;
 };
 
-/* Receives that wait for messages, and messages that wait for receives. */
+/* Receives that wait for messages, and messages that wait for receives. Most messages take the
+ * oldest receive, so a receive is indexed only once a message has passed it by. */
 struct matcher {
-    struct keyed exact; /* receives with no ignore mask, by tag and sender */
-    struct list masked; /* the other receives, oldest first */
-    size_t receives, directed_exact, undirected_exact;
+    struct list fresh; /* receives not yet indexed, oldest first; all are newer than the rest */
+    size_t receives, indexed;
+    struct keyed exact;   /* indexed receives with no ignore mask, by tag and sender */
+    struct list masked;   /* the other indexed receives, oldest first */
     struct list arrivals; /* messages, oldest first */
     struct keyed by_tag;  /* messages, each under its sender and under "any" */
     struct list claimed;

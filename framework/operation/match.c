@@ -4,6 +4,7 @@
 
 bool matcher_init(struct matcher *matcher)
 {
+    list_init(&matcher->fresh);
     list_init(&matcher->masked);
     list_init(&matcher->arrivals);
     list_init(&matcher->claimed);
@@ -14,6 +15,59 @@ void matcher_fini(struct matcher *matcher)
 {
     keyed_fini(&matcher->exact);
     keyed_fini(&matcher->by_tag);
+}
+
+static void index_receive(struct matcher *matcher, struct op *op)
+{
+    list_remove(&op->queue);
+    op->marks |= OP_INDEXED;
+    matcher->indexed++;
+    if (op->ignore)
+        list_append(&matcher->masked, &op->queue);
+    else
+        keyed_append(
+            &matcher->exact, &op->key,
+            match_key(op->peer ? op->peer->sender_key : ANY_SENDER, op->public.flags, op->tag));
+}
+
+void matcher_unindex(struct matcher *matcher, struct op *op)
+{
+    op->marks &= ~(uint32_t)OP_INDEXED;
+    matcher->indexed--;
+    if (!op->ignore)
+        keyed_remove(&matcher->exact, &op->key);
+}
+
+static struct op *older_exact(const struct matcher *matcher, struct key key, struct op *best)
+{
+    struct keyed_node *node = keyed_first(&matcher->exact, key);
+    struct op *op = node ? container_of(node, struct op, key) : NULL;
+
+    return !best || (op && op->sequence < best->sequence) ? op : best;
+}
+
+struct op *matcher_find(struct matcher *matcher, const struct peer *peer, uint32_t flags,
+                        uint64_t tag)
+{
+    struct op *best = older_exact(matcher, match_key(peer->sender_key, flags, tag), NULL);
+
+    best = older_exact(matcher, match_key(ANY_SENDER, flags, tag), best);
+    weft_list_each (node, &matcher->masked) {
+        struct op *op = container_of(node, struct op, queue);
+
+        if (best && best->sequence < op->sequence)
+            break;
+        if (receive_takes(op, peer, flags, tag))
+            return op;
+    }
+    while (!best && !list_empty(&matcher->fresh)) {
+        struct op *op = container_of(matcher->fresh.next, struct op, queue);
+
+        if (receive_takes(op, peer, flags, tag))
+            return op;
+        index_receive(matcher, op);
+    }
+    return best;
 }
 
 static void add_waiting(struct weft_message *message)
@@ -93,7 +147,7 @@ static bool has_room(const struct op *op, uint64_t length)
 static void retire(struct op *buffer)
 {
     if (buffer->marks & OP_POSTED)
-        matcher_remove(buffer);
+        matcher_remove(&buffer->ep->matcher, buffer);
     buffer->marks |= OP_RETIRED | OP_FINISHED;
     op_settle(buffer);
 }
@@ -156,7 +210,7 @@ int match_arrival(struct peer *peer, const struct decoded *decoded, bool kept)
         if (full)
             retire(buffer);
     } else {
-        matcher_remove(op);
+        matcher_remove(matcher, op);
     }
     open_message(op, peer, &envelope);
     receive_deliver(op, decoded);
@@ -226,7 +280,7 @@ int match_receive(struct op *op)
         retire(op);
         return WEFT_OK;
     }
-    matcher_add(op);
+    matcher_add(&op->ep->matcher, op);
     /* Only a link can tell that the peer has gone. */
     if (peer && peer->state == PEER_IDLE)
         peer_connect(peer);

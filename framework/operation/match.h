@@ -48,72 +48,42 @@ static inline bool receive_takes(const struct op *op, const struct peer *peer, u
            (!op->peer || op->peer == peer);
 }
 
-static inline struct op *first_exact(const struct matcher *matcher, struct key key)
-{
-    struct keyed_node *node = *keyed_slot(&matcher->exact, key);
-
-    return node ? container_of(node, struct op, key) : NULL;
-}
-
-/* The oldest receive that takes this message, or NULL. */
-static inline struct op *matcher_find(const struct matcher *matcher, const struct peer *peer,
+/* The oldest receive, if it takes this message and so no search is needed. Else NULL. */
+static inline struct op *matcher_next(const struct matcher *matcher, const struct peer *peer,
                                       uint32_t flags, uint64_t tag)
 {
-    struct op *best = NULL;
+    struct op *op = container_of(matcher->fresh.next, struct op, queue);
 
-    if (matcher->directed_exact)
-        best = first_exact(matcher, match_key(peer->sender_key, flags, tag));
-    if (matcher->undirected_exact) {
-        struct op *any = first_exact(matcher, match_key(ANY_SENDER, flags, tag));
-
-        if (!best || (any && any->sequence < best->sequence))
-            best = any;
-    }
-    weft_list_each (node, &matcher->masked) {
-        struct op *op = container_of(node, struct op, queue);
-
-        if (best && best->sequence < op->sequence)
-            break;
-        if (receive_takes(op, peer, flags, tag))
-            return op;
-    }
-    return best;
+    return !matcher->indexed && matcher->receives && receive_takes(op, peer, flags, tag) ? op
+                                                                                         : NULL;
 }
 
-static inline void matcher_add(struct op *op)
+static inline void matcher_add(struct matcher *matcher, struct op *op)
 {
-    struct matcher *matcher = &op->ep->matcher;
-
     op->marks |= OP_POSTED;
     matcher->receives++;
-    if (op->ignore) {
-        list_append(&matcher->masked, &op->queue);
-        return;
-    }
-    ++*(op->peer ? &matcher->directed_exact : &matcher->undirected_exact);
-    keyed_append(
-        &matcher->exact, &op->key,
-        match_key(op->peer ? op->peer->sender_key : ANY_SENDER, op->public.flags, op->tag));
+    list_append(&matcher->fresh, &op->queue);
 }
 
-static inline void matcher_remove(struct op *op)
-{
-    struct matcher *matcher = &op->ep->matcher;
+void matcher_unindex(struct matcher *matcher, struct op *op);
 
+static inline void matcher_remove(struct matcher *matcher, struct op *op)
+{
+    if (unlikely(op->marks & OP_INDEXED))
+        matcher_unindex(matcher, op);
     op->marks &= ~(uint32_t)OP_POSTED;
     matcher->receives--;
-    if (op->ignore) {
-        list_remove(&op->queue);
-        return;
-    }
-    --*(op->peer ? &matcher->directed_exact : &matcher->undirected_exact);
-    keyed_remove(&matcher->exact, &op->key);
+    list_remove(&op->queue);
 }
 
 /* ---- match.c ---- */
 
 bool matcher_init(struct matcher *matcher);
 void matcher_fini(struct matcher *matcher);
+
+/* The oldest receive that takes this message, or NULL. */
+struct op *matcher_find(struct matcher *matcher, const struct peer *peer, uint32_t flags,
+                        uint64_t tag);
 
 /* Matches the packet that opens the peer's next message, or keeps it. WEFT_ERR_AGAIN, with nothing
  * changed, if it can do neither; `kept` says that the packet counts against the limit already. */
@@ -148,6 +118,9 @@ bool flow_refuses(const struct peer *peer, const struct decoded *decoded);
 void flow_consider(struct peer *peer);
 
 /* ---- receive.c ---- */
+
+/* Takes any packet. Returns WEFT_OK or WEFT_ERR_AGAIN. */
+int receive_packet(struct link *link, const uint8_t *bytes, size_t size);
 
 /* Runs the packet's step on its operation. */
 void receive_deliver(struct op *op, const struct decoded *decoded);

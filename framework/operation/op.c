@@ -182,7 +182,7 @@ void op_fail(struct op *op, int status)
         op->cause = op_copy_text(op, weft_last_error());
     }
     if (op->marks & OP_POSTED)
-        matcher_remove(op);
+        matcher_remove(&op->ep->matcher, op);
     else if (op->peer && !(op->marks & (OP_PEER_KNOWS | OP_RETIRED)))
         op_tell_peer(op);
     if (op->marks & OP_OPEN)

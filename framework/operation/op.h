@@ -29,7 +29,8 @@ enum op_mark {
     OP_PROBE = 1 << 19,      /* only a ticket, to learn whether hardware reaches the peer */
     OP_RETIRED = 1 << 20,    /* a WEFT_MULTI buffer that takes no more messages */
     OP_TRANSFER_BEGUN = 1 << 21,
-    OP_SIMPLE = 1 << 22, /* a receive into one piece, which a plain message may complete */
+    OP_SIMPLE = 1 << 22,  /* a receive into one piece, which a plain message may complete */
+    OP_INDEXED = 1 << 23, /* a posted receive that is no longer in matcher.fresh */
 };
 
 struct op {
@@ -91,16 +92,10 @@ static inline bool op_is_one_sided(const struct op *op)
 
 /* ---- store.c: where operations live ---- */
 
-/* Returns whether there is a free one now; if not, the error text is set. */
-bool ops_replenish(struct weft_ep *ep);
-
-/* With an empty buffer. NULL, with the error text set, if there is none to be had. */
-static inline struct op *op_open(struct weft_ep *ep, struct peer *peer, uint32_t kind,
+/* A new operation with an empty buffer, when ep->ops.free is known to have one. */
+static inline struct op *op_take(struct weft_ep *ep, struct peer *peer, uint32_t kind,
                                  bool incoming, uint32_t flags, void *context)
 {
-    if (unlikely(!ep->ops.free) && !ops_replenish(ep))
-        return NULL;
-
     struct op *op = ep->ops.free;
 
     ep->ops.free = op->next_free;
@@ -119,16 +114,19 @@ static inline struct op *op_open(struct weft_ep *ep, struct peer *peer, uint32_t
     return op;
 }
 
+/* The same, or NULL with the error text set. */
+struct op *op_open(struct weft_ep *ep, struct peer *peer, uint32_t kind, bool incoming,
+                   uint32_t flags, void *context);
 struct op *op_open_probe(struct peer *peer);
 
 /* Frees a receive that was only ever posted and matched by a plain message. */
-static inline void op_release_plain(struct op *op)
+static inline void op_release_plain(struct weft_ep *ep, struct op *op)
 {
     if (op->peer)
         op->peer->ops--;
     op->marks = 0;
-    op->next_free = op->ep->ops.free;
-    op->ep->ops.free = op;
+    op->next_free = ep->ops.free;
+    ep->ops.free = op;
 }
 
 void op_release(struct op *op);

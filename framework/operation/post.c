@@ -1,12 +1,7 @@
 /* The application's requests: checked, and turned into operations. */
+#include "post.h"
 #include "base/bytes.h"
-#include "match.h"
 #include <inttypes.h>
-
-/* A sender that never makes progress would never hear that its receiver is over its limit, so a
- * post makes some once this much has gone out. Small messages count as MESSAGE_COST. */
-#define UNPOLLED_LIMIT (4U << 20)
-#define MESSAGE_COST 1024
 
 #define SOURCE_FLAGS (WEFT_DELIVERY | WEFT_COPY | WEFT_INJECT | WEFT_FENCE)
 
@@ -223,14 +218,6 @@ static int post_flush(struct weft_ep *ep, struct peer *peer, const struct weft_r
     return WEFT_OK;
 }
 
-static inline void set_pattern(struct op *op, uint64_t tag, uint64_t ignore)
-{
-    bool tagged = op->public.flags & WEFT_TAGGED;
-
-    op->tag = tagged ? tag : 0;
-    op->ignore = tagged ? ignore : 0;
-}
-
 static int post_receive(struct weft_ep *ep, struct peer *peer, const struct weft_request *request)
 {
     if (ep->matcher.receives >= ep->context->settings.max_receives && !request->message)
@@ -247,7 +234,7 @@ static int post_receive(struct weft_ep *ep, struct peer *peer, const struct weft
             op_release(op);
         return status;
     }
-    set_pattern(op, request->tag, request->ignore);
+    set_pattern(op, request->flags, request->tag, request->ignore);
     if (request->flags & WEFT_MULTI)
         op->min_free = request->min_free;
     else if (op->iov_count == 1 && op->iov == op->inline_iov)
@@ -278,14 +265,6 @@ static int post(struct weft_ep *ep, const struct weft_request *request)
                                        : post_outgoing(peer, request, length);
 }
 
-static inline int leave_after_post(struct weft_ep *ep, int status)
-{
-    if (unlikely(ep->unpolled_cost > UNPOLLED_LIMIT) && status == WEFT_OK)
-        ep_progress(ep);
-    ep_leave(ep);
-    return status;
-}
-
 int weft_post(struct weft_ep *ep, const struct weft_request *given)
 {
     struct weft_request request;
@@ -303,53 +282,8 @@ int weft_post(struct weft_ep *ep, const struct weft_request *given)
     return status ? status : leave_after_post(ep, post(ep, given));
 }
 
-/* Builds a whole message in the hardware's memory. It completes at once, so it needs no operation.
- */
-static inline bool send_plain(struct peer *peer, const void *buffer, size_t length, uint64_t tag,
-                              uint64_t data, uint32_t flags, void *context)
-{
-    struct weft_ep *ep = peer->ep;
-    struct weft_link *link = &peer->link->public;
-    size_t tag_size = flags & WEFT_TAGGED ? 8 : 0;
-    size_t data_size = flags & WEFT_DATA ? 8 : 0;
-    size_t header_size = PLAIN_HEADER_SIZE + tag_size + data_size;
-    uint8_t *room = peer->hardware->reserve(link, header_size + length);
-
-    if (unlikely(!room))
-        return false;
-
-    uint64_t wire_flags = WIRE_MESSAGE | (tag_size ? WIRE_TAGGED : 0) | (data_size ? WIRE_DATA : 0);
-
-    copy_bytes(room + header_size, buffer, length);
-    store64(room, peer->plain_types[flags & WEFT_TAGGED] | WIRE_VERSION << 8 | wire_flags << 16 |
-                      (uint64_t)peer->session.next_msg_id++ << 32);
-    if (tag_size)
-        store64(room + PLAIN_HEADER_SIZE, tag);
-    if (data_size)
-        store64(room + PLAIN_HEADER_SIZE + tag_size, data);
-    peer->hardware->commit(link, header_size + length, NULL);
-
-    peer->plain_stats->operations++;
-    peer->plain_stats->bytes += length;
-    ep->unpolled_cost += MESSAGE_COST + length;
-    if (!(flags & WEFT_INJECT))
-        ep_complete(ep, &(struct weft_completion){.kind = WEFT_SEND,
-                                                  .flags = flags,
-                                                  .context = context,
-                                                  .peer = peer->handle,
-                                                  .peer_context = peer->context,
-                                                  .tag = tag_size ? tag : 0,
-                                                  .data = data_size ? data : 0,
-                                                  .length = length,
-                                                  .full_length = length});
-    return true;
-}
-
-/* `word` is a send's data, or a receive's ignore mask. */
-static __attribute__((noinline)) int post_message(struct weft_ep *ep, uint32_t kind,
-                                                  weft_peer_t peer, const void *buffer,
-                                                  size_t length, uint64_t tag, uint64_t word,
-                                                  uint32_t flags, void *context)
+int post_message(struct weft_ep *ep, uint32_t kind, weft_peer_t peer, const void *buffer,
+                 size_t length, uint64_t tag, uint64_t word, uint32_t flags, void *context)
 {
     struct iovec piece = {(void *)buffer, length};
 
@@ -362,51 +296,4 @@ static __attribute__((noinline)) int post_message(struct weft_ep *ep, uint32_t k
                                            .tag = tag,
                                            .ignore = word,
                                            .data = word});
-}
-
-int weft_send(struct weft_ep *ep, weft_peer_t handle, const void *buffer, size_t length,
-              uint64_t tag, uint64_t data, uint32_t flags, void *context)
-{
-    int status = ep_enter(ep);
-
-    if (unlikely(status))
-        return status;
-
-    struct peer *peer = peer_find(ep, handle);
-
-    if (unlikely(!peer || length >= peer->plain_limit ||
-                 (flags & peer->plain_mask) != peer->plain_flags || (!buffer && length) ||
-                 (length > WEFT_MAX_INJECT && (flags & (WEFT_COPY | WEFT_INJECT))) ||
-                 !send_plain(peer, buffer, length, tag, data, flags, context)))
-        status = post_message(ep, WEFT_SEND, handle, buffer, length, tag, data, flags, context);
-    return leave_after_post(ep, status);
-}
-
-int weft_recv(struct weft_ep *ep, weft_peer_t handle, void *buffer, size_t length, uint64_t tag,
-              uint64_t ignore, uint32_t flags, void *context)
-{
-    int status = ep_enter(ep);
-
-    if (unlikely(status))
-        return status;
-
-    struct peer *peer = peer_find(ep, handle);
-
-    /* The common case: nothing can match yet, and nothing is in doubt. */
-    if (likely((peer ? peer->state == PEER_READY : handle == WEFT_ANY_PEER) && ep->ops.free &&
-               !ep->matcher.messages && ep->matcher.receives < ep->context->settings.max_receives &&
-               !(flags & ~(WEFT_TAGGED | WEFT_USER_FLAGS)) && buffer && length - 1 < INT64_MAX)) {
-        struct op *op = op_open(ep, peer, WEFT_SEND, true, flags, context);
-
-        op->marks |= OP_SIMPLE;
-        op->iov_count = 1;
-        op->inline_iov[0] = (struct iovec){buffer, length};
-        op->public.capacity = length;
-        set_pattern(op, tag, ignore);
-        matcher_add(op);
-    } else {
-        status = post_message(ep, WEFT_RECV, handle, buffer, length, tag, ignore, flags, context);
-    }
-    ep_leave(ep);
-    return status;
 }

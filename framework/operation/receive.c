@@ -147,8 +147,7 @@ static int dispatch(struct link *link, const struct decoded *decoded)
     return WEFT_OK;
 }
 
-static __attribute__((noinline)) int receive_any(struct link *link, const uint8_t *bytes,
-                                                 size_t size)
+int receive_packet(struct link *link, const uint8_t *bytes, size_t size)
 {
     struct peer *peer = link->peer;
     struct weft_ep *ep = peer->ep;
@@ -169,63 +168,4 @@ static __attribute__((noinline)) int receive_any(struct link *link, const uint8_
     if (!peer->session.heard_ever)
         handshake_on_first_packet(peer);
     return dispatch(link, &decoded);
-}
-
-/* The common case, with no step and no state: a whole message, in order, for a simple receive. */
-static inline bool receive_plain(struct peer *peer, const uint8_t *bytes, size_t size)
-{
-    struct weft_ep *ep = peer->ep;
-
-    if (unlikely(!peer->takes_plain || size < PLAIN_HEADER_SIZE))
-        return false;
-
-    uint64_t head = load64(bytes);
-    size_t header_size = ep->plan->types[head & UINT8_MAX].plain_size;
-    uint64_t harmless = UINT8_MAX | (uint64_t)(WIRE_MESSAGE | WIRE_TAGGED | WIRE_DATA) << 16;
-    uint32_t flags = header_size > PLAIN_HEADER_SIZE ? WEFT_TAGGED : 0;
-    size_t data_size = head >> 16 & WIRE_DATA ? 8 : 0;
-
-    if (unlikely(!header_size || size < header_size + data_size ||
-                 (head & ~harmless) !=
-                     ((uint64_t)peer->session.expected_msg_id << 32 | WIRE_VERSION << 8)))
-        return false;
-
-    uint64_t tag = flags ? load64(bytes + PLAIN_HEADER_SIZE) : 0;
-    size_t length = size - header_size - data_size;
-    struct op *op = matcher_find(&ep->matcher, peer, flags, tag);
-
-    if (unlikely(!op || !(op->marks & OP_SIMPLE) || length > op->public.capacity))
-        return false;
-
-    struct weft_completion completion = {
-        .kind = WEFT_RECV,
-        .flags = op->public.flags | (data_size ? WEFT_DATA : 0),
-        .context = op->context,
-        .peer = peer->handle,
-        .peer_context = peer->context,
-        .tag = tag,
-        .data = data_size ? load64(bytes + header_size) : 0,
-        .length = length,
-        .full_length = length,
-        .buffer = op->inline_iov[0].iov_base,
-    };
-
-    copy_bytes(completion.buffer, bytes + size - length, length);
-    matcher_remove(op);
-    op_release_plain(op);
-    peer->session.expected_msg_id++;
-    ep->stats->messages_received++;
-    ep->stats->bytes_received += length;
-    ep_complete(ep, &completion);
-    return true;
-}
-
-int weft_link_receive(struct weft_link *public, const void *packet, size_t length)
-{
-    struct link *link = (struct link *)public;
-
-    link->peer->heard = true;
-    if (likely(receive_plain(link->peer, packet, length)))
-        return WEFT_OK;
-    return receive_any(link, packet, length);
 }

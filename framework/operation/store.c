@@ -45,7 +45,7 @@ static bool add_chunk(struct weft_ep *ep)
     return true;
 }
 
-bool ops_replenish(struct weft_ep *ep)
+static bool replenish(struct weft_ep *ep)
 {
     struct op_store *store = &ep->ops;
 
@@ -57,6 +57,12 @@ bool ops_replenish(struct weft_ep *ep)
     if (!store->free)
         weft_fail(WEFT_ERR_NO_MEMORY, "no memory for more than %u operations", store->count);
     return store->free;
+}
+
+struct op *op_open(struct weft_ep *ep, struct peer *peer, uint32_t kind, bool incoming,
+                   uint32_t flags, void *context)
+{
+    return ep->ops.free || replenish(ep) ? op_take(ep, peer, kind, incoming, flags, context) : NULL;
 }
 
 struct op *op_open_probe(struct peer *peer)
