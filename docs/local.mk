@@ -3,6 +3,7 @@ dist_doc_DATA = \
 	docs/deploy.md \
 	docs/efa.md \
 	docs/efasim.md \
+	docs/experiment.md \
 	docs/mpi.md \
 	docs/observing.md \
 	docs/options.md \
