@@ -7,9 +7,15 @@
 #include <string.h>
 #include <sys/random.h>
 #include <time.h>
+#include <unistd.h>
 #include <weft/config.h>
 
 #define FOLLOW_INTERVAL_NS 200000000U
+
+bool context_is_inherited(const struct weft_context *context)
+{
+    return context->pid != getpid();
+}
 
 uint64_t context_now_ns(struct weft_context *context)
 {
@@ -49,6 +55,7 @@ struct weft_context *context_new(const struct weft_config *config)
         return NULL;
     }
     context->settings = config->core;
+    context->pid = getpid();
     pthread_mutex_init(&context->lock, NULL);
     return context;
 }
@@ -112,7 +119,7 @@ int weft_context_open(const struct weft_context_attr *attr, struct weft_context 
 
 int weft_context_close(struct weft_context *context)
 {
-    if (!context)
+    if (!context || context_is_inherited(context))
         return WEFT_OK;
     pthread_mutex_lock(&context->lock);
     unsigned endpoints = context->endpoint_count;

@@ -26,6 +26,7 @@ struct device {
 
 struct weft_context {
     struct core_settings settings;
+    pid_t pid; /* of the process that opened it */
     struct log *log;
     struct registry *registry;
     struct device devices[WEFT_MAX_HARDWARE];
@@ -46,6 +47,9 @@ void context_free(struct weft_context *context);
 
 /* With weft.follow, applies the configuration file again if it has changed. */
 void context_follow(struct weft_context *context);
+
+/* In a forked child. Its sockets, rings and devices are the parent's, so closing does nothing. */
+bool context_is_inherited(const struct weft_context *context);
 
 uint64_t context_now_ns(struct weft_context *context);
 

@@ -194,6 +194,8 @@ int weft_ep_open(struct weft_context *context, const struct weft_ep_attr *given,
         return status;
     if (!context || !opened || !attr.sink)
         return weft_fail(WEFT_ERR_INVALID, "an endpoint needs a context, a sink and a place to go");
+    if (context_is_inherited(context))
+        return weft_fail(WEFT_ERR_INVALID, "this context was opened before a fork; open a new one");
     if (attr.flags & ~(uint64_t)WEFT_EP_SHARED)
         return weft_fail(WEFT_ERR_INVALID, "weft_ep_attr has unknown flags");
 
@@ -243,7 +245,7 @@ static void drain(struct weft_ep *ep)
 
 int weft_ep_close(struct weft_ep *ep)
 {
-    if (!ep)
+    if (!ep || context_is_inherited(ep->context))
         return WEFT_OK;
 
     int status = ep_enter(ep);

@@ -49,10 +49,9 @@ void buffer_unref_locked(struct buffer *buffer)
 }
 
 /* Peers may keep the file mapped for a while, so its pages are freed here and now. */
-static void unmap(const struct registry *registry, const struct buffer *buffer)
+static void unmap(const struct buffer *buffer)
 {
-    if (getpid() == registry->pid)
-        fallocate(buffer->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, buffer->length);
+    fallocate(buffer->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, buffer->length);
     munmap(buffer->start, buffer->length);
 }
 
@@ -127,7 +126,7 @@ int weft_buffer_alloc(struct weft_context *context, size_t length, void **start)
     if (inserted) {
         *start = buffer->start;
     } else {
-        unmap(context->registry, buffer);
+        unmap(buffer);
         buffer_unref_locked(buffer);
     }
     registry_unlock(context->registry);
@@ -151,7 +150,7 @@ int weft_buffer_free(struct weft_context *context, void *start)
 {
     if (!context)
         return weft_fail(WEFT_ERR_INVALID, "weft_buffer_free needs a context");
-    if (!start)
+    if (!start || context_is_inherited(context))
         return WEFT_OK;
     struct registry *registry = context->registry;
 
@@ -162,7 +161,7 @@ int weft_buffer_free(struct weft_context *context, void *start)
         return weft_fail(WEFT_ERR_INVALID,
                          "%p is not from this context's weft_buffer_alloc, or is freed", start);
     registry_reap(registry);
-    unmap(registry, buffer);
+    unmap(buffer);
     registry_lock(registry);
     buffer_unref_locked(buffer);
     registry_unlock(registry);
@@ -172,7 +171,7 @@ int weft_buffer_free(struct weft_context *context, void *start)
 void buffers_close(struct registry *registry)
 {
     for (size_t i = 0; i < registry->buffer_count; i++) {
-        unmap(registry, registry->buffers[i]);
+        unmap(registry->buffers[i]);
         buffer_unref_locked(registry->buffers[i]);
     }
     free(registry->buffers);

@@ -57,8 +57,7 @@ void cache_insert_locked(struct weft_region *region)
 /* Only weft_buffer_free() ends a buffer, and that tells the cache itself. */
 bool cache_can_hold(const struct weft_region *region)
 {
-    return region->buffer ||
-           monitor_watch(&region->registry->cache.changes, region->start, region->length);
+    return region->buffer || monitor_watch(region->start, region->length);
 }
 
 /* The monitor's thread starts only when hardware that needs it first moves something. */
@@ -67,7 +66,7 @@ static bool cache_is_on(struct registry *registry)
     struct cache *cache = &registry->cache;
 
     if (cache->state == CACHE_UNTRIED) {
-        cache->state = monitor_open(&cache->changes) ? CACHE_OFF : CACHE_ON;
+        cache->state = monitor_open() ? CACHE_OFF : CACHE_ON;
         if (cache->state == CACHE_OFF)
             log_write(registry->context->log, WEFT_LOG_NOTICE,
                       "each large transfer registers its memory anew, since %s; " MONITOR_REMEDY,
@@ -89,7 +88,7 @@ struct weft_region *cache_find_locked(struct registry *registry, unsigned device
 {
     struct cache *cache = &registry->cache;
 
-    if (!cache_is_on(registry) || !monitor_is_current(&cache->changes))
+    if (!cache_is_on(registry) || !monitor_is_current())
         return NULL;
     for (struct span changed; monitor_next(&cache->changes, &changed);)
         cache_forget_locked(registry, changed.start, changed.end);
@@ -107,21 +106,20 @@ struct weft_region *cache_find_locked(struct registry *registry, unsigned device
 void cache_close(struct cache *cache)
 {
     if (cache->state == CACHE_ON)
-        monitor_close(&cache->changes);
+        monitor_close();
 }
 
 void weft_config_probe_cache(const struct weft_config *config, weft_report_fn *report, void *arg)
 {
     static const char subject[] = "registration cache";
-    struct monitor_reader reader;
 
     if (!config->core.registration_cache) {
         report(arg, subject, "off, as configured", "set memory.registration_cache = yes");
-    } else if (monitor_open(&reader)) {
+    } else if (monitor_open()) {
         weft_fail(WEFT_ERR_SYSTEM, "off, since %s", weft_last_error());
         report(arg, subject, weft_last_error(), MONITOR_REMEDY);
     } else {
-        monitor_close(&reader);
+        monitor_close();
         report(arg, subject, "on, for hardware that pins memory", NULL);
     }
 }

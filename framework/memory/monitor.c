@@ -24,7 +24,7 @@
 
 static struct {
     pthread_mutex_t life_lock; /* for starting and stopping */
-    unsigned readers, forks;
+    unsigned readers;
     int events, stop;
     pthread_t thread;
 
@@ -136,7 +136,6 @@ static void after_fork_in_child(void)
         close(monitor.stop);
     }
     monitor.readers = 0;
-    monitor.forks++;
     pthread_mutex_init(&monitor.lock, NULL);
     pthread_mutex_unlock(&monitor.life_lock);
 }
@@ -146,17 +145,14 @@ static void handle_forks(void)
     pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
 
-int monitor_open(struct monitor_reader *reader)
+int monitor_open(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
 
     pthread_once(&once, handle_forks);
     pthread_mutex_lock(&monitor.life_lock);
     int error = monitor.readers ? 0 : start();
-    if (!error) {
-        monitor.readers++;
-        *reader = (struct monitor_reader){.forks = monitor.forks};
-    }
+    monitor.readers += !error;
     pthread_mutex_unlock(&monitor.life_lock);
     if (error)
         return weft_fail(WEFT_ERR_SYSTEM, "unmapping cannot be observed (userfaultfd: %s)",
@@ -164,10 +160,10 @@ int monitor_open(struct monitor_reader *reader)
     return WEFT_OK;
 }
 
-void monitor_close(struct monitor_reader *reader)
+void monitor_close(void)
 {
     pthread_mutex_lock(&monitor.life_lock);
-    if (reader->forks == monitor.forks && --monitor.readers == 0) {
+    if (--monitor.readers == 0) {
         eventfd_write(monitor.stop, 1);
         pthread_join(monitor.thread, NULL);
         close(monitor.stop);
@@ -218,23 +214,21 @@ static bool widen_to_anonymous_mappings(struct span *span)
     return true;
 }
 
-bool monitor_watch(const struct monitor_reader *reader, const void *start, size_t length)
+bool monitor_watch(const void *start, size_t length)
 {
     struct span span = {(uintptr_t)start, (uintptr_t)start + length};
 
-    return reader->forks == monitor.forks && widen_to_anonymous_mappings(&span) &&
-           register_span(span);
+    return widen_to_anonymous_mappings(&span) && register_span(span);
 }
 
 /* Another thread can map an address again before the event of its unmapping is even queued. The
  * kernel counts such changes from their start, and answers any request with EAGAIN meanwhile; at
  * other times this empty one is merely invalid. */
-bool monitor_is_current(const struct monitor_reader *reader)
+bool monitor_is_current(void)
 {
     struct uffdio_writeprotect nothing = {0};
 
-    return reader->forks == monitor.forks &&
-           ioctl(monitor.events, UFFDIO_WRITEPROTECT, &nothing) < 0 && errno == EINVAL;
+    return ioctl(monitor.events, UFFDIO_WRITEPROTECT, &nothing) < 0 && errno == EINVAL;
 }
 
 bool monitor_next(struct monitor_reader *reader, struct span *changed)

@@ -15,19 +15,18 @@ struct span {
 };
 
 struct monitor_reader {
-    uint64_t next;  /* the number of the next change to read */
-    unsigned forks; /* a reader from before a fork hears nothing in the child */
+    uint64_t next; /* the number of the next change to read */
 };
 
 /* Fails, with the error text set, where changes cannot be observed. */
-int monitor_open(struct monitor_reader *reader);
-void monitor_close(struct monitor_reader *reader);
+int monitor_open(void);
+void monitor_close(void);
 
 /* Returns whether every change to the range will be reported. */
-bool monitor_watch(const struct monitor_reader *reader, const void *start, size_t length);
+bool monitor_watch(const void *start, size_t length);
 
 /* Whether monitor_next() will now give every change that has already happened. */
-bool monitor_is_current(const struct monitor_reader *reader);
+bool monitor_is_current(void);
 bool monitor_next(struct monitor_reader *reader, struct span *changed);
 
 #endif

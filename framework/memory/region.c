@@ -53,6 +53,8 @@ int weft_region_open(struct weft_context *context, void *start, size_t length, u
 {
     if (!context || !opened)
         return weft_fail(WEFT_ERR_INVALID, "weft_region_open needs a context and a result");
+    if (context_is_inherited(context))
+        return weft_fail(WEFT_ERR_INVALID, "this context was opened before a fork; open a new one");
     if (access & ~REMOTE_ACCESS)
         return weft_fail(WEFT_ERR_INVALID, "unknown access bits %#x", access & ~REMOTE_ACCESS);
     if ((!start && length) || length > UINTPTR_MAX - (uintptr_t)start)
@@ -74,7 +76,7 @@ uint64_t weft_region_key(const struct weft_region *region)
 
 int weft_region_close(struct weft_region *region)
 {
-    if (!region)
+    if (!region || context_is_inherited(region->registry->context))
         return WEFT_OK;
     registry_lock(region->registry);
     if (atomic_exchange(&region->open, false))

@@ -62,7 +62,6 @@ struct cache {
 struct registry {
     struct weft_context *context;
     pthread_mutex_t lock;
-    pid_t pid;
 
     struct weft_region **regions; /* by index; 0 is unused, so that no key is 0 */
     uint32_t region_count, region_capacity;

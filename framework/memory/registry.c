@@ -13,7 +13,6 @@ int registry_open(struct weft_context *context, struct registry **opened)
     if (!registry)
         return weft_fail(WEFT_ERR_NO_MEMORY, "no memory for the registry");
     registry->context = context;
-    registry->pid = getpid();
     registry->region_count = 1;
     pthread_mutex_init(&registry->lock, NULL);
     TAILQ_INIT(&registry->spare);
@@ -28,13 +27,11 @@ void registry_close(struct registry *registry)
 {
     if (!registry)
         return;
-    bool inherited = getpid() != registry->pid; /* then the registrations are the parent's */
-
     cache_close(&registry->cache);
     for (uint32_t i = 1; i < registry->region_count; i++) {
         struct weft_region *region = registry->regions[i];
 
-        if (!inherited && region_deregister(region) == WEFT_ERR_AGAIN)
+        if (region_deregister(region) == WEFT_ERR_AGAIN)
             region_wait_out(region);
         buffer_unref_locked(region->buffer);
         free(region);

@@ -237,10 +237,8 @@ void listener_close(struct port *port)
         caller_close(port, caller);
     }
     /* A forked child may keep the listener open, and with it the backlog. */
-    if (!in_forked_child(port->shm)) {
-        shutdown(port->listener.fd, SHUT_RDWR);
-        for (int fd; (fd = accept4(port->listener.fd, NULL, NULL, SOCK_CLOEXEC)) >= 0;)
-            close(fd);
-    }
+    shutdown(port->listener.fd, SHUT_RDWR);
+    for (int fd; (fd = accept4(port->listener.fd, NULL, NULL, SOCK_CLOEXEC)) >= 0;)
+        close(fd);
     port_unwatch(port, &port->listener);
 }

@@ -26,11 +26,9 @@ void port_unwatch(struct port *port, struct watch *watch)
 {
     if (watch->fd < 0)
         return;
-    if (!in_forked_child(port->shm)) {
-        epoll_ctl(port->public->fd, EPOLL_CTL_DEL, watch->fd, NULL);
-        if (watch->kind != WATCH_PROCESS)
-            shutdown(watch->fd, SHUT_RDWR);
-    }
+    epoll_ctl(port->public->fd, EPOLL_CTL_DEL, watch->fd, NULL);
+    if (watch->kind != WATCH_PROCESS)
+        shutdown(watch->fd, SHUT_RDWR);
     close(watch->fd);
     watch->fd = -1;
 }
@@ -86,8 +84,6 @@ void port_service(struct weft_port *public)
     bool called = port->listener_paused || port->caller_count;
 
     public->service_at_ns = WEFT_UNLIMITED;
-    if (in_forked_child(port->shm))
-        return;
     int count = epoll_wait(public->fd, events, MAX_EVENTS, 0);
     for (int i = 0; i < count; i++) {
         struct watch *watch = events[i].data.ptr;
@@ -108,10 +104,8 @@ void port_service(struct weft_port *public)
 int port_open(struct weft_port *public)
 {
     const struct shm *shm = public->device->module->state;
-
-    if (in_forked_child(shm))
-        return weft_fail(WEFT_ERR_INVALID, "this context was opened before a fork; open a new one");
     struct port *port = calloc(1, sizeof(*port));
+
     if (!port)
         return weft_fail(WEFT_ERR_NO_MEMORY, "no memory for a shared-memory port");
     port->public = public;

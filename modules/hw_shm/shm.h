@@ -17,16 +17,10 @@ struct shm {
     uint64_t growth_budget;
     bool cross_memory;
     bool takes_barriers; /* other processes' membarrier calls reach this one */
-    uint64_t *nonce;     /* random and never 0, on a page that a forked child finds wiped */
+    uint64_t *nonce;     /* random and never 0, on a page that a fork does not copy */
     struct table_entry *table;
     int table_fd;
 };
-
-/* A forked child shares the rings, sockets and table, and must leave them as they are. */
-static inline bool in_forked_child(const struct shm *shm)
-{
-    return *shm->nonce == 0;
-}
 
 /* A descriptor in the port's epoll set. */
 struct watch {

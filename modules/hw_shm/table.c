@@ -42,7 +42,7 @@ static struct table_entry *entry_of(const struct weft_device *device,
 {
     const struct shm *shm = device->module->state;
 
-    if (!(registration->access & REMOTE_ACCESS) || in_forked_child(shm))
+    if (!(registration->access & REMOTE_ACCESS))
         return NULL;
     return &shm->table[WEFT_KEY_INDEX(registration->key)];
 }

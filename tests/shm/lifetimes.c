@@ -23,15 +23,17 @@ static size_t descriptors_that_survive_exec(void)
 static void close_inherited(struct child *parent, void *arg)
 {
     struct node *node = arg;
+    struct weft_region *region;
 
+    require_status(weft_region_open(node->context, NULL, 0, 0, &region), WEFT_ERR_INVALID);
     require_ok(weft_ep_close(node->ep));
     require_ok(weft_context_close(node->context));
 }
 
-TEST(lifetimes, forking_with_a_read_in_flight_harms_nothing)
+static void require_forking_harms_nothing(const char *const *settings)
 {
     size_t inheritable = descriptors_that_survive_exec();
-    struct pair pair = pair_on(route_named("longread"), NULL, NULL);
+    struct pair pair = pair_on(route_named("longread"), settings, settings);
     uint8_t *source, *target = test_alloc(LARGE);
 
     require_ok(weft_buffer_alloc(pair.a->context, LARGE, (void **)&source));
@@ -51,8 +53,18 @@ TEST(lifetimes, forking_with_a_read_in_flight_harms_nothing)
     exchange(&pair, 100);
     require_quiet(&pair);
 
-    struct node *late = node_open(NULL);
+    struct node *late = node_open(settings);
     exchange(&(struct pair){late, pair.a, node_connect(late, pair.a), WEFT_ANY_PEER}, 100);
+}
+
+TEST(lifetimes, forking_with_a_read_in_flight_harms_nothing)
+{
+    require_forking_harms_nothing(NULL);
+}
+
+TEST(lifetimes, nor_does_it_over_tcp)
+{
+    require_forking_harms_nothing(SETTINGS("weft.hardware=hw_tcp"));
 }
 
 #define LAST_WORDS 50
@@ -120,8 +132,8 @@ static void greet_and_die(struct child *parent, void *arg)
 
     recv_pattern(node, peer, 8, 1);
     send_pattern(node, peer, 8, 1);
-    leave_an_heir(parent);
     child_barrier(parent);
+    leave_an_heir(parent);
     raise(SIGKILL);
 }
 

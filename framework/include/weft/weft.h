@@ -4,7 +4,9 @@
  * A struct that starts with `size` is zeroed by the caller, who sets size to its sizeof.
  *
  * Threads: any thread may call on a context or a region. One thread at a time calls on an
- * endpoint, unless it was opened with WEFT_EP_SHARED. Endpoints never affect one another. */
+ * endpoint, unless it was opened with WEFT_EP_SHARED. Endpoints never affect one another.
+ *
+ * A forked child opens a context of its own. Closing what it inherited does nothing. */
 #ifndef WEFT_WEFT_H
 #define WEFT_WEFT_H
 
