@@ -58,6 +58,8 @@ printf '[a\033[2J]\n' >hostile.ini
 expect_status 2 "$WEFT" check --config hostile.ini
 expect_text err 'a\x1b[2j'
 
+expect_status 0 "$WEFT" info --set memory.registration_cache=no
+expect_text out "off, as configured"
 expect_status 0 "$WEFT" info
 expect_text out "Hardware hw_shm: ready"
 expect_text out "locked memory"

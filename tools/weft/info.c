@@ -32,7 +32,7 @@ static void add_finding(void *arg, const char *subject, const char *finding, con
         table_row(arg, "\tremedy: %s", remedy);
 }
 
-static void print_host(struct table *findings)
+static void print_host(const struct weft_config *config, struct table *findings)
 {
     struct rlimit limit;
     cpu_set_t cores;
@@ -53,6 +53,7 @@ static void print_host(struct table *findings)
         table_row(findings, "locked memory\t%s",
                   limit.rlim_cur == RLIM_INFINITY ? "unlimited"
                                                   : cli_rounded_size(limit.rlim_cur).text);
+    weft_config_probe_cache(config, add_finding, findings);
     table_print(findings);
 }
 
@@ -153,7 +154,7 @@ static int print_survey(const struct weft_config *config)
     printf("Weft %s, configured by %s", weft_version(), file ? "" : "its defaults");
     cli_plain_string(stdout, file ? file : "");
     putchar('\n');
-    print_host(&survey.findings);
+    print_host(config, &survey.findings);
 
     int status = weft_config_modules(config, visit_module, &survey);
     if (status != WEFT_OK)
