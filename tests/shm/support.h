@@ -8,7 +8,8 @@
 #include <unistd.h>
 
 #define LARGE (3 * MIB + 1) /* more than one chunk of a transfer */
-#define BY_LONGREAD "route.longread.priority=1000", "route.longread.min_size=64K"
+#define BY_LONGREAD                                                                                \
+    "route.longread.priority=1000", "route.longread.min_size=64K", "route.split.enabled=no"
 
 /* A patterned message, and its check. Both wait for the completion. */
 void send_pattern(struct node *node, weft_peer_t peer, size_t length, uint64_t tag);
