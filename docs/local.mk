@@ -4,9 +4,11 @@ dist_doc_DATA = \
 	docs/efa.md \
 	docs/efasim.md \
 	docs/experiment.md \
+	docs/memory.md \
 	docs/mpi.md \
 	docs/observing.md \
 	docs/options.md \
+	docs/shm.md \
 	docs/tcp.md
 
 dist_man_MANS += man/weft.1 man/weft.ini.5
