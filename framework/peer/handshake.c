@@ -82,14 +82,6 @@ static void negotiate(struct peer *peer)
     peer_schedule(peer);
 }
 
-static void send_roster(struct peer *peer)
-{
-    const struct plan *plan = peer->ep->plan;
-    struct headers headers = {.packet = {.type = TYPE_ROSTER, .own = {plan->epoch}}};
-
-    outbox_control(peer, &headers, plan->roster, plan->roster_size);
-}
-
 static struct handshake own_handshake(const struct peer *peer)
 {
     const struct weft_device *device = &link_port(peer->link)->device->public;
@@ -98,6 +90,16 @@ static struct handshake own_handshake(const struct peer *peer)
                               .weft = true,
                               .connid = peer->ep->who.identity.connid,
                               .device_version = device->version};
+}
+
+/* A live swap may have brought features that the handshake did not have. */
+static void send_roster(struct peer *peer)
+{
+    const struct plan *plan = peer->ep->plan;
+    uint64_t features = peer->link ? own_handshake(peer).features : 0;
+    struct headers headers = {.packet = {.type = TYPE_ROSTER, .own = {plan->epoch, features}}};
+
+    outbox_control(peer, &headers, plan->roster, plan->roster_size);
 }
 
 static void send_handshake(struct peer *peer)
@@ -192,6 +194,7 @@ void handshake_receive(struct peer *peer, const struct port *port, const struct 
         peer->ep->stats->dropped_packets++;
         return;
     }
+    handshake.features |= session->handshake.features; /* of a roster that overtook it */
     session->handshake = handshake;
     session->handshake_port = port;
     session->handshake_received = true;
@@ -215,9 +218,10 @@ void roster_receive(struct peer *peer, const struct decoded *decoded)
     const struct weft_packet *packet = &decoded->headers.packet;
     uint32_t epoch = (uint32_t)packet->own[0];
 
-    if (peer->session.roster && (int32_t)(epoch - peer->session.roster_epoch) <= 0)
-        return;
-    keep_roster(peer, epoch, packet->payload, packet->payload_length);
+    /* Modules stay loaded, so features are only ever gained. */
+    peer->session.handshake.features |= packet->own[1];
+    if (!peer->session.roster || (int32_t)(epoch - peer->session.roster_epoch) > 0)
+        keep_roster(peer, epoch, packet->payload, packet->payload_length);
     negotiate(peer);
 }
 

@@ -8,7 +8,7 @@
 #include "wire/wire.h"
 
 /* Fits the smallest packet. */
-#define MAX_ROSTER_SIZE (WEFT_MIN_MTU - 16)
+#define MAX_ROSTER_SIZE (WEFT_MIN_MTU - 24)
 
 struct route {
     const struct weft_route *declared;

@@ -9,9 +9,10 @@ static const struct weft_packet_type own_types[] = {
         {"send_id",    4, 4, WEFT_FIELD_RECEIVER_OP},
         {"msg_id",     8, 4, WEFT_FIELD_MSG_ID},
         {"connid",    12, 4, WEFT_FIELD_CONNID}}},
-    {"ROSTER", TYPE_ROSTER, 16, .fields = {
+    {"ROSTER", TYPE_ROSTER, 24, .fields = {
         {"epoch",      4, 4, WEFT_FIELD_OWN},
-        {"connid",    12, 4, WEFT_FIELD_CONNID}}},
+        {"connid",    12, 4, WEFT_FIELD_CONNID},
+        {"features",  16, 8, WEFT_FIELD_OWN}}},
     {"REJECT", TYPE_REJECT, 16, .fields = {
         {"error",      8, 4, WEFT_FIELD_OWN},
         {"id",         4, 4, WEFT_FIELD_OWN},
