@@ -8,3 +8,4 @@ bench_bare_SOURCES = bench/bare.c bench/bench.h
 # bench/run compiles mpi_bench.c itself, once for each MPI.
 EXTRA_DIST += bench/run bench/contenders.sh bench/mpi_bench.c \
 	bench/plot.awk bench/ratios.awk bench/table.awk
+EXTRA_DIST += bench/lz4.sh
