@@ -97,7 +97,7 @@ static int report_failure(const struct request *request, const char *promise)
     if (!trial->route)
         return cli_error("%s broke the promise \"%s\": %s", report->subject.name, promise,
                          report->failure);
-    cli_error("%s broke the promise \"%s\" with seed %" PRIu64 ", on route %s.\nWhile %s, %s.",
+    cli_error("%s broke the promise \"%s\" with seed %" PRIu64 ", on route %s.\nWhile %s: %s",
               report->subject.name, promise, trial->seed, trial->route->name, report->doing,
               report->failure);
     fputs("To see it again:\n  weft", stderr);

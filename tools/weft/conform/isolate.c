@@ -10,6 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#define DRAIN_MS 2000 /* that closing an endpoint may rightly take */
 #define EXIT_KEPT 42 /* not 0, which a module that calls exit() might give */
 
 uint64_t clock_ms(void)
@@ -75,6 +76,7 @@ pid_t fork_dependent(void)
 /* Returns false if the child's pulse stopped, and it had to be killed. */
 static bool await_child(const struct trial *trial, pid_t child, int *status)
 {
+    const uint64_t limit_ms = trial->patience_ms + (trial->subject->is_hardware ? DRAIN_MS : 0);
     unsigned long pulse = 0;
     uint64_t last_beat_ms = clock_ms();
 
@@ -82,7 +84,7 @@ static bool await_child(const struct trial *trial, pid_t child, int *status)
         if (pulse != trial->report->pulse) {
             pulse = trial->report->pulse;
             last_beat_ms = clock_ms();
-        } else if (clock_ms() - last_beat_ms > trial->patience_ms) {
+        } else if (clock_ms() - last_beat_ms > limit_ms) {
             kill(child, SIGKILL);
             waitpid(child, status, 0);
             return false;

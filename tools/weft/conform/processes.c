@@ -131,7 +131,7 @@ void try_processes(struct trial *trial)
     kill(other, SIGKILL);
     waitpid(other, NULL, 0);
     player->deadline_ms = clock_ms() + trial->patience_ms;
-    if (sleep_until_ended(player, "its death went unnoticed") != WEFT_ERR_PEER_LOST)
+    if (sleep_until_ended(player, "its death was never noticed") != WEFT_ERR_PEER_LOST)
         broken(trial, "the receive ended with %s, not peer_lost", weft_status_name(player->status));
     side_close(&player->side, trial);
     close(line[1]);

@@ -229,9 +229,9 @@ void try_leaks(struct trial *trial)
         heap = heap_now;
         descriptors = descriptors_now;
     }
-    doing(trial, "opening, using and closing two contexts, again and again");
+    doing(trial, "opening, using and closing two contexts");
     if (descriptor_growth)
-        broken(trial, "each time, %zu more descriptors stayed open", descriptor_growth);
+        broken(trial, "%zu more descriptors stayed open each time", descriptor_growth);
     if (heap_growth)
-        broken(trial, "each time, at least %zu more bytes stayed allocated", heap_growth);
+        broken(trial, "at least %zu more bytes stayed allocated each time", heap_growth);
 }
