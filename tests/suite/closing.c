@@ -65,7 +65,7 @@ static void close_while_busy(const char *name, bool close_sender)
 {
     const struct route *route = route_named(name);
     if (!hardware_has(route->capabilities))
-        cr_skip_test("the hardware cannot read");
+        cr_skip_test("the hardware cannot carry this route");
     struct pair pair = pair_on(route, NULL, NULL);
     struct node *bystander = node_open_beside(close_sender ? pair.a : pair.b);
     uint8_t *source = memset(test_alloc(BUSY_LENGTH), 1, BUSY_LENGTH);
@@ -118,6 +118,16 @@ TEST(closing, the_receiver_in_mid_read)
 TEST(closing, the_sender_in_mid_runt)
 {
     close_while_busy("runt", true);
+}
+
+TEST(closing, the_sender_in_mid_split)
+{
+    close_while_busy("split", true);
+}
+
+TEST(closing, the_receiver_in_mid_split)
+{
+    close_while_busy("split", false);
 }
 
 TEST(closing, a_message_whose_sender_is_gone_fails_its_receive)

@@ -7,8 +7,8 @@ SUITE(fallbacks);
 
 static const struct route *read_based(const char *name)
 {
-    if (!hardware_has(WEFT_HW_READ))
-        cr_skip_test("the hardware cannot read");
+    if (!hardware_has(route_named(name)->capabilities))
+        cr_skip_test("the hardware cannot carry this route");
     return route_named(name);
 }
 
@@ -23,9 +23,8 @@ static void check_messages_fall_back(const char *name, const char *const *a_sett
         require_eq(fallback_count(pair.a, name, NULL, WEFT_ERR_NO_REGISTRATION), count);
         require_eq(route_count(pair.a, "longcts") - before, count);
     }
-    require_eq(log_count(pair.a, "max_registrations") + log_count(pair.b, "max_registrations") > 0,
-               true);
-    require_eq(log_count(pair.a, "\n"), fallback_count(pair.a, NULL, NULL, WEFT_OK) / 3);
+    require_eq(log_count(pair.a, "falls back"), 1);
+    require_text(pair.a->log, "max_registrations");
 
     uint8_t *target = test_alloc(length);
     op_t send = start_send(pair.a, pair.to_b, pattern_alloc(length, 1), length, 1, WEFT_TAGGED);
@@ -57,6 +56,16 @@ TEST(fallbacks, runt_when_the_sender_cannot_register)
 TEST(fallbacks, runt_when_the_receiver_cannot_register)
 {
     check_messages_fall_back("runt", NULL, SETTINGS(NO_REGISTRATIONS));
+}
+
+TEST(fallbacks, split_when_the_sender_cannot_register)
+{
+    check_messages_fall_back("split", SETTINGS(NO_REGISTRATIONS), NULL);
+}
+
+TEST(fallbacks, split_when_the_receiver_cannot_register)
+{
+    check_messages_fall_back("split", NULL, SETTINGS(NO_REGISTRATIONS));
 }
 
 TEST(fallbacks, write_longread_when_either_side_cannot_register)

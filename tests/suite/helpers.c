@@ -103,6 +103,7 @@ static const struct route routes[] = {
     {"longcts", WEFT_SEND, 0, {777, 8929, 65537, 3 * MIB + 1}, MIB + 3},
     {"longread", WEFT_SEND, WEFT_HW_READ, {1, 777, 65537, 3 * MIB + 1}, MIB + 3},
     {"runt", WEFT_SEND, WEFT_HW_READ, {777, 65537, 3 * MIB + 1}, MIB + 3},
+    {"split", WEFT_SEND, WEFT_HW_READ | WEFT_HW_WRITE, {1, 777, 65537, 3 * MIB + 1}, MIB + 3},
     {"write_eager", WEFT_WRITE, 0, {1, 7, 777}, 777},
     {"write_longcts", WEFT_WRITE, 0, {777, 65537, 3 * MIB + 1}, MIB + 3},
     {"write_longread", WEFT_WRITE, WEFT_HW_READ, {1, 65537, 3 * MIB + 1}, MIB + 3},

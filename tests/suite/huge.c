@@ -104,6 +104,11 @@ TEST(huge, a_read_based_message_past_4_gib)
     move_huge("runt", 4 * GIB + 12345);
 }
 
+TEST(huge, a_split_message_past_4_gib)
+{
+    move_huge("split", 4 * GIB + 12345);
+}
+
 TEST(huge, a_streamed_message_past_4_gib)
 {
     move_huge("longcts", 4 * GIB + 12345);
