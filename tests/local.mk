@@ -9,6 +9,7 @@ include tests/efasim/local.mk
 include tests/config/local.mk
 include tests/suite/local.mk
 include tests/wire/local.mk
+include tests/modules/local.mk
 include tests/core/local.mk
 include tests/sim/local.mk
 include tests/memory/local.mk

@@ -1,0 +1,43 @@
+#!/bin/sh
+# weft conform can fail: each module here is a working one with one line spoilt.
+# shellcheck source=tests/modules/common.sh
+. "${top_srcdir:?}/tests/modules/common.sh"
+
+# breaks MODULE PROMISE COMPLAINT SED-SCRIPT
+breaks() {
+    rm -rf "$1"
+    expect_status 0 weft new-module "$1"
+    sed "$4" "$1/$1.c" >spoilt.c
+    cmp -s spoilt.c "$1/$1.c" && fail "the template has changed, so this does nothing: $4"
+    mv spoilt.c "$1/$1.c"
+    expect_status 0 make -C "$1" CFLAGS="$CFLAGS -O0 -w"
+    # Only a stall has to wait for the time-out, so the others can afford a long one.
+    case $3 in hung | never* | not\ woken) patience=2s ;; *) patience=30s ;; esac
+    expect_status 1 timeout 120 weft conform "$1/$1.so" --promise "$2" --timeout $patience
+    expect_text err "$1 broke the promise \"$2\" with seed"
+    expect_text err "$3"
+    grep While err
+}
+
+breaks proto_lab sizes 'byte' 's/weft_op_store(op, packet->offset/weft_op_store(op, 0/'
+breaks proto_lab sizes 'carried nothing' 's/\.priority = 100,/.features = 1ULL << 40,/'
+breaks proto_lab sizes 'crashed' 's/uint64_t granted = packet->own\[0\];/&abort();/'
+breaks proto_lab sizes 'ended the process' 's/uint64_t granted = packet->own\[0\];/&exit(0);/'
+breaks proto_lab sizes 'hung' 's/op->done += sent;/op->done += type == DATA ? 0 : sent; while (type == DATA);/'
+breaks proto_lab delivery 'had not arrived' '/WEFT_PACKET_RECEIPT/d'
+breaks proto_lab truncation 'never completed' 's/if (left == 0)/if (left == 0 \&\& op->capacity >= op->length)/'
+breaks proto_lab leaks 'stayed allocated' 's/free(self->state);//'
+breaks proto_lab garbage 'crashed' 's/return weft_fail(WEFT_ERR_PROTOCOL.*/abort();/'
+
+# This one works until packets overtake each other, and its seed shows the same fault again.
+breaks proto_lab faults 'was wrong' 's/weft_op_store(op, packet->offset/weft_op_store(op, op->done/'
+mv err first
+expect_status 1 sh -c "$(tail -n 1 first)"
+cmp first err || fail "the seed did not replay"
+expect_status 0 weft conform proto_lab --promise sizes
+
+breaks hw_lab sizes 'never completed' 's/recv(channel->fd, channel->packet, MTU, 0)/recv(channel->fd, channel->packet, MTU - 1, 0)/'
+breaks hw_lab pressure 'cannot send' 's/if (has_room(channel))/if (true)/'
+breaks hw_lab processes 'not woken' 's/EPOLLIN | (channel->lacked_room ? EPOLLOUT : 0)/0/'
+breaks hw_lab processes 'never noticed' '/weft_link_fail(ended->link/s/.*/;/'
+breaks hw_lab leaks 'descriptors stayed open' 's/close(sockets->listener);/;/'

@@ -1,0 +1,22 @@
+#!/bin/sh
+# Every bundled module that needs no device passes weft conform.
+# shellcheck source=tests/support/lib.sh
+. "${top_srcdir:?}/tests/support/lib.sh"
+enter_scratch
+
+for file in "${top_builddir:?}"/modules/*.la; do
+    module=$(basename "$file" .la)
+    [ "$module" = hw_efa ] && continue
+    expect_status 0 "$WEFT" conform "$module" --seeds 1 --timeout 30s
+    tail -n 1 out
+done
+
+expect_status 2 "$WEFT" conform proto_absent
+expect_status 2 "$WEFT" conform ./proto_absent.so
+expect_status 2 "$WEFT" conform proto_eager --promise tidiness
+expect_status 2 "$WEFT" conform proto_eager --route longcts
+expect_status 2 "$WEFT" conform proto_eager --seed -1
+expect_status 2 "$WEFT" conform proto_eager --set memory.typo=1
+echo "not a module" >proto_text.so
+expect_status 1 "$WEFT" conform proto_text.so
+expect_text err 'broke the promise "loads"'

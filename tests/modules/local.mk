@@ -1,0 +1,9 @@
+module_tests = \
+	tests/modules/broken.sh \
+	tests/modules/bundled.sh \
+	tests/modules/lz4.sh \
+	tests/modules/manuals.sh \
+	tests/modules/scaffold.sh
+
+TESTS += $(module_tests)
+EXTRA_DIST += $(module_tests) tests/modules/common.sh
