@@ -9,9 +9,10 @@ dist_doc_DATA = \
 	docs/observing.md \
 	docs/options.md \
 	docs/shm.md \
-	docs/tcp.md
+	docs/tcp.md \
+	docs/write-a-module.md
 
-dist_man_MANS += man/weft.1 man/weft.ini.5
+dist_man_MANS += man/weft.1 man/weft.ini.5 man/weft.7 man/weft-module.7
 
 deploymentdir = $(pkgdatadir)
 dist_deployment_DATA = etc/container.ini etc/efa.ini etc/one-host.ini etc/tcp-cluster.ini
