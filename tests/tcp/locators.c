@@ -1,6 +1,6 @@
 /* Which addresses a host offers and tries, on made-up hosts. Nothing here touches the network. */
+#include "../../modules/hw_tcp/interfaces.h"
 #include "../suite/suite.h"
-#include "interfaces.h"
 
 #include <arpa/inet.h>
 

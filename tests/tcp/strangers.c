@@ -1,6 +1,6 @@
 /* Only those who hold the address get in, and bad input costs only its own connection. */
+#include "../../modules/hw_tcp/stream.h"
 #include "raw.h"
-#include "stream.h"
 
 #include <sys/resource.h>
 #include <sys/socket.h>
