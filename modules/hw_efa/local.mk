@@ -3,7 +3,8 @@ EXTRA_DIST += docs/efa.md etc/efa.ini
 if HAVE_EFA
 module_LTLIBRARIES += modules/hw_efa.la
 modules_hw_efa_la_CPPFLAGS = $(AM_CPPFLAGS) $(EFA_CFLAGS)
-modules_hw_efa_la_LDFLAGS = $(MODULE_LDFLAGS)
+# rdma-core allocates in its constructors and never frees, so unloading it would leak.
+modules_hw_efa_la_LDFLAGS = $(MODULE_LDFLAGS) -Wl,-z,nodelete
 modules_hw_efa_la_LIBADD = $(LIBWEFT) $(EFA_LIBS)
 modules_hw_efa_la_SOURCES = \
 	modules/hw_efa/compat.h \
