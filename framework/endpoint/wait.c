@@ -143,6 +143,7 @@ static bool arm(struct weft_ep *ep)
         eventfd_read(sleeper->wake_fd, &ignored);
         sleeper->kicked = false;
     }
+    ep_refresh_levels(ep); /* what others see for as long as it sleeps */
     set_timer(sleeper, next_deadline_ns(ep) | 1); /* a time of 0 would stop the timer */
     return !ep->restless;
 }

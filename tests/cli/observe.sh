@@ -33,6 +33,7 @@ tr -s ' ' <out >flat
 expect_text flat "eager 3 24 B 0 0 B"
 expect_status 0 "$WEFT" stat --json "$pid"
 holds "$counted" out
+holds 'all(.peers == 1 and .operations == 0 and .posted_receives == 0)' out
 
 # Watching ends with the process.
 "$WEFT" stat --interval 10ms "$pid" >output 3>&- &

@@ -46,6 +46,10 @@ int main(void)
             weft_ep_progress(to);
         }
     }
+    while (weft_ep_arm(from) != WEFT_OK || weft_ep_arm(to) != WEFT_OK) {
+        weft_ep_progress(from);
+        weft_ep_progress(to);
+    }
     printf("%d\n", getpid());
     fflush(stdout);
     while (getchar() != EOF)
