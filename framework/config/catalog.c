@@ -127,6 +127,14 @@ static int open_with_ltdl(struct module_file *file, void **entry)
     return status;
 }
 
+/* Whoever reports the problem gives the path. */
+static const char *without_path(const char *cause, const char *path)
+{
+    size_t length = strlen(path);
+
+    return strncmp(cause, path, length) == 0 && cause[length] == ':' ? cause + length + 2 : cause;
+}
+
 static int open_file(struct arena *arena, struct module_file *file)
 {
     const struct weft_module_info *(*entry)(void) = NULL;
@@ -138,7 +146,7 @@ static int open_file(struct arena *arena, struct module_file *file)
      * an unresolved symbol now, and gives the real cause. */
     void *bound = dlopen(file->module.path, RTLD_NOW | RTLD_LOCAL);
     if (!bound)
-        return weft_fail(WEFT_ERR_CONFIG, "%s", dlerror());
+        return weft_fail(WEFT_ERR_CONFIG, "%s", without_path(dlerror(), file->module.path));
 
     int status = open_with_ltdl(file, (void **)&entry);
     dlclose(bound);

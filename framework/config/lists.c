@@ -29,11 +29,6 @@ static int refuse_unknown(struct catalog *catalog, const struct entry *list, con
 static int refuse_broken(const struct entry *list, const struct module_file *file,
                          const char *problem)
 {
-    size_t length = strlen(file->module.path);
-
-    /* The dynamic loader's own messages may start with the path. */
-    if (strncmp(problem, file->module.path, length) == 0 && problem[length] == ':')
-        problem += length + 2;
     return refuse(list->origin, "cannot load %s: %s", file->module.path, problem);
 }
 

@@ -52,8 +52,9 @@ TEST(syntax, utf16_is_read_with_a_mark_and_refused_without)
 
 TEST(syntax, long_lines_stay_whole)
 {
-    char *value = memset(test_alloc(100001), 'x', 100000), *ini = test_alloc(300000);
+    static char value[100001], ini[3 * sizeof(value)];
 
+    memset(value, 'x', sizeof(value) - 1);
     sprintf(ini, "[hw_toy]\nlabel = %s\n", value);
     require_reads(ini, "hw_toy.label", value);
     for (int length = 190; length < 210; length++) {

@@ -120,8 +120,8 @@ static void visit_module(void *arg, const struct weft_module_file *module)
         table_row(&survey->others, "%s\tcannot load %s: %s", module->name, module->path,
                   module->problem);
     else if (!module->listed)
-        table_row(&survey->others, "%s\tnot in weft.%s. %s", module->name,
-                  module->info->hardware ? "hardware" : "protocols",
+        table_row(&survey->others, "%s\tnot in weft.%s%s%s", module->name,
+                  module->info->hardware ? "hardware" : "protocols", module->info->help ? ". " : "",
                   module->info->help ? module->info->help : "");
     else if (module->info->hardware)
         print_hardware(survey, module);
