@@ -34,8 +34,9 @@ static bool alternative(const char *list, uint64_t index, char word[WEFT_MAX_VAL
 {
     for (; index; index--) {
         list = strchr(list, '|');
-        if (!list++)
+        if (!list)
             return false;
+        list++;
     }
     snprintf(word, WEFT_MAX_VALUE_TEXT, "%.*s", (int)strcspn(list, "|"), list);
     return true;
