@@ -1,0 +1,128 @@
+/* One run of the property test: random endpoints, random operations and random faults, all decided
+ * by a seed, and a record of what should come of them. */
+#ifndef TESTS_SIM_MODEL_H
+#define TESTS_SIM_MODEL_H
+
+#include "harness.h"
+#include <weft/sim.h>
+
+#define MAX_ACTORS 4
+#define MAX_DEEDS 256
+#define MAX_LENGTH (24 * KIB)
+#define SHORT_TRANSFER 3000 /* the smallest hw_sim.max_transfer */
+#define UNTOUCHED 0xee      /* what a destination holds at first */
+
+/* Each lane has tags of its own and as many receives as messages, so that all of them match. */
+enum lane {
+    UNTAGGED_FROM_ANY,
+    EXACT_TAG_FROM_ONE,
+    MASKED_TAG_FROM_ANY,
+    MASKED_TAG_FROM_ONE,
+    LANES
+};
+
+enum flaw {
+    FLAWLESS,
+    BAD_KEY,
+    BAD_RANGE,
+    BAD_RIGHTS
+};
+
+struct actor {
+    struct run *run;
+    struct weft_context *context;
+    struct weft_ep *ep;
+    struct weft_address address;
+    struct weft_module *device;
+    bool owns_context, caches_registrations;
+    weft_peer_t peers[MAX_ACTORS]; /* WEFT_ANY_PEER until inserted */
+
+    /* Targets of atomics: one cell for each initiator, whose history is known, and one for all. */
+    uint64_t cells[MAX_ACTORS + 1], expected_cells[MAX_ACTORS + 1];
+    struct weft_region *cell_region;
+    unsigned rejection_events, refused_writes;
+};
+
+/* An operation. `from` posts it, and `to` is its peer: NULL for any. */
+struct deed {
+    struct actor *from, *to;
+    unsigned number; /* the seed of its bytes */
+    struct weft_request request;
+    struct iovec iov[6];
+    size_t length;
+    enum lane lane;
+    enum flaw flaw;
+    bool fenced; /* it, or an earlier operation towards the same peer, has WEFT_FENCE */
+    unsigned fence_number;
+
+    uint8_t *target; /* of a write or read */
+    struct weft_remote remote[WEFT_MAX_REMOTE];
+    struct weft_region *region;
+    unsigned target_seed; /* of the bytes that a read should find */
+    uint64_t operand, compare, result, expected_result;
+
+    unsigned completions, remote_completions;
+    struct weft_completion completion;
+    uint8_t *received; /* a copy of the buffer as it was on completion */
+    bool matched;
+};
+
+struct half_message {
+    struct actor *receiver, *sender;
+    enum lane lane;
+    bool is_send; /* or else the receive */
+};
+
+struct run {
+    uint64_t seed, random_state;
+    uint64_t digest; /* of all traffic and completions, with their times */
+    bool verbose;
+    const struct weft_sim_service *sim;
+    struct weft_module *world;
+    unsigned hold_percent, deny_percent;
+
+    struct actor actors[MAX_ACTORS];
+    unsigned actor_count;
+    struct actor *victim; /* once it has been struck */
+    struct deed deeds[MAX_DEEDS];
+    unsigned deed_count;
+    struct half_message owed[MAX_DEEDS];
+    unsigned owed_count;
+};
+
+/* chance.c */
+uint64_t below(struct run *run, uint64_t bound);
+bool percent(struct run *run, unsigned likelihood);
+#define ONE_OF(run, ...)                                                                           \
+    ((const uint64_t[]){__VA_ARGS__}[below(run, COUNT(((const uint64_t[]){__VA_ARGS__})))])
+void digest(struct run *run, uint64_t value);
+
+/* Memory at addresses that depend only on the seed, since a registration cache looks at them. */
+void arena_reset(void);
+void *arena_take(size_t length);
+/* Weft has handed it back. From now on it must be left alone. */
+void arena_retire(void *buffer, size_t length);
+void arena_require_undisturbed(void);
+
+/* actors.c */
+void actors_open(struct run *run);
+void actor_reconfigure(struct actor *actor);
+weft_peer_t actor_peer(struct actor *actor, const struct actor *other);
+struct weft_region *actor_open_region(struct actor *actor, void *start, size_t length,
+                                      uint32_t access);
+void actors_close(struct run *run);
+
+/* deeds.c */
+void post_something(struct run *run);
+void post_something_owed(struct run *run);
+
+/* checks.c */
+void on_completion(void *actor, const struct weft_completion *completion);
+bool involves_victim(const struct run *run, const struct deed *deed);
+void check_quiet_actors(struct run *run);
+void check_outcome(struct run *run);
+
+/* property.c */
+void poll_someone(struct run *run);
+
+#endif
