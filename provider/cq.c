@@ -113,6 +113,13 @@ static int cq_signal(struct fid_cq *handle)
     return 0;
 }
 
+/* A peek that finds nothing is no fault and has no text. Programs that expect only that error
+ * often leave err_data unset. */
+static bool has_text(int status)
+{
+    return status != WEFT_ERR_NOT_FOUND;
+}
+
 /* The caller's structure ends where its API version says. */
 static void describe_error(const struct cq *cq, const struct cq_entry *entry,
                            struct fi_cq_err_entry *out)
@@ -126,10 +133,12 @@ static void describe_error(const struct cq *cq, const struct cq_entry *entry,
     out->prov_errno = -entry->status;
     if (version < FI_VERSION(1, 5)) {
         out->err_data = (void *)text;
-        return;
+    } else if (has_text(entry->status)) {
+        out->err_data = (void *)give_text(text, out->err_data, out->err_data_size);
+        out->err_data_size = strlen(out->err_data) + 1;
+    } else {
+        out->err_data_size = 0;
     }
-    out->err_data = (void *)give_text(text, out->err_data, out->err_data_size);
-    out->err_data_size = strlen(out->err_data) + 1;
     if (version >= FI_VERSION(1, 20)) {
         size_t source_at = offsetof(struct fi_cq_err_entry, err_data_size) + sizeof(size_t);
         memcpy((char *)out + source_at, &entry->source, sizeof entry->source);
@@ -156,11 +165,13 @@ static const char *cq_error_text(struct fid_cq *handle, int prov_errno, const vo
                                  char *buffer, size_t size)
 {
     struct cq *cq = OBJECT(cq, handle);
-    const char *text = err_data ? err_data : weft_status_name(-prov_errno);
+    const char *text = err_data;
 
+    if (!text || !has_text(-prov_errno))
+        return give_text(weft_status_name(-prov_errno), buffer, size);
     domain_lock(cq->watch.domain);
     /* The caller's err_data may have had room for only the start of the text. */
-    if (err_data && cq->last_text && strncmp(cq->last_text, text, strlen(text)) == 0)
+    if (cq->last_text && strncmp(cq->last_text, text, strlen(text)) == 0)
         text = cq->last_text;
     text = give_text(text, buffer, size);
     domain_unlock(cq->watch.domain);

@@ -101,7 +101,11 @@ SITES_TEST(messages, peek_claim_and_discard)
 
     open_plain();
     ask(5, FI_PEEK, &first, NULL);
-    expect_error(b, &first, FI_ENOMSG);
+    struct entry miss = {.fi = {.err_data = &byte, .err_data_size = 100}};
+    byte = 'x';
+    require_eq(fi_cq_readerr(b->cq, &miss.fi, 0), 1);
+    require(miss.fi.err == FI_ENOMSG && miss.fi.op_context == &first);
+    require(miss.fi.err_data_size == 0 && byte == 'x');
     for (const char *letter = "abcd"; *letter; letter++)
         posted(fi_tinjectdata(a->ep, letter, 1, *letter, a->peer, 5));
     pass_message(a, b, 0); /* so the others are there too */
