@@ -22,14 +22,15 @@ function lay_out(    key, lines) {
             most *= 2
         lines++
     }
-    return TOP + LINE * (lines + 1.5 * row_count) + 12
+    return TOP + LINE * (lines + 1.5 * row_count) + 20
 }
 
 function draw_axis(height,    ratio) {
     for (ratio = least; ratio <= most; ratio *= 2) {
         printf "<path d='M%.1f %dV%d' stroke='%s'/>\n", x_of(ratio), TOP, height - 8,
             ratio == 1 ? "#444" : "#e2e2e2"
-        text(x_of(ratio), TOP - 6, "text-anchor='middle' fill='#444'", ratio "&#215;")
+        text(x_of(ratio), TOP - 6, "text-anchor='middle' fill='#444'",
+            ratio < 1 ? "1/" 1 / ratio : ratio "&#215;")
     }
 }
 
