@@ -64,40 +64,46 @@ static void choose_device(struct actor *actor, struct settings *settings)
     set(settings, "memory.max_unexpected=%" PRIu64, ONE_OF(run, 4 * KIB, 32 * KIB, 64 * MIB));
 }
 
-static void choose_protocols(struct run *run, struct settings *settings)
+/* The routes that end each chain of fallbacks stay as they are, so that everything has a way. */
+static const struct protocol {
+    const char *name;
+    unsigned likelihood;
+    const char *varied_routes[2];
+} protocols[] = {
+    {"proto_eager", 100, {"medium"}},
+    {"proto_longcts", 100},
+    {"proto_emul", 100, {"write_longread"}},
+    {"proto_longread", 85, {"longread"}},
+    {"proto_runt", 70, {"runt"}},
+    {"proto_direct", 70, {"write_direct", "read_direct"}},
+};
+
+static void vary_route(struct run *run, struct settings *settings, const char *route)
 {
-    const char *names[6] = {"proto_eager", "proto_longcts", "proto_emul"};
-    unsigned count = 3;
-    char list[100] = "";
-
-    if (percent(run, 85))
-        names[count++] = "proto_longread";
-    if (percent(run, 70))
-        names[count++] = "proto_runt";
-    if (percent(run, 70))
-        names[count++] = "proto_direct";
-    while (count) {
-        uint64_t pick = below(run, count);
-        size_t used = strlen(list);
-
-        snprintf(list + used, sizeof list - used, "%s%s", names[pick], count > 1 ? "," : "");
-        names[pick] = names[--count];
-    }
-    set(settings, "weft.protocols=%s", list);
+    set(settings, "route.%s.enabled=%s", route, yes_by(run, 85));
+    set(settings, "route.%s.min_size=%" PRIu64, route, ONE_OF(run, 1, 900, 6000));
+    set(settings, "route.%s.priority=%" PRIu64, route, 20 + below(run, 70));
 }
 
-/* The routes that end each chain of fallbacks stay as they are, so that everything has a way. */
 static void choose_routes(struct run *run, struct settings *settings)
 {
-    static const char *const optional[] = {"medium",         "longread",     "runt",
-                                           "write_longread", "write_direct", "read_direct"};
+    const struct protocol *left[COUNT(protocols)];
+    char list[100] = "";
 
-    choose_protocols(run, settings);
-    for (size_t i = 0; i < COUNT(optional); i++) {
-        set(settings, "route.%s.enabled=%s", optional[i], yes_by(run, 85));
-        set(settings, "route.%s.min_size=%" PRIu64, optional[i], ONE_OF(run, 1, 900, 6000));
-        set(settings, "route.%s.priority=%" PRIu64, optional[i], 20 + below(run, 70));
+    for (size_t i = 0; i < COUNT(left); i++)
+        left[i] = &protocols[i];
+    for (size_t count = COUNT(left), used = 0; count > 0; count--) {
+        uint64_t pick = below(run, count);
+        const struct protocol *protocol = left[pick];
+
+        left[pick] = left[count - 1];
+        if (!percent(run, protocol->likelihood))
+            continue;
+        used += snprintf(list + used, sizeof list - used, "%s%s", used ? "," : "", protocol->name);
+        for (size_t i = 0; i < 2 && protocol->varied_routes[i]; i++)
+            vary_route(run, settings, protocol->varied_routes[i]);
     }
+    set(settings, "weft.protocols=%s", list);
 }
 
 static void print_line(void *arg, enum weft_log_level level, const char *text)
