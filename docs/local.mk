@@ -1,15 +1,22 @@
 dist_doc_DATA = \
+	docs/architecture.md \
+	docs/compatibility.md \
 	docs/configuration.md \
+	docs/contributing.md \
 	docs/deploy.md \
 	docs/efa.md \
 	docs/efasim.md \
+	docs/errors.md \
 	docs/experiment.md \
+	docs/limits.md \
 	docs/memory.md \
 	docs/mpi.md \
 	docs/observing.md \
 	docs/options.md \
+	docs/security.md \
 	docs/shm.md \
 	docs/tcp.md \
+	docs/wire.md \
 	docs/write-a-module.md
 
 dist_man_MANS += man/weft.1 man/weft.ini.5 man/weft.7 man/weft-module.7
