@@ -83,6 +83,7 @@ static void close_while_busy(const char *name, bool close_sender)
 
     /* Hardware that moves the bytes by itself may have finished during the drain. */
     int status = await(left, close_sender ? recv : send).status;
+    require(status != WEFT_OK || route->capabilities, "a stream cannot finish with one end");
     if (close_sender) {
         require(status != WEFT_OK || !memchr(target, 0, BUSY_LENGTH));
         require(!memchr(target, REUSED, BUSY_LENGTH), "the source was read after the close");

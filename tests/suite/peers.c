@@ -26,8 +26,8 @@ TEST(peers, text_that_is_no_address_is_refused)
     snprintf(odd, sizeof(odd), "%.*s", (int)length - 1, good);
     memcpy(spoilt, good, sizeof(good));
     spoilt[length - 3] = '~';
-    char *endless = memset(test_alloc(5000), 'a', 4999);
-    memcpy(endless, good, length);
+    char *endless = test_alloc(5000);
+    memset(stpcpy(endless, good), 'a', 4998 - length);
 
     const char *bad[] = {"", "localhost:80", odd, spoilt, endless};
     for (size_t i = 0; i < COUNT(bad); i++) {

@@ -16,6 +16,12 @@ tests_support_libharness_la_SOURCES = \
 	tests/support/internal.h \
 	tests/support/node.c \
 	tests/support/pattern.c
+
+check_PROGRAMS += tests/support/self_test
+TESTS += tests/support/self_test
+tests_support_self_test_CFLAGS = $(HARNESS_CFLAGS)
+tests_support_self_test_LDADD = $(HARNESS_LIBS)
+tests_support_self_test_LDFLAGS = -no-install
 endif
 
 EXTRA_DIST += tests/support/environment.sh tests/support/lib.sh tests/support/run
