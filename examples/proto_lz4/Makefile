@@ -5,7 +5,7 @@ PACKAGES = weft liblz4
 
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
-WEFT ?= weft
+WEFT ?= $$($(PKG_CONFIG) --variable=exec_prefix weft)/bin/weft
 
 # -z defs makes a missing symbol an error now, and not when the module loads.
 $(MODULE).so: $(wildcard *.c *.h)

@@ -12,6 +12,9 @@ perf --config proto_lab/weft.ini --test stream --size 100001 --peer-set weft.pro
 carried_by longcts
 expect_text out '"from": "lab", "to": "longcts", "reason": "peer_lacks"'
 
+# It finds the installation that made it, with no help from the environment.
+expect_status 0 env -u PKG_CONFIG_PATH make -B -C proto_lab
+
 # Two modules, loaded in different orders, get different numbers on the two peers.
 new_module proto_elaborate-2
 expect_text proto_elaborate-2/proto_elaborate-2.c '"ELABORATE-2_OFFER"'

@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #define DRAIN_MS 2000 /* that closing an endpoint may rightly take */
-#define EXIT_KEPT 42 /* not 0, which a module that calls exit() might give */
+#define EXIT_KEPT 42  /* not 0, which a module that calls exit() might give */
 
 uint64_t clock_ms(void)
 {

@@ -39,6 +39,7 @@ struct project {
     char packet_prefix[WEFT_MAX_NAME];
     const struct weft_config *config;
     char directory[PATH_MAX];
+    char pkg_config_path[PATH_MAX]; /* of this installation, or empty */
 };
 
 static bool starts_with(const char *text, const char *prefix)
@@ -82,6 +83,11 @@ static void write_source(FILE *out, const struct project *project)
 static void write_makefile(FILE *out, const struct project *project)
 {
     write_renamed(out, project, makefile_template);
+    if (*project->pkg_config_path)
+        fprintf(out,
+                "\n# The Weft that made this file, unless the environment names another.\n"
+                "export PKG_CONFIG_PATH := $(PKG_CONFIG_PATH):%s\n",
+                project->pkg_config_path);
 }
 
 static void write_ini(FILE *out, const struct project *project)
@@ -111,6 +117,23 @@ static bool create_file(const struct project *project, const struct file *file)
     bool written = !ferror(out);
 
     return fclose(out) == 0 && written;
+}
+
+/* An installation keeps weft.pc beside its directory of modules. */
+static void find_package(void *arg, const struct weft_module_file *module)
+{
+    struct project *project = arg;
+    const char *slash = module->path ? strrchr(module->path, '/') : NULL;
+    char file[PATH_MAX + 32];
+
+    if (!slash || *project->pkg_config_path)
+        return;
+    snprintf(file, sizeof(file), "%.*s/../pkgconfig/weft.pc", (int)(slash - module->path),
+             module->path);
+    if (realpath(file, project->pkg_config_path))
+        *strrchr(project->pkg_config_path, '/') = '\0';
+    else
+        *project->pkg_config_path = '\0';
 }
 
 static int create(struct project *project)
@@ -194,39 +217,41 @@ static int check_name(const struct project *project)
     return EXIT_OK;
 }
 
-static int choose_kind(struct project *project, const char *asked)
+static const struct kind *kind_named(const char *name)
 {
-    const struct kind *implied = NULL;
+    for (const struct kind *kind = kinds; kind < kinds + KIND_COUNT; kind++)
+        if (strcmp(name, kind->name) == 0)
+            return kind;
+    return NULL;
+}
 
-    for (const struct kind *kind = kinds; kind < kinds + KIND_COUNT; kind++) {
-        if (starts_with(project->name, kind->prefix))
-            implied = kind;
-        if (asked && strcmp(asked, kind->name) == 0)
-            project->kind = kind;
-    }
-    if (asked && !project->kind)
-        return cli_usage_error("--kind is protocol or hardware, not \"%s\"", asked);
-    if (!asked && !implied)
-        return cli_usage_error("say --kind protocol or --kind hardware");
-    if (!asked)
-        project->kind = implied;
-    project->route = project->name + (implied ? strlen(implied->prefix) : 0);
-    for (size_t i = 0; i < WEFT_MAX_NAME - 1 && project->route[i]; i++)
-        project->packet_prefix[i] = (char)toupper((unsigned char)project->route[i]);
-    return EXIT_OK;
+static const struct kind *kind_by_prefix(const char *module)
+{
+    for (const struct kind *kind = kinds; kind < kinds + KIND_COUNT; kind++)
+        if (starts_with(module, kind->prefix))
+            return kind;
+    return NULL;
 }
 
 static int start_project(const struct cli *cli, const char *name, const char *kind)
 {
-    struct project project = {.name = name};
+    const struct kind *implied = kind_by_prefix(name);
+    struct project project = {
+        .kind = kind ? kind_named(kind) : implied,
+        .name = name,
+        .route = name + (implied ? strlen(implied->prefix) : 0),
+    };
     struct weft_config *config;
-    int status = choose_kind(&project, kind);
+    int status;
 
-    if (status != EXIT_OK)
-        return status;
+    if (!project.kind)
+        return cli_usage_error("say --kind protocol or --kind hardware");
+    for (size_t i = 0; i < WEFT_MAX_NAME - 1 && project.route[i]; i++)
+        project.packet_prefix[i] = (char)toupper((unsigned char)project.route[i]);
     if ((status = weft_config_open(&cli->attr, &config)) != WEFT_OK)
         return cli_weft_error(status);
     project.config = config;
+    weft_config_modules(config, find_package, &project);
     if ((status = check_name(&project)) == EXIT_OK && (status = create(&project)) == EXIT_OK)
         printf("Created %s/%s.c, with a Makefile and a weft.ini. Next:\n\n"
                "  cd %s\n"
