@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <malloc.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
 
@@ -143,43 +144,40 @@ TEST(stale, after_a_hole_is_punched_in_the_file_behind)
     require_registered_anew(rig, buffer, key);
 }
 
-#define RACES 300
+static atomic_bool monitor_is_held;
 
-static _Atomic(void *) doomed;
-
-static void *unmap_on_demand(void *unused)
+/* Hides the C library's, so as to keep the monitor from reading an event that it was woken for. */
+int poll(struct pollfd *fds, nfds_t count, int timeout_ms)
 {
-    for (int race = 0; race < RACES; race++) {
-        void *buffer;
+    struct timespec timeout = {timeout_ms / 1000, timeout_ms % 1000 * 1000000L};
+    int ready = ppoll(fds, count, timeout_ms < 0 ? NULL : &timeout, NULL);
 
-        while (!(buffer = atomic_exchange(&doomed, NULL)))
-            usleep(10);
-        munmap(buffer, LENGTH);
-    }
+    for (int waited_ms = 0; timeout_ms < 0 && monitor_is_held && waited_ms < 5000; waited_ms++)
+        usleep(1000);
+    return ready;
+}
+
+static void *unmap(void *buffer)
+{
+    munmap(buffer, LENGTH);
     return NULL;
 }
 
-/* The address is free again well before munmap tells the monitor, or returns. */
+/* The address is free again before munmap tells the monitor, or returns. */
 TEST(stale, while_another_thread_is_still_inside_munmap)
 {
     struct rig *rig = rig_open(NULL);
-    const size_t small = 4 * KIB;
     uint8_t *buffer = (uint8_t *)map_at(NULL, 3 * LENGTH) + LENGTH;
     pthread_t thread;
 
-    if (!rig->sim)
-        cr_skip_test("the device's own check cannot follow this race");
-    uint64_t key = rig_send(rig, buffer, small);
-    require(pthread_create(&thread, NULL, unmap_on_demand, NULL) == 0);
-    for (int race = 0; race < RACES; race++) {
-        doomed = buffer;
-        for (uint64_t deadline_ms = now_ms() + PATIENCE_MS;
-             mmap(buffer, LENGTH, PROT_READ | PROT_WRITE,
-                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) != buffer;)
-            require(now_ms() < deadline_ms);
-        require(rig_send(rig, buffer, small) != key, "the old registration was used");
-        usleep(100);
-        key = rig_send(rig, buffer, small);
-    }
+    if (!rig->sim || under_sanitizer())
+        cr_skip_test("what wraps munmap or allocates mappings cannot follow this race");
+    uint64_t key = rig_send(rig, buffer, LENGTH);
+    monitor_is_held = true;
+    require(pthread_create(&thread, NULL, unmap, buffer) == 0);
+    pump_until(mmap(buffer, LENGTH, PROT_READ | PROT_WRITE,
+                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) == buffer);
+    require_registered_anew(rig, buffer, key);
+    monitor_is_held = false;
     pthread_join(thread, NULL);
 }
