@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #define LENGTH (200 * KIB)
+#define QUICK_CLOCK "hw_sim.idle_step=50ms"
 
 /* Present only under a sanitizer, whose allocator mallinfo2() does not see. */
 extern size_t __sanitizer_get_current_allocated_bytes(void) __attribute__((weak));
@@ -191,7 +192,7 @@ static void post_big(const struct pair *pair, enum weft_kind kind, void *buffer,
 static bool close_after(unsigned rounds, const char *const *settings, enum weft_kind kind,
                         bool close_initiator)
 {
-    struct pair pair = friends(settings, NULL);
+    struct pair pair = friends(settings, SETTINGS(QUICK_CLOCK));
     struct node *closing = close_initiator ? pair.a : pair.b,
                 *other = close_initiator ? pair.b : pair.a;
     uint8_t *local = calloc(1, LENGTH), *remote = calloc(1, LENGTH);
@@ -215,9 +216,8 @@ static bool close_after(unsigned rounds, const char *const *settings, enum weft_
 
     int status = await(pair.a, NULL).status;
 
-    require(!status || status == (close_initiator ? WEFT_ERR_CANCELED : WEFT_ERR_PEER_LOST) ||
-                status == WEFT_ERR_CANCELED,
-            "%s", weft_status_name(status));
+    require(!status || status == (close_initiator ? WEFT_ERR_CANCELED : WEFT_ERR_PEER_LOST), "%s",
+            weft_status_name(status));
     require_eq(weft_ep_stats(other->ep)->operations + weft_ep_stats(other->ep)->posted_receives, 0);
     require(kind != WEFT_SEND || untaken(pair.b) > 0, "the receive never ended");
     pair_close(&pair);
@@ -231,13 +231,13 @@ TEST(pressure, either_side_may_close_at_any_step_and_free_its_buffer)
         const char *const *settings;
         enum weft_kind kind;
     } routes[] = {
-        {SETTINGS(PREFER("longcts")), WEFT_SEND},
-        {SETTINGS(PREFER("longread")), WEFT_SEND},
-        {SETTINGS(PREFER("write_longcts")), WEFT_WRITE},
-        {SETTINGS(PREFER("write_longread")), WEFT_WRITE},
-        {SETTINGS(PREFER("write_direct")), WEFT_WRITE},
-        {SETTINGS(PREFER("read_longcts")), WEFT_READ},
-        {SETTINGS(PREFER("read_direct")), WEFT_READ},
+        {SETTINGS(PREFER("longcts"), QUICK_CLOCK), WEFT_SEND},
+        {SETTINGS(PREFER("longread"), QUICK_CLOCK), WEFT_SEND},
+        {SETTINGS(PREFER("write_longcts"), QUICK_CLOCK), WEFT_WRITE},
+        {SETTINGS(PREFER("write_longread"), QUICK_CLOCK), WEFT_WRITE},
+        {SETTINGS(PREFER("write_direct"), QUICK_CLOCK), WEFT_WRITE},
+        {SETTINGS(PREFER("read_longcts"), QUICK_CLOCK), WEFT_READ},
+        {SETTINGS(PREFER("read_direct"), QUICK_CLOCK), WEFT_READ},
     };
 
     for (size_t i = 0; i < 2 * COUNT(routes); i++) {
