@@ -16,6 +16,10 @@ tests_lifetime_mixed_CFLAGS = $(HARNESS_CFLAGS)
 tests_lifetime_mixed_LDADD = $(HARNESS_LIBS)
 tests_lifetime_mixed_LDFLAGS = -no-install
 tests_lifetime_mixed_SOURCES = tests/lifetime/mixed.c tests/suite/helpers.c
+
+if HAVE_EFA
+TESTS += tests/lifetime/over-efa.sh
+endif
 endif
 
-EXTRA_DIST += tests/lifetime/over-shm.sh tests/lifetime/over-tcp.sh
+EXTRA_DIST += tests/lifetime/over-efa.sh tests/lifetime/over-shm.sh tests/lifetime/over-tcp.sh

@@ -144,7 +144,8 @@ TEST(returning, a_server_stays_level)
     struct weft_ep_attr attr = {sizeof(attr), count_request, &server};
     struct weft_address address;
 
-    require_ok(weft_ep_open(node_open(NULL)->context, &attr, &server.ep));
+    require_ok(
+        weft_ep_open(node_open(SETTINGS("peer.probe_interval=20ms"))->context, &attr, &server.ep));
     weft_ep_address(server.ep, &address);
     child_tell(&clients, &address, sizeof(address));
     serve(&server, WARM_UP);

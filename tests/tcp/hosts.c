@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <unistd.h>
+#include <weft/config.h>
 
 SUITE(hosts);
 
@@ -141,6 +142,30 @@ TEST(hosts, a_named_interface_is_the_only_way_in)
     require(!strstr(failure_to_reach(&pair), "10.77.0.2"));
     shell("netns_run $b ss -Htln | grep -q ' 10.66.0.2:'; "
           "[ $(netns_run $b ss -Htln | wc -l) = 1 ]");
+}
+
+static void print_finding(void *out, const char *subject, const char *finding, const char *remedy)
+{
+    fprintf(out, "%s: %s; %s\n", subject, finding, remedy ? remedy : "fine");
+}
+
+TEST(hosts, inspection_shows_what_is_offered_and_what_is_wrong)
+{
+    char text[4096] = "";
+    struct weft_device device;
+
+    shell("netns_pair $a $b; netns_run $a ip link add docker0 type veth; "
+          "netns_address $a docker0 172.17.0.1/16; "
+          "for n in 1 2 3 4; do netns_address $a eth0 10.$n.0.1/24; done");
+    struct node *node = node_at('a', NULL);
+    FILE *out = fmemopen(text, sizeof(text), "w");
+    require_ok(weft_config_probe(weft_context_config(node->context), "hw_tcp", &device,
+                                 print_finding, out));
+    fclose(out);
+    require_text(text, "eth0: 10.77.0.1/24, offered to peers");
+    require_text(text, "docker0: 172.17.0.1/16, left out");
+    require_text(text, "name it first in hw_tcp.interface");
+    require_text(text, "lo: 127.0.0.1/8, for peers on this host; fine");
 }
 
 TEST(hosts, a_black_hole_is_unreachable)

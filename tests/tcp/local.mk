@@ -10,6 +10,7 @@ tests_tcp_loopback_SOURCES = \
 	modules/hw_tcp/interfaces.c \
 	tests/suite/helpers.c \
 	tests/tcp/connections.c \
+	tests/tcp/cost.c \
 	tests/tcp/locators.c \
 	tests/tcp/raw.c \
 	tests/tcp/raw.h \
