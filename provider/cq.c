@@ -33,6 +33,22 @@ bool cq_grow(struct cq *cq)
     return true;
 }
 
+static inline void copy_out(void *out, const FRESH struct fi_cq_tagged_entry *entry, size_t size)
+{
+    struct fi_cq_tagged_entry *whole = out;
+
+    if (unlikely(size != sizeof *whole)) {
+        memcpy(out, (const void *)entry, size);
+        return;
+    }
+    whole->op_context = entry->op_context;
+    whole->flags = entry->flags;
+    whole->len = entry->len;
+    whole->buf = entry->buf;
+    whole->data = entry->data;
+    whole->tag = entry->tag;
+}
+
 static inline ssize_t take(struct cq *cq, char *out, size_t count, fi_addr_t *sources)
 {
     size_t taken = 0, size = cq->entry_size;
@@ -44,10 +60,7 @@ static inline ssize_t take(struct cq *cq, char *out, size_t count, fi_addr_t *so
     for (; taken < count && !empty(cq) && !oldest(cq)->status; taken++, out += size) {
         const struct cq_entry *entry = oldest(cq);
         cq->head++;
-        if (likely(size == sizeof entry->public))
-            memcpy(out, &entry->public, sizeof entry->public); /* a known size needs no call */
-        else
-            memcpy(out, &entry->public, size);
+        copy_out(out, &entry->public, size);
         if (sources)
             sources[taken] = entry->source;
     }

@@ -26,6 +26,10 @@
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 
+/* For fields that were stored a moment ago. It keeps the compiler from merging their loads: a load
+ * that spans two stores waits until all earlier ones, a peer's ring included, reach the cache. */
+#define FRESH volatile
+
 /* The object behind a handle of any kind. */
 #define OBJECT(type, handle) ((struct type *)(handle))
 

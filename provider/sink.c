@@ -8,7 +8,7 @@ static inline void notify(struct watch *watch)
 }
 
 /* NULL only if memory ran out, which the reader then learns as FI_EOVERRUN. */
-static inline struct cq_entry *append(struct cq *cq, const struct weft_completion *done,
+static inline struct cq_entry *append(struct cq *cq, const FRESH struct weft_completion *done,
                                       uint64_t flags)
 {
     notify(&cq->watch);
