@@ -59,16 +59,24 @@ FOR_EACH_FORM int send_in_form(uint32_t form, struct weft_ep *ep, weft_peer_t ha
     peer->plain_stats->operations++;
     peer->plain_stats->bytes += length;
     ep->unpolled_cost += MESSAGE_COST + length;
-    if (!(flags & WEFT_INJECT))
-        ep_complete(ep, &(struct weft_completion){.kind = WEFT_SEND,
-                                                  .flags = flags,
-                                                  .context = context,
-                                                  .peer = handle,
-                                                  .peer_context = peer->context,
-                                                  .tag = tag,
-                                                  .data = data,
-                                                  .length = length,
-                                                  .full_length = length});
+    if (flags & WEFT_INJECT)
+        return WEFT_OK;
+
+    /* Field by field, since gcc would start an initializer with a slow string instruction. */
+    struct weft_completion completion;
+
+    completion.kind = WEFT_SEND;
+    completion.flags = flags;
+    completion.status = completion.vendor_code = 0;
+    completion.context = context;
+    completion.peer = handle;
+    completion.peer_context = peer->context;
+    completion.tag = tag;
+    completion.data = data;
+    completion.length = completion.full_length = length;
+    completion.buffer = NULL;
+    completion.error = NULL;
+    ep_complete(ep, &completion);
     return WEFT_OK;
 }
 
