@@ -213,13 +213,14 @@ static void probe_if_silent(struct peer *peer, uint64_t now_ns)
 {
     struct session *session = &peer->session;
     uint64_t interval_ns = peer->ep->context->settings.probe_interval_ns;
+    /* Messages that came early wait for one that a dead peer will never send. */
+    bool awaited = peer->ops || !list_empty(&peer->early);
 
-    if (peer->heard || !session->quiet_since_ns || (peer->inserted && !peer->ops)) {
+    if (peer->heard || !session->quiet_since_ns || (peer->inserted && !awaited)) {
         peer->heard = false;
         session->quiet_since_ns = now_ns;
     }
-    if ((now_ns - session->quiet_since_ns) / (peer->ops ? 1 : STRANGER_PROBE_FACTOR) <
-            interval_ns ||
+    if ((now_ns - session->quiet_since_ns) / (awaited ? 1 : STRANGER_PROBE_FACTOR) < interval_ns ||
         !list_empty(&peer->backlog))
         return;
     session->quiet_since_ns = now_ns;

@@ -136,6 +136,19 @@ TEST(lost_peers, what_a_peer_sent_before_it_died_is_delivered_first)
     require_pattern(got, 8, 1);
 }
 
+TEST(lost_peers, messages_behind_one_that_a_dead_peer_never_sent_are_let_go)
+{
+    struct pair pair = friends(NULL, NULL);
+
+    meddle(EAGER_RTM, WEFT_SIM_LOSE, 1);
+    post_send(pair.a, pair.to_b, 8, 1, 0);
+    await_ok(pair.a, post_send(pair.a, pair.to_b, 8, 2, 0));
+    require_ok(sim->kill(world, id_of(pair.a)));
+    require(weft_ep_stats(pair.b->ep)->waiting_bytes > 0);
+    run_for(3 * SECOND);
+    require_eq(weft_ep_stats(pair.b->ep)->waiting_bytes, 0);
+}
+
 TEST(lost_peers, a_handshake_to_a_peer_that_has_closed_reports_nothing)
 {
     struct pair pair = strangers(SETTINGS(LIKE_EFA), SETTINGS(LIKE_EFA));

@@ -116,10 +116,15 @@ static const struct deed *first_pending(const struct run *run, bool with_leftove
     return NULL;
 }
 
+static bool has_work(const struct weft_stats *stats)
+{
+    return stats->operations || stats->waiting_bytes;
+}
+
 static bool is_busy(struct run *run)
 {
     for (struct actor *actor = run->actors; actor < run->actors + run->actor_count; actor++)
-        if (actor != run->victim && weft_ep_stats(actor->ep)->operations)
+        if (actor != run->victim && has_work(weft_ep_stats(actor->ep)))
             return true;
     return run->sim->release(run->world) || run->sim->in_flight(run->world);
 }
