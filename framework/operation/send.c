@@ -81,7 +81,9 @@ static bool may_leave_before_handshake(const struct op *op, const struct route *
 {
     const struct op *oldest = first_op(&op->peer->held);
 
-    return route && route->baseline && (!oldest || op->sequence - oldest->sequence < MAX_RUN_AHEAD);
+    /* What a peer makes of several ranges depends on who it is. */
+    return route && route->baseline && op->public.remote_count <= 1 &&
+           (!oldest || op->sequence - oldest->sequence < MAX_RUN_AHEAD);
 }
 
 static void fail_for_no_route(struct op *op)

@@ -279,6 +279,8 @@ bool weft_op_peer_is_weft(const struct weft_op *op)
 
 bool weft_op_peer_has(const struct weft_op *op, unsigned feature_bit)
 {
-    return feature_bit < 64 &&
-           ((const struct op *)op)->peer->session.handshake.features >> feature_bit & 1;
+    const struct session *session = &((const struct op *)op)->peer->session;
+
+    return session->handshake_received && feature_bit < 64 &&
+           session->handshake.features >> feature_bit & 1;
 }

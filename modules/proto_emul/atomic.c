@@ -35,6 +35,11 @@ int atomic_start(struct weft_module *self, struct weft_op *op)
         .extra = op->operands,
         .extra_length = operand_length(op, op->atomic_op),
     };
+
+    if (request.type == COMPARE_RTA && op->remote_count > 1 && !weft_op_peer_is_weft(op))
+        return weft_fail(WEFT_ERR_UNSUPPORTED, "libfabric would apply a swap's first operands to "
+                                               "all of its ranges: post one swap for each range");
+
     int64_t sent = weft_op_send(op, &request);
 
     if (sent < 0)

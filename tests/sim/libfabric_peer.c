@@ -154,3 +154,30 @@ TEST(libfabric_peer, an_answer_of_the_wrong_kind_is_dropped_and_of_the_wrong_len
     await_status(scene.node, previous, WEFT_ERR_PROTOCOL);
     require_eq(*previous, 3);
 }
+
+TEST(libfabric_peer, a_swap_on_several_ranges_is_refused_since_it_would_get_it_wrong)
+{
+    struct node *node = sim_open(SETTINGS(LIKE_EFA));
+    struct puppet puppet = puppet_open(node);
+    uint64_t values[2] = {0};
+    struct weft_request request = {
+        .size = sizeof request,
+        .kind = WEFT_ATOMIC,
+        .peer = puppet.peer,
+        .iov = &(struct iovec){values, sizeof values},
+        .iov_count = 1,
+        .remote = (struct weft_remote[]){{8, 8, 1}, {64, 8, 1}},
+        .remote_count = 2,
+        .datatype = WEFT_UINT64,
+        .atomic_op = WEFT_ATOMIC_SWAP_EQ,
+        .compare = values,
+        .result = values,
+    };
+
+    require_ok(weft_post(node->ep, &request));
+    puppet_greet(&puppet, V4_BASELINE);
+    require_text(await_status(node, NULL, WEFT_ERR_UNSUPPORTED).error, "one swap for each range");
+    require_eq(seen(COMPARE_RTA), 0);
+    await_ok(node, post_send(node, puppet.peer, 8, 1, 0));
+    require_eq(u32_at(sighting(EAGER_RTM, 0), 4), 0);
+}
