@@ -15,6 +15,7 @@ dist_doc_DATA = \
 	docs/options.md \
 	docs/security.md \
 	docs/shm.md \
+	docs/simulator.md \
 	docs/tcp.md \
 	docs/wire.md \
 	docs/write-a-module.md

@@ -101,7 +101,7 @@ static void add_or_multiply(const struct element_op *element, union value *value
 {
     bool add = element->atomic_op == WEFT_ATOMIC_SUM;
 
-#define CALCULATE(m) value->m = add ? value->m + operand->m : value->m * operand->m
+#define CALCULATE(m) (value->m = add ? value->m + operand->m : value->m * operand->m)
     if (is_integer(element->datatype))
         CALCULATE(bits);
     else

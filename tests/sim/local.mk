@@ -31,4 +31,3 @@ tests_sim_random_runs_SOURCES = \
 	tests/sim/property/model.h \
 	tests/sim/property/property.c
 endif
-EXTRA_DIST += docs/simulator.md
