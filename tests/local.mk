@@ -20,3 +20,4 @@ include tests/efa/local.mk
 include tests/provider/local.mk
 include tests/cli/local.mk
 include tests/perf/local.mk
+include tests/soak/local.mk

@@ -1,0 +1,7 @@
+check_PROGRAMS += tests/soak/soak
+tests_soak_soak_SOURCES = tests/soak/soak.h tests/soak/supervisor.c tests/soak/worker.c
+tests_soak_soak_LDADD = $(LIBWEFT)
+tests_soak_soak_LDFLAGS = -no-install
+
+TESTS += tests/soak/soak.sh
+EXTRA_DIST += tests/soak/soak.sh
