@@ -41,7 +41,7 @@ stage_is_current() {
 }
 
 # Makes $WEFT, PATH and pkg-config lead to an installed Weft, whose prefix is $staged_prefix.
-# The first test to ask installs it under the build directory, and the others share it.
+# It lies under the build directory, is shared by all tests, and is renewed when out of date.
 use_staged_install() {
     stage=${top_builddir:?}/tests/stage
     (

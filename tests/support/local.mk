@@ -27,5 +27,12 @@ endif
 EXTRA_DIST += tests/support/environment.sh tests/support/lib.sh tests/support/run
 CLEANFILES += tests/stage.lock tests/stage.out tests/stage.stamp
 
+# Before any test runs, because installing briefly moves each module aside to link it again.
+check_DATA = staged-install
+.PHONY: staged-install
+staged-install:
+	$(AM_V_GEN)top_builddir='$(abs_top_builddir)' && . $(top_srcdir)/tests/support/lib.sh && \
+		$(MKDIR_P) tests && use_staged_install
+
 mostlyclean-local:
 	rm -rf tests/stage
