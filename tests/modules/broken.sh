@@ -12,7 +12,7 @@ breaks() {
     mv spoilt.c "$1/$1.c"
     expect_status 0 make -C "$1" CFLAGS="$CFLAGS -O0 -w"
     # Only a stall has to wait for the time-out, so the others can afford a long one.
-    case $3 in hung | never* | not\ woken) patience=2s ;; *) patience=30s ;; esac
+    case $3 in hung | never* | not\ woken) patience=3s ;; *) patience=30s ;; esac
     expect_status 1 timeout 120 weft conform "$1/$1.so" --promise "$2" --timeout $patience
     expect_text err "$1 broke the promise \"$2\" with seed"
     expect_text err "$3"

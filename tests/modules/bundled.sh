@@ -1,13 +1,14 @@
 #!/bin/sh
-# Every bundled module that needs no device passes weft conform.
+# Every bundled module passes weft conform, hw_efa on the software device.
 # shellcheck source=tests/support/lib.sh
 . "${top_srcdir:?}/tests/support/lib.sh"
 enter_scratch
 
 for file in "${top_builddir:?}"/modules/*.la; do
     module=$(basename "$file" .la)
-    [ "$module" = hw_efa ] && continue
-    expect_status 0 "$WEFT" conform "$module" --seeds 1 --timeout 30s
+    set --
+    [ "$module" = hw_efa ] && set -- "$WEFT" efasim --
+    expect_status 0 "$@" "$WEFT" conform "$module" --seeds 1 --timeout 30s
     tail -n 1 out
 done
 

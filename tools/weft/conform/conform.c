@@ -220,6 +220,8 @@ static int locate(struct request *request, struct subject *subject)
     snprintf(file, sizeof(file), "%s/%s.so", path, subject->name);
     if (stat(file, &info) != 0)
         return cli_usage_error("%s: %s; is it built?", file, strerror(errno));
+    /* A file that is no module at all is not listed, and loading it will say why. */
+    snprintf(subject->path, sizeof(subject->path), "%.*s", PATH_MAX - 1, file);
     search_first(request, *path ? path : "/");
     return EXIT_OK;
 }

@@ -10,12 +10,14 @@
 #include <unistd.h>
 
 #define ROUNDS 40
+#define SLOW_MS 800
+#define MAX_SLOW_STEPS 10
 #define LARGEST (1 << 20)
 
 struct player {
     struct trial *trial;
     struct side side;
-    uint64_t deadline_ms;
+    unsigned slow_steps;
     bool ended;
     int status;
     size_t length;
@@ -55,19 +57,23 @@ static struct player *player_open(struct trial *trial, int line)
     must(trial, weft_peer_insert(player->side.ep, &other, NULL, &player->side.peer),
          "inserting a peer");
     player->trial = trial;
-    player->deadline_ms = clock_ms() + trial->patience_ms;
     return player;
 }
 
-/* All rounds share one deadline, so wake-ups that only a timer makes good add up to a failure. */
+/* A timer in the core may make good a lost wake-up, so many slow steps are a failure too. */
 static int sleep_until_ended(struct player *player, const char *complaint)
 {
+    struct trial *trial = player->trial;
+    const uint64_t began_ms = clock_ms();
+
     while (!player->ended) {
-        if (clock_ms() > player->deadline_ms)
-            broken(player->trial, "%s", complaint);
-        weft_ep_wait(player->side.ep, (int)(player->trial->patience_ms / 8 + 1));
-        player->trial->report->pulse++;
+        weft_ep_wait(player->side.ep, (int)trial->patience_ms);
+        trial->report->pulse++;
+        if (clock_ms() - began_ms >= trial->patience_ms)
+            broken(trial, "%s", complaint);
     }
+    if (clock_ms() - began_ms > SLOW_MS && ++player->slow_steps > MAX_SLOW_STEPS)
+        broken(trial, "%s", complaint);
     player->ended = false;
     return player->status;
 }
@@ -130,7 +136,6 @@ void try_processes(struct trial *trial)
     must(trial, post_receive(player), "posting");
     kill(other, SIGKILL);
     waitpid(other, NULL, 0);
-    player->deadline_ms = clock_ms() + trial->patience_ms;
     if (sleep_until_ended(player, "its death was never noticed") != WEFT_ERR_PEER_LOST)
         broken(trial, "the receive ended with %s, not peer_lost", weft_status_name(player->status));
     side_close(&player->side, trial);
