@@ -7,8 +7,7 @@ unset WEFT_SET
 export WEFT_CONFIG="$top_srcdir/etc/efa.ini"
 
 expect_status 0 "$WEFT" check
-expect_text out 'weft.hardware = hw_shm, hw_efa'
-! grep -q hw_tcp out || fail "it mentions TCP: $(cat out)"
+grep -qx 'weft.hardware = hw_shm, hw_efa' out || fail "$(grep weft.hardware out)"
 
 expect_status 0 "$WEFT" efasim --device part=0xefa1,rdma_write=no -- "$WEFT" info
 expect_text out 'efasim0, part 0xefa1'

@@ -1,7 +1,5 @@
 # The software EFA device: a launcher for the weft command, and the library that it preloads.
 
-EXTRA_DIST += docs/efasim.md
-
 efasimdir = $(moduledir)/efasim
 EFASIM_LAUNCH = tools/efasim/libefasim-launch.la
 EFASIM_FABRIC_FILES = \
