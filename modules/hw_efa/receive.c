@@ -90,14 +90,10 @@ void receive_drop_held(struct port *port, const struct peer *peer)
 static void take_write(struct port *port, const struct completion *arrival)
 {
     struct peer *peer = peer_of(port, arrival, NULL);
-    int status = WEFT_OK;
 
-    if (arrival->status != STATUS_OK)
-        status = weft_fail(WEFT_ERR_HARDWARE,
-                           "a write with data failed on arrival with EFA status %u: %s",
-                           arrival->status, status_text(arrival->status));
     if (peer)
-        weft_link_written(peer->link, arrival->data, arrival->length, status);
+        weft_link_written(peer->link, arrival->data, arrival->length,
+                          arrival->status == STATUS_OK ? WEFT_OK : WEFT_ERR_HARDWARE);
     else
         weft_port_drop(port->core);
 }
@@ -107,16 +103,8 @@ static bool take_packet(struct port *port, const struct completion *arrival)
 {
     struct slot *slot = arrival->slot;
 
-    if (arrival->status != STATUS_OK) {
-        weft_log(port->core->device->module, WEFT_LOG_NOTICE,
-                 "a packet was lost on arrival with EFA status %u: %s", arrival->status,
-                 status_text(arrival->status));
-        weft_port_drop(port->core);
-        return false;
-    }
-
     slot->length = arrival->length;
-    slot->peer = peer_of(port, arrival, packet_in(slot));
+    slot->peer = arrival->status == STATUS_OK ? peer_of(port, arrival, packet_in(slot)) : NULL;
     if (!slot->peer) {
         weft_port_drop(port->core);
         return false;
@@ -128,6 +116,12 @@ static bool take_packet(struct port *port, const struct completion *arrival)
 
 void receive_complete(struct port *port, const struct completion *arrival)
 {
+    if (arrival->status != STATUS_OK)
+        weft_log(port->core->device->module, WEFT_LOG_NOTICE,
+                 "a %s failed on arrival with EFA status %u: %s",
+                 arrival->is_write ? "write with data" : "packet", arrival->status,
+                 status_text(arrival->status));
+
     port->posted_count -= arrival->slot != NULL;
     if (arrival->is_write || !arrival->slot)
         take_write(port, arrival);

@@ -3,7 +3,8 @@
 
 #include "efa.h"
 
-/* A lost packet always breaks its link. A read or write fails alone unless the peer is gone. */
+/* A lost packet always breaks its link. A read or write fails alone unless the peer is gone, and
+ * for a peer that is gone the core adds its own advice. */
 enum effect {
     FAULT,
     BAD_ACCESS,
@@ -30,7 +31,7 @@ static const struct meaning {
                   "devices have the same packet size"},
     [7] = {BAD_ACCESS, "the peer's device refused the key, the range or the access right. Check "
                        "that the region is open, covers the range and allows the access"},
-    [8] = {STOPPED, "the peer reset the connection. Its process has probably ended"},
+    [8] = {STOPPED, "the peer reset the connection"},
     [9] = {NO_ENDPOINT, "the peer's host answers, but has no such endpoint. Its process has ended "
                         "or closed the endpoint, or the address is from an earlier run"},
     [10] = {BOUNCED, "the peer has no receive buffer posted. It must make progress"},
@@ -38,13 +39,11 @@ static const struct meaning {
                    "have the same packet size, and turn off zero-copy receive on a libfabric peer"},
     [12] = {FAULT, "the peer's device gave an answer that this one does not understand. Check that "
                    "both hosts have a current EFA driver"},
-    [13] = {STOPPED, "the peer stopped answering. Its process has probably ended, or its host or "
-                     "device has failed"},
+    [13] = {STOPPED, "the peer's device stopped answering"},
     [14] = {DENIED, "the peer's device has no address handle for this host. The peer has removed "
                     "this endpoint, or has not heard from it over EFA yet"},
-    [15] = {NEVER_ANSWERED, "the peer never answered. Check that its process is running, that both "
-                            "hosts are in one subnet, and that their security group allows all "
-                            "traffic to and from itself"},
+    [15] = {NEVER_ANSWERED, "the peer's device never answered. EFA needs both hosts in one subnet, "
+                            "and a security group that allows all traffic to and from itself"},
     [18] = {DENIED, "the two queue pairs differ in a feature. Give both sides the same "
                     "hw_efa.unsolicited_write_recv"},
 };

@@ -58,6 +58,29 @@ TEST(behaviours, without_a_fallback_the_mismatch_is_an_error_that_names_the_reme
     require_text(done.error, "unsolicited_write_recv");
 }
 
+TEST(behaviours, a_write_with_data_that_fails_on_arrival_is_one_error_at_its_target)
+{
+    static const char *const shapes[] = {"", "unsolicited_write_recv=no"};
+
+    for (size_t i = 0; i < COUNT(shapes); i++) {
+        struct hosts hosts = hosts_open(shapes[i], shapes[i], NULL, NULL);
+        struct node *target = hosts.pair.b, *other = node_open_beside(hosts.pair.a);
+        struct pair others = {other, target, node_connect(other, target), WEFT_ANY_PEER};
+
+        pair_greet(&hosts.pair);
+        change(hosts.b, "fail_arrival=2");
+        require_eq(write_across(&hosts.pair, 100, WEFT_DATA).vendor_code, 8);
+
+        struct weft_completion landed = await_kind(target, WEFT_REMOTE_WRITE);
+        require_status(landed.status, WEFT_ERR_HARDWARE);
+        require_text(target->log, "EFA status 2");
+        /* Twice round the receive queue, which a buffer posted twice would corrupt. */
+        for (size_t length = 1; length < 2100; length++)
+            exchange(&others, length);
+        require_eq(untaken(target), 0);
+    }
+}
+
 /* ---- 2. Registration runs out ---- */
 
 TEST(behaviours, a_message_falls_back_when_either_device_has_no_registration_left)

@@ -260,6 +260,19 @@ TEST(devices, a_peer_that_efa_does_not_reach_is_reached_by_the_next_hardware)
     require_text(weft_peer_hardware(far.a->ep, far.to_b), "hw_tcp");
 }
 
+TEST(devices, a_packet_that_fails_on_arrival_is_counted_and_fails_at_its_sender)
+{
+    struct hosts hosts = hosts_open("", "", NULL, NULL);
+    struct pair pair = hosts.pair;
+
+    pair_greet(&pair);
+    change(hosts.b, "fail_arrival=5");
+    require_ok(weft_send(pair.a->ep, pair.to_b, "", 1, 0, 0, 0, &pair));
+    require_eq(await_status(pair.a, &pair, WEFT_ERR_PEER_LOST).vendor_code, 8);
+    require_eq(weft_ep_stats(pair.b->ep)->dropped_packets, 1);
+    require_text(pair.b->log, "EFA status 5");
+}
+
 /* ---- Every status of the device ---- */
 
 static const struct {

@@ -48,6 +48,7 @@ static const struct key keys[] = {
     {KEY(unresponsive_after), NULL, 0, NEVER, LIVE, "turn unresponsive after N more arrivals"},
     {KEY(timeout_ms), "100", 0, 600000, LIVE, "how long this device waits for a silent one"},
     {KEY(fail_next), "0", 0, 255, LIVE, "end this device's next request with status N"},
+    {KEY(fail_arrival), "0", 0, 255, LIVE, "end the next packet or immediate here with status N"},
 };
 
 #define KEY_COUNT (sizeof(keys) / sizeof(keys[0]))

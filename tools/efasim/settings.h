@@ -37,6 +37,7 @@ struct settings {
     uint32_t unresponsive_after;
     uint32_t timeout_ms;
     uint32_t fail_next;
+    uint32_t fail_arrival;
 };
 
 struct complaint {

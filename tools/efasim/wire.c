@@ -192,9 +192,22 @@ static void complete_at_target(const struct transfer *transfer, enum status stat
     cq_push(target->recv_cq, &completion);
 }
 
+/* Success if the target can take a packet or an immediate now. */
+static struct outcome admit(const struct transfer *transfer, bool needs_receive)
+{
+    uint32_t *forced = &device_settings(transfer->target->device)->fail_arrival;
+    struct outcome outcome = check_ready(transfer, needs_receive);
+
+    if (outcome.status || !*forced)
+        return outcome;
+    complete_at_target(transfer, *forced);
+    *forced = 0;
+    return failure(STATUS_REMOTE_ABORT, "fail_arrival asked for it");
+}
+
 static struct outcome deliver_packet(struct transfer *transfer)
 {
-    struct outcome outcome = check_ready(transfer, true);
+    struct outcome outcome = admit(transfer, true);
     if (outcome.status)
         return outcome;
 
@@ -241,7 +254,7 @@ static struct outcome check_rdma(struct transfer *transfer)
     if (fault)
         return failure(STATUS_BAD_RKEY, fault);
     transfer->remote = (struct buffers){{{(void *)address, range.length}}, 1, range.length};
-    return request->has_immediate ? check_ready(transfer, !target->unsolicited) : success;
+    return request->has_immediate ? admit(transfer, !target->unsolicited) : success;
 }
 
 static struct outcome deliver_rdma(struct transfer *transfer)
