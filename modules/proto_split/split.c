@@ -19,6 +19,9 @@ enum {
     SPLIT_END,
 };
 
+#define FEATURE_RDMA_READ 0
+#define FEATURE_RDMA_WRITE 5
+
 /* Parts meet on a page boundary of the message. */
 #define PART_UNIT 4096
 
@@ -233,6 +236,7 @@ static const struct weft_route routes[] = {
         .smallest = 1,
         .refused_traits = WEFT_TRAIT_LONG_VECTOR,
         .capabilities = WEFT_HW_READ | WEFT_HW_WRITE,
+        .features = 1 << FEATURE_RDMA_READ | 1 << FEATURE_RDMA_WRITE,
         .priority = 5,
         .min_size = 64 << 10,
         .fallback = "longcts",
@@ -241,7 +245,14 @@ static const struct weft_route routes[] = {
     {0},
 };
 
-static const struct weft_protocol protocol = WEFT_PROTOCOL(.types = types, .routes = routes);
+static const struct weft_feature features[] = {
+    {"rdma_read", FEATURE_RDMA_READ, WEFT_HW_READ},
+    {"rdma_write", FEATURE_RDMA_WRITE, WEFT_HW_WRITE},
+    {0},
+};
+
+static const struct weft_protocol protocol =
+    WEFT_PROTOCOL(.types = types, .routes = routes, .features = features);
 
 WEFT_MODULE(.name = "proto_split",
             .help = "Long messages between Weft peers, copied by both cores at once.",
