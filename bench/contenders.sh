@@ -147,8 +147,7 @@ through_weft() {
     carried=$(cat "$stats"/*.json | grep -o '"routes": *{[^}]*}' |
         awk -F'[:,]' '{ for (i = 3; i <= NF; i += 2) sum += $i } END { printf "%d", sum }')
     [ "$carried" -ge "$timed" ] || die "Weft carried only $carried of $timed messages"
-    # A peer gets the first hardware in the list, unless that is passed over.
-    [ "$(grep -l "\"hardware\": {\"$hardware\": {[^}]*\"passed_over\": 0}" "$stats"/*.json |
-        wc -l)" -ge 2 ] || die "Weft did not use $hardware"
+    [ "$(grep -l "\"$hardware\": {[^}]*\"reached\": [1-9]" "$stats"/*.json | wc -l)" -ge 2 ] ||
+        die "Weft did not use $hardware"
     cat "$stats/timed"
 }

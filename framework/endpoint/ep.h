@@ -61,7 +61,7 @@ struct sleeper {
 
 struct weft_ep {
     bool entered, shared;
-    bool restless; /* there is work that no hardware event will announce */
+    bool restless; /* a busy peer has work that no hardware event will announce */
     uint8_t calls_to_clock;
     unsigned port_count;
     struct weft_context *context;

@@ -121,6 +121,11 @@ static void set_timer(struct sleeper *sleeper, uint64_t due_ns)
     timerfd_settime(sleeper->timer_fd, TFD_TIMER_ABSTIME, &when, NULL);
 }
 
+static bool has_work(const struct weft_ep *ep)
+{
+    return ep->restless && !list_empty(&ep->busy);
+}
+
 /* Returns whether it is safe to sleep, provided that `woken` is then found clear. */
 static bool arm(struct weft_ep *ep)
 {
@@ -128,7 +133,7 @@ static bool arm(struct weft_ep *ep)
     eventfd_t ignored;
 
     ep_tick_soon(ep);
-    if (ep->restless || ep->context->simulator)
+    if (has_work(ep) || ep->context->simulator)
         return false;
     for (unsigned i = 0; i < ep->port_count; i++) {
         struct port *port = &ep->ports[i];
@@ -145,7 +150,7 @@ static bool arm(struct weft_ep *ep)
     }
     ep_refresh_levels(ep); /* what others see for as long as it sleeps */
     set_timer(sleeper, next_deadline_ns(ep) | 1); /* a time of 0 would stop the timer */
-    return !ep->restless;
+    return !has_work(ep);
 }
 
 /* Leaves without waking other sleepers, for whom the endpoint has just been armed. */

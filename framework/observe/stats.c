@@ -132,8 +132,10 @@ static void print_hardware(FILE *out, const struct weft_stats *stats)
 
         fputs(i ? ", " : "", out);
         print_name(out, hardware->name, sizeof(hardware->name));
-        fprintf(out, ": {\"peers\": %" PRIu64 ", \"passed_over\": %" PRIu64 "}", hardware->peers,
-                hardware->passed_over);
+        fprintf(out,
+                ": {\"peers\": %" PRIu64 ", \"reached\": %" PRIu64 ", \"passed_over\": %" PRIu64
+                "}",
+                hardware->peers, hardware->reached, hardware->passed_over);
     }
     fputc('}', out);
 }

@@ -205,7 +205,6 @@ bool peers_attend(struct weft_ep *ep)
         list_remove(&peer->busy);
         moved |= attend(peer);
     }
-    ep->restless &= !list_empty(&ep->busy);
     return moved;
 }
 

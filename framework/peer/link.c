@@ -107,6 +107,7 @@ void link_proved(struct peer *peer)
     free(peer->session.cause);
     peer->session.cause = NULL;
     port_stats(link_port(peer->link))->peers++;
+    port_stats(link_port(peer->link))->reached++;
     handshake_on_link(peer);
 }
 

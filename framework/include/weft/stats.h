@@ -33,7 +33,8 @@ struct weft_fallback_stats {
 struct weft_hardware_stats {
     char name[WEFT_MAX_NAME];
     uint64_t peers;       /* reached through it now */
-    uint64_t passed_over; /* times it did not reach a peer */
+    uint64_t reached;     /* times it reached a peer */
+    uint64_t passed_over; /* times it did not */
 };
 
 struct weft_stats {
