@@ -42,11 +42,13 @@ int pull_receive_nack(struct weft_module *self, struct weft_op *op,
                                                "memory.max_registrations or locked-memory limit");
 }
 
+/* A Weft peer that offers a pull does, even if its roster after a live swap has yet to say so. */
 static bool takes_nack(const struct weft_op *op)
 {
+    if (weft_op_peer_is_weft(op))
+        return true;
     return weft_op_peer_has(op, FEATURE_READ_NACK) &&
-           (op->kind == WEFT_SEND || weft_op_peer_is_weft(op) ||
-            weft_op_peer_has(op, FEATURE_UNSOLICITED_WRITE));
+           (op->kind == WEFT_SEND || weft_op_peer_has(op, FEATURE_UNSOLICITED_WRITE));
 }
 
 /* Reads what fits the buffer. Returns WEFT_DONE also once it is clear that it cannot. */

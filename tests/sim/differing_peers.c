@@ -129,6 +129,17 @@ TEST(differing_peers, routes_and_modules_change_under_verified_traffic)
                0);
 }
 
+TEST(differing_peers, a_read_that_overtakes_the_news_of_its_module_can_still_fall_back)
+{
+    struct pair pair = friends(SETTINGS("hw_sim.reorder=50us", FEW_PROTOCOLS), NULL);
+
+    meddle(ROSTER, WEFT_SIM_HOLD, 1);
+    meddle(DEVICE_READ, WEFT_SIM_DENY, 1);
+    require_ok(reconfigure(pair.a, "route.longread.min_size=1K", "route.longread.priority=99"));
+    require_message(&pair, LENGTH, 0);
+    require_eq(fallback_count(pair.a, "longread", "longcts", WEFT_ERR_READ_DENIED), 1);
+}
+
 static void write_file(const char *path, const char *text)
 {
     FILE *file = fopen(path, "w");

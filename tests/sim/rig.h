@@ -64,6 +64,7 @@ enum traffic_kind {
     DC_LONGCTS_RTW = 140,
     DC_WRITE_RTA = 141,
     RUNTREAD_RTM = 145,
+    ROSTER = 240,
     DEVICE_READ = 256,
     DEVICE_WRITE,
     DEVICE_WRITE_DATA,
