@@ -69,8 +69,8 @@ static bool gather(struct elements elements, size_t size, ssize_t length, uint8_
     if (to_bytes(elements, size, iov) != length)
         return false;
     for (size_t i = 0; i < elements.count; i++)
-        if (iov[i].iov_len)
-            to = mempcpy(to, iov[i].iov_base, iov[i].iov_len);
+        if (elements.ioc[i].count)
+            to = mempcpy(to, elements.ioc[i].addr, elements.ioc[i].count * size);
     return true;
 }
 

@@ -13,7 +13,7 @@
 extern int rank, ranks, left, right;
 
 #define check(condition) ((condition) ? (void)0 : fail(__FILE__, __LINE__, #condition))
-_Noreturn void fail(const char *file, int line, const char *what);
+void fail(const char *file, int line, const char *what);
 
 /* Zeroed memory, or bytes that depend on the seed and their position. The caller frees them. */
 void *zeros(size_t length);
