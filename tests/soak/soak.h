@@ -23,6 +23,7 @@ struct life {
 /* Memory that all processes share. */
 struct board {
     _Atomic unsigned current[WORKERS]; /* each worker's life, once it is listening; 0 before */
+    unsigned starts[WORKERS];
     atomic_bool stop;
     _Atomic uint64_t messages, bytes, one_sided, expected_errors;
     struct life lives[MAX_LIVES];

@@ -7,7 +7,9 @@
 #define RECEIVES 8
 #define SENDS 4 /* to each peer */
 #define LARGEST (600 << 10)
-#define LANES 64 /* of the region: a peer's life has one to itself for a long time */
+/* Of the region. A worker's lives take turns in its share, so a dead one's last write is harmless.
+ */
+#define LANES (16 * WORKERS)
 #define LANE_SIZE (96 << 10)
 #define PATIENCE_MS 60000
 
@@ -32,7 +34,7 @@ struct contact {
 
 static struct board *board;
 static struct life *self;
-static unsigned own_life;
+static unsigned own_life, own_lane;
 static struct weft_ep *ep;
 static struct contact contacts[WORKERS];
 static struct task receives[RECEIVES];
@@ -162,7 +164,7 @@ static void access_memory(struct contact *contact)
     static const uint64_t one = 1;
     const struct life *target = &board->lives[contact->life];
     struct task *task = &contact->access;
-    uint64_t lane = target->region_start + own_life % LANES * LANE_SIZE, previous;
+    uint64_t lane = target->region_start + own_lane * LANE_SIZE, previous;
     struct weft_remote remote = {lane + 8, contact->written, target->region_key};
     struct iovec local = {task->bytes, contact->written};
     struct weft_request request = {
@@ -276,6 +278,7 @@ void work(struct board *shared, unsigned me, unsigned life)
 
     board = shared;
     self = &board->lives[own_life = life];
+    own_lane = (board->starts[me]++ * WORKERS + me) % LANES;
     srandom(life);
     /* Touched now, so that later growth is Weft's. */
     memset(lanes, 0, sizeof(lanes));
