@@ -206,7 +206,8 @@ struct weft_protocol {
 /* ---- What a step can do with its operation ---- */
 
 /* Sends one packet, with as much of out->length as fits. Returns the number of buffer bytes sent,
- * WEFT_ERR_AGAIN or an error. */
+ * which the caller adds to op->done if it needs to; WEFT_ERR_AGAIN; or an error. For WEFT_DELIVERY,
+ * send a type with WEFT_PACKET_RECEIPT or await an answer of the protocol's own. */
 WEFT_API int64_t weft_op_send(struct weft_op *op, const struct weft_outgoing *out);
 
 /* How many bytes of `extra` and buffer fit one packet of this type. */

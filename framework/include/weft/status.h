@@ -47,7 +47,7 @@ enum weft_status {
 WEFT_API const char *weft_status_name(int status);
 
 /* Why the calling thread's last failed call failed, and what to try. Valid until its next call.
- * WEFT_ERR_AGAIN sets no text. */
+ * WEFT_ERR_AGAIN and a peek that finds nothing set no text. */
 WEFT_API const char *weft_last_error(void);
 
 #endif

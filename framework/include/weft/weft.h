@@ -1,7 +1,8 @@
 /* Weft's application interface.
  *
  * Calls return WEFT_OK or a negative weft_status, with the text in weft_last_error().
- * A struct that starts with `size` is zeroed by the caller, who sets size to its sizeof.
+ * A struct that starts with `size` is zeroed by the caller, who sets size to its sizeof. One that
+ * uses fields of a newer release is WEFT_ERR_UNSUPPORTED. Passing a WEFT_MAX_* is WEFT_ERR_LIMIT.
  *
  * Threads: any thread may call on a context or a region. One thread at a time calls on an
  * endpoint, unless it was opened with WEFT_EP_SHARED. Endpoints never affect one another.
