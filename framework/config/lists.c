@@ -102,9 +102,6 @@ static int load_one(struct weft_config *config, const struct entry *list, char *
         return (names_hardware(list) ? add_hardware : add_protocol)(config, list, file);
     if (file->module.path)
         return optional ? WEFT_OK : refuse_broken(list, file, file->problem);
-    /* The defaults name every bundled module, and a build may leave some out. */
-    if (list->source == WEFT_SOURCE_COMPILED_IN)
-        return WEFT_OK;
     return refuse_unknown(catalog, list, name, file->problem, optional);
 }
 

@@ -36,3 +36,10 @@ echo '; mine' >"$edited"
 expect_status 0 env MAKEFLAGS= "${MAKE:-make}" -C "$top_builddir" DESTDIR="$scratch" \
     install-ini uninstall-ini
 [ "$(cat "$edited")" = '; mine' ] || fail "the edited file was lost"
+
+# An installation that has lost one of the default modules says so.
+cp -R "$LD_LIBRARY_PATH" damaged
+rm damaged/weft/proto_runt.so
+expect_status 2 env LD_LIBRARY_PATH="$scratch/damaged" "$WEFT" check
+expect_text err 'unknown module "proto_runt"'
+expect_text err "$scratch/damaged/weft"
