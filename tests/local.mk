@@ -21,3 +21,5 @@ include tests/provider/local.mk
 include tests/cli/local.mk
 include tests/perf/local.mk
 include tests/soak/local.mk
+include tests/fuzz/local.mk
+include tests/faults/local.mk

@@ -1,0 +1,94 @@
+#include "fuzz.h"
+
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+#include <weft/config.h>
+
+void broken(const char *file, int line, const char *condition)
+{
+    dprintf(STDERR_FILENO, "%s:%d: not true: %s (last error: %s)\n", file, line, condition,
+            weft_last_error());
+    abort();
+}
+
+struct input take_bytes(struct input *input, size_t most)
+{
+    struct input taken = {input->bytes, most < input->left ? most : input->left};
+
+    input->bytes += taken.left;
+    input->left -= taken.left;
+    return taken;
+}
+
+uint64_t take_number(struct input *input, size_t width)
+{
+    struct input taken = take_bytes(input, width);
+    uint64_t number = 0;
+
+    memcpy(&number, taken.bytes, taken.left);
+    return number;
+}
+
+target_fn *target_prepare(const char *name)
+{
+    static const struct {
+        const char *name;
+        target_fn *run;
+    } targets[] = {{"address", fuzz_address}, {"ini", fuzz_ini}, {"packets", fuzz_packets},
+                   {"shm", fuzz_shm},         {"tcp", fuzz_tcp}, {"trace", fuzz_trace}};
+    /* libFuzzer keeps pointers into every module that it has seen. */
+    static struct weft_config *keeper;
+    const char *settings[] = {"weft.hardware=hw_shm,hw_tcp,hw_sim", NULL};
+
+    insist(!weft_config_open(
+        &(struct weft_context_attr){sizeof(struct weft_context_attr), .settings = settings},
+        &keeper));
+    for (size_t i = 0; name && i < COUNT(targets); i++)
+        if (strcmp(name, targets[i].name) == 0)
+            return targets[i].run;
+    broken(__FILE__, __LINE__, "there is a target with that name");
+}
+
+const char *file_with(struct input contents, unsigned slot)
+{
+    static char paths[2][32];
+    static int files[2];
+
+    if (!*paths[slot]) {
+        files[slot] = memfd_create("input", MFD_CLOEXEC);
+        snprintf(paths[slot], sizeof(paths[slot]), "/proc/self/fd/%d", files[slot]);
+    }
+    insist(ftruncate(files[slot], 0) == 0);
+    insist(pwrite(files[slot], contents.bytes, contents.left, 0) == (ssize_t)contents.left);
+    return paths[slot];
+}
+
+static void ignore(void *arg, enum weft_log_level level, const char *text)
+{
+    insist(*text);
+}
+
+struct weft_context *context_with(const char *const *settings)
+{
+    struct weft_context_attr attr = {sizeof(attr), .settings = settings, .log = ignore};
+    struct weft_context *context;
+
+    insist(!weft_context_open(&attr, &context));
+    return context;
+}
+
+uint64_t clock_step_ns;
+
+/* With this clock an input does the same on a busy machine, and no time-out is waited for. */
+int clock_gettime(clockid_t clock, struct timespec *time)
+{
+    static uint64_t now_ns = 1000000000;
+
+    if (!clock_step_ns || (clock != CLOCK_MONOTONIC && clock != CLOCK_MONOTONIC_COARSE))
+        return (int)syscall(SYS_clock_gettime, clock, time);
+    now_ns += clock_step_ns;
+    *time = (struct timespec){(time_t)(now_ns / 1000000000), (long)(now_ns % 1000000000)};
+    return 0;
+}
