@@ -3,7 +3,8 @@
 #include <stdlib.h>
 #include <weft/module.h>
 
-#ifdef __SANITIZE_ADDRESS__
+/* Without the sanitizer, its header makes these do nothing. */
+#if __has_include(<sanitizer/asan_interface.h>)
 #include <sanitizer/asan_interface.h>
 #else
 #define ASAN_POISON_MEMORY_REGION(start, size) ((void)0)
