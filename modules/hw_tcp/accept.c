@@ -44,11 +44,10 @@ static bool has_hung_up(const struct caller *caller)
     return recv(caller->socket.fd, &byte, 1, MSG_PEEK) >= 0 || errno != EAGAIN;
 }
 
-static void give_verdict(struct caller *caller, bool welcome)
+static bool give_verdict(struct caller *caller, bool welcome)
 {
     verdict_write(&caller->greeting, caller->socket.port->core->identity, welcome);
-    /* If this fails, so does the first read. */
-    socket_say(caller->socket.fd, &caller->greeting.verdict, sizeof(struct verdict));
+    return socket_say(caller->socket.fd, &caller->greeting.verdict, sizeof(struct verdict));
 }
 
 /* A caller waits while its link has another connection. Either the caller hangs up, having settled
@@ -71,9 +70,10 @@ static void admit(struct caller *caller)
         socket_close(&caller->socket);
     } else if (must_wait(peer, link)) {
         list_append(&port->waiting, &caller->socket.node);
-    } else {
-        give_verdict(caller, true);
+    } else if (give_verdict(caller, true)) {
         connection_open(link, socket_release(&caller->socket), &caller->ip, caller->port_number);
+    } else {
+        socket_close(&caller->socket); /* or it would wait for the verdict for ever */
     }
 }
 
