@@ -47,7 +47,8 @@ int ep_enter_slowly(struct weft_ep *ep)
         return weft_fail(WEFT_ERR_INVALID,
                          "the endpoint is inside another call: a sink must not call on it, and "
                          "threads that share it need WEFT_EP_SHARED");
-    ep->entered = true;
+    if (!ep->shared)
+        ep->entered = true;
     if (ep->plan != context_plan(ep->context))
         adopt_plan(ep);
     return WEFT_OK;

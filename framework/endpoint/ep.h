@@ -60,6 +60,7 @@ struct sleeper {
 };
 
 struct weft_ep {
+    /* These two are read without the lock, so on a shared endpoint neither ever changes. */
     bool entered, shared;
     bool restless; /* a busy peer has work that no hardware event will announce */
     uint8_t calls_to_clock;
@@ -121,9 +122,10 @@ static inline int ep_enter(struct weft_ep *ep)
 
 static inline void ep_leave(struct weft_ep *ep)
 {
-    ep->entered = false;
     if (unlikely(ep->shared))
         ep_unlock(ep);
+    else
+        ep->entered = false;
 }
 
 static inline void ep_complete(struct weft_ep *ep, const struct weft_completion *completion)

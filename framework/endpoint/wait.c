@@ -156,9 +156,10 @@ static bool arm(struct weft_ep *ep)
 /* Leaves without waking other sleepers, for whom the endpoint has just been armed. */
 static void leave_armed(struct weft_ep *ep)
 {
-    ep->entered = false;
     if (ep->shared)
         pthread_mutex_unlock(&ep->lock);
+    else
+        ep->entered = false;
 }
 
 /* Hardware that cannot say when it has work must be looked at now and then. */
