@@ -74,6 +74,20 @@ static uint32_t take_flags(struct input *input, uint32_t kind)
     return take_byte(input) & allowed[kind];
 }
 
+/* Messages in one piece may take the short calls, which have a path of their own. */
+static int submit(struct weft_ep *ep, const struct weft_request *request, bool briefly)
+{
+    const struct iovec *buffer = request->iov;
+
+    if (briefly && request->kind == WEFT_SEND)
+        return weft_send(ep, request->peer, buffer->iov_base, buffer->iov_len, request->tag, 0,
+                         request->flags, request->context);
+    if (briefly && request->kind == WEFT_RECV)
+        return weft_recv(ep, request->peer, buffer->iov_base, buffer->iov_len, request->tag, 0,
+                         request->flags, request->context);
+    return weft_post(ep, request);
+}
+
 static void post(struct actor *actor, const struct actor *other, uint32_t kind, struct input *input)
 {
     static const size_t lengths[] = {0, 8, 32, 900, 2500, 3500, 5000, 8000, 12000, REGION_SIZE};
@@ -106,7 +120,7 @@ static void post(struct actor *actor, const struct actor *other, uint32_t kind, 
         request.result = shape & 4 ? operation->result : NULL;
     }
     actor->in_flight++;
-    if (weft_post(actor->ep, &request) != WEFT_OK) {
+    if (submit(actor->ep, &request, (shape & 9) == 8) != WEFT_OK) {
         actor->in_flight--;
         operation_free(operation);
     }
