@@ -29,7 +29,7 @@ TEST(harness, a_pattern_shows_any_wrong_or_misplaced_byte)
 
 static void wait_in_vain(struct child *parent, void *unused)
 {
-    pump_within(10, unused);
+    pump_within(10, false);
 }
 
 TEST(harness, a_missed_deadline_fails)
