@@ -44,6 +44,15 @@ static void post_send(uint64_t index)
     check(weft_ep_progress(ep));
 }
 
+static void exchange(uint64_t index)
+{
+    post_receive(index);
+    post_send(index);
+    while (!received)
+        check(weft_ep_progress(ep));
+    received = 0;
+}
+
 /* Takes the newest entries, which a search from the front would reach last. */
 void measured(void (*post)(uint64_t index), uint64_t depth);
 __attribute__((noinline)) void measured(void (*post)(uint64_t index), uint64_t depth)
@@ -71,14 +80,12 @@ int main(int argc, char **argv)
     weft_ep_address(ep, &address);
     check(weft_peer_insert(ep, &address, NULL, &self));
 
-    post_receive(depth);
-    post_send(depth);
-    while (!received)
-        check(weft_ep_progress(ep));
-    received = 0;
-
+    exchange(depth);
     for (uint64_t i = 0; i < depth; i++)
         (posted ? post_receive : post_send)(i);
+    /* A receive is indexed once, by the first message to pass it. That is part of posting it. */
+    if (posted)
+        exchange(depth);
     while (!posted && weft_ep_stats(ep)->waiting_messages < depth)
         check(weft_ep_progress(ep));
     measured(posted ? post_send : post_receive, depth);
