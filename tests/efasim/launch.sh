@@ -53,7 +53,7 @@ expect 1 'cannot join the fabric' -- env WEFT_EFASIM_FABRIC="$work" "$efasim" --
 
 # The device's own tests, as an ordinary user and with a log.
 as_user=
-if [ "$(id -u)" = 0 ] && setpriv --reuid=65534 --clear-groups --regid=65534 "$efasim" -h >/dev/null; then
+if [ "$(id -u)" = 0 ] && setpriv --reuid=65534 --clear-groups --regid=65534 test -x "$efasim"; then
     as_user='setpriv --reuid=65534 --regid=65534 --clear-groups'
     chown -R 65534 "$work"
 fi
