@@ -85,13 +85,16 @@ static int find_module(struct config_private *rest, const struct entry *entry, c
     return file->module.path || ever_listed(&rest->entries, name) ? ABSENT : WEFT_ERR_NOT_FOUND;
 }
 
-static const struct weft_route *known_route(const struct catalog *catalog, struct speller *name)
+/* Offers the other names to `speller`, unless that is NULL: spelling is too slow for valid ones. */
+static const struct weft_route *known_route(const struct catalog *catalog, const char *name,
+                                            struct speller *speller)
 {
     for (const struct module_file *file = catalog->files; file; file = file->next) {
         for (unsigned i = 0; i < file->module.route_count; i++) {
-            if (strcmp(file->module.routes[i].name, name->wrong) == 0)
+            if (strcmp(file->module.routes[i].name, name) == 0)
                 return &file->module.routes[i];
-            speller_offer(name, file->module.routes[i].name);
+            if (speller)
+                speller_offer(speller, file->module.routes[i].name);
         }
     }
     return NULL;
@@ -118,13 +121,13 @@ static int find_route(struct config_private *rest, const struct entry *entry, co
 {
     struct speller speller = {.wrong = name};
 
-    if ((*route = known_route(&rest->catalog, &speller)))
+    if ((*route = known_route(&rest->catalog, name, NULL)))
         return WEFT_OK;
     if (entry->source == WEFT_SOURCE_COMPILED_IN)
         return ABSENT;
     if (catalog_load_all(&rest->catalog) != WEFT_OK)
         return WEFT_ERR_NO_MEMORY;
-    if ((*route = known_route(&rest->catalog, &speller)))
+    if ((*route = known_route(&rest->catalog, name, &speller)))
         return WEFT_OK;
     if (speller.distance > 1 && lacks_optional_protocol(rest))
         return ABSENT;
