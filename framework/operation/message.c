@@ -4,8 +4,8 @@
 
 /* Room past the limit for what Weft senders had on the way when they were told to stop. */
 #define HEADROOM (96U << 20)
-/* A Weft sender announces no more than the highest limits.operations. */
-#define MAX_ANNOUNCED (1U << 18)
+/* The same for announcements, of which each sender may make limits.operations. */
+#define ANNOUNCEMENT_HEADROOM (176U << 20)
 
 struct envelope envelope_of(const struct decoded *decoded)
 {
@@ -63,9 +63,8 @@ bool flow_refuses(const struct peer *peer, const struct decoded *decoded)
     /* Until its handshake has come, which this packet may be in the way of, it may be Weft. */
     if (peer->session.handshake_received && !peer_is_weft(peer))
         return true;
-    if (decoded->headers.packet.type >= FIRST_PRIVATE_TYPE && peer->messages < MAX_ANNOUNCED)
-        return false;
-    return ep->held_bytes - limit > HEADROOM;
+    return ep->held_bytes - limit >
+           (decoded->headers.packet.type >= FIRST_PRIVATE_TYPE ? ANNOUNCEMENT_HEADROOM : HEADROOM);
 }
 
 bool message_append(struct weft_message *message, const struct decoded *decoded)

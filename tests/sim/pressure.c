@@ -66,6 +66,21 @@ TEST(pressure, a_flooded_receiver_stays_within_its_default_limit_and_keeps_the_o
     require_eq(weft_ep_stats(pair.b->ep)->waiting_bytes, 0);
 }
 
+TEST(pressure, announcements_from_many_senders_stay_within_the_limit_too)
+{
+    struct node *receiver = sim_open(NULL);
+
+    for (int i = 0; i < 4; i++) {
+        struct pair pair = {.a = sim_open(SETTINGS("limits.operations=262144")), .b = receiver};
+
+        pair.to_b = node_connect(pair.a, receiver);
+        flood(&pair, 0, 1000000, 8);
+        run_for(SECOND);
+    }
+    require(weft_ep_stats(receiver->ep)->waiting_bytes > 200 * MIB);
+    require(weft_ep_stats(receiver->ep)->waiting_bytes < 256 * MIB);
+}
+
 TEST(pressure, a_later_tag_gets_past_a_full_receiver)
 {
     for (size_t length = 8; length <= 4096; length *= 512) {
