@@ -6,14 +6,15 @@
 
 struct weft_config;
 
-/* Reads and checks every source, as weft_context_open() does. attr may be NULL. */
+/* Reads and checks every source, as weft_context_open() does. attr may be NULL. The caller closes
+ * the configuration, once no other thread uses it. */
 WEFT_API int weft_config_open(const struct weft_context_attr *attr, struct weft_config **config);
 WEFT_API void weft_config_close(struct weft_config *config);
 
 /* The file that was read, or NULL. It lasts as long as the configuration. */
 WEFT_API const char *weft_config_file(const struct weft_config *config);
 
-/* The configuration in force. It lasts until the context closes. */
+/* The configuration in force. It is the context's, and lasts until that closes. */
 WEFT_API const struct weft_config *weft_context_config(struct weft_context *context);
 
 /* Starts the listed hardware module by itself, tries to open its device, and stops it again.
@@ -53,8 +54,8 @@ WEFT_API const struct weft_setting *weft_config_setting(const struct weft_config
 WEFT_API const struct weft_setting *weft_config_find(const struct weft_config *config,
                                                      const char *name);
 
-/* Declarations, ending with a zeroed entry: the core's, whose names are "section.key", and the keys
- * of a route's section, whose defaults are each route's own. */
+/* Static declarations, ending with a zeroed entry: the core's, whose names are "section.key", and
+ * the keys of a route's section, whose defaults are each route's own. */
 WEFT_API const struct weft_option *weft_core_options(void);
 WEFT_API const struct weft_option *weft_route_options(void);
 

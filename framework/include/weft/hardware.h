@@ -99,7 +99,7 @@ struct weft_transfer {
     uint32_t data;
 };
 
-/* One finding for `weft info`. `remedy` is NULL when all is well. */
+/* One finding for `weft info`, valid during the call. `remedy` is NULL when all is well. */
 typedef void weft_report_fn(void *arg, const char *subject, const char *finding,
                             const char *remedy);
 

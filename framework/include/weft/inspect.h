@@ -1,4 +1,5 @@
-/* Asking a context how it would route, and what a packet says. Any thread may call. */
+/* Asking how a configuration would route, and what a packet says. Any thread may call, and no
+ * argument is kept. */
 #ifndef WEFT_INSPECT_H
 #define WEFT_INSPECT_H
 

@@ -7,11 +7,13 @@
  * A step returns
  *   WEFT_DONE       the protocol is finished with the operation; the core completes it once the
  *                   hardware is too, and sends or awaits any RECEIPT
- *   WEFT_POSTED     it waits for a packet or a transfer
+ *   WEFT_POSTED     it waits for a packet, a transfer or a pause
  *   WEFT_ERR_AGAIN  there was no room to send: the core calls start(), or else the driver, again
  *   a fallback reason, on the initiator: the next route carries on, a message from op->done
  *   another error   the operation fails, on both sides if the peer is Weft
- * and sets the text of a reason or error with weft_fail(). */
+ * and sets the text of a reason or error with weft_fail().
+ *
+ * The core owns every operation, so keep no pointer to one, or into it, beyond the step. */
 #ifndef WEFT_PROTOCOL_H
 #define WEFT_PROTOCOL_H
 
@@ -114,7 +116,8 @@ struct weft_packet_type {
      {__VA_ARGS__, {"tag", size, 8, WEFT_FIELD_TAG}}}
 // clang-format on
 
-/* The number that types[index] has in this context. Peers may differ; the core translates. */
+/* The number that types[index] has in this context. Peers may differ; the core translates.
+ * Any thread. */
 WEFT_API uint8_t weft_packet_number(const struct weft_module *self, unsigned index);
 
 /* A packet to send: headers, `extra`, then up to `length` bytes of the buffer from `offset`. */
@@ -203,7 +206,7 @@ struct weft_protocol {
         __VA_ARGS__                                                                                \
     }
 
-/* ---- What a step can do with its operation ---- */
+/* ---- What a step can do with its operation. The core owns all memory that these return. ---- */
 
 /* Sends one packet, with as much of out->length as fits. Returns the number of buffer bytes sent,
  * which the caller adds to op->done if it needs to; WEFT_ERR_AGAIN; or an error. For WEFT_DELIVERY,

@@ -52,7 +52,7 @@ struct weft_stats {
     uint64_t failed_peers;
     uint64_t reconfigurations;
 
-    /* Levels, refreshed every few milliseconds of progress and by weft_ep_stats(). */
+    /* Levels, refreshed every few milliseconds of progress, on sleep and by weft_ep_stats(). */
     uint64_t peers;
     uint64_t operations; /* started here and not yet ended */
     uint64_t posted_receives;

@@ -2,10 +2,14 @@
  *
  * Calls return WEFT_OK or a negative weft_status, with the text in weft_last_error().
  * A struct that starts with `size` is zeroed by the caller, who sets size to its sizeof. One that
- * uses fields of a newer release is WEFT_ERR_UNSUPPORTED. Passing a WEFT_MAX_* is WEFT_ERR_LIMIT.
+ * uses fields of a newer release is WEFT_ERR_UNSUPPORTED. Exceeding a WEFT_MAX_* is WEFT_ERR_LIMIT.
+ *
+ * Ownership: the caller closes what it opens and frees what it allocates. Weft copies attributes,
+ * requests and addresses, and holds an operation's buffers until its completion.
  *
  * Threads: any thread may call on a context or a region. One thread at a time calls on an
- * endpoint, unless it was opened with WEFT_EP_SHARED. Endpoints never affect one another.
+ * endpoint, unless it was opened with WEFT_EP_SHARED. Calls that take none of these are safe on any
+ * thread. Nothing may be closed while another thread uses it.
  *
  * A forked child opens a context of its own. Closing what it inherited does nothing. */
 #ifndef WEFT_WEFT_H
@@ -24,7 +28,7 @@
 #define WEFT_MAX_ADDRESS 128
 #define WEFT_MAX_ADDRESS_TEXT (2 * WEFT_MAX_ADDRESS + 8)
 
-/* The library's version, such as "0.1.0". */
+/* The library's version, as a static string such as "0.1.0". */
 WEFT_API const char *weft_version(void);
 
 /* ---- Contexts: a configuration with its modules, devices and registrations ---- */
@@ -83,7 +87,7 @@ enum weft_flag {
     WEFT_DELIVERY = 1 << 2, /* complete when the bytes are in the peer's buffer, not on transmit */
     WEFT_COPY = 1 << 3,     /* the source buffer is free when the call returns */
     WEFT_INJECT = 1 << 4,   /* as WEFT_COPY, with no completion; a failure is an event */
-    WEFT_FENCE = 1 << 5,    /* this and later operations wait for the peer's earlier one-sided */
+    WEFT_FENCE = 1 << 5,    /* it and later operations await earlier one-sided ones to the peer */
     WEFT_MULTI = 1 << 6,    /* receive many messages, one after another, into one buffer */
     WEFT_PART = 1 << 7,     /* completion only: one message of a WEFT_MULTI buffer */
     WEFT_DISCARD = 1 << 8,  /* receive: drop the bytes, without a truncation error */
@@ -131,7 +135,7 @@ WEFT_API int weft_ep_open(struct weft_context *context, const struct weft_ep_att
                           struct weft_ep **ep);
 
 /* Sends what is pending for at most 2 s, then cancels the rest through the sink. Afterwards no
- * buffer is touched. No other thread may be using the endpoint. */
+ * buffer is touched. */
 WEFT_API int weft_ep_close(struct weft_ep *ep);
 
 /* Moves traffic without blocking. Returns how many completions went to the sink. */
@@ -192,7 +196,8 @@ struct weft_message;
 
 /* Describes, without making progress, the waiting message that such a receive would take, or
  * returns WEFT_ERR_NOT_FOUND. If `claimed` is not NULL, the message is set aside for a later
- * weft_post() that names it. `found` is filled up to found_size, its sizeof. */
+ * weft_post() that names it, which ends the claim. `found` is filled up to found_size, its
+ * sizeof. */
 WEFT_API int weft_peek(struct weft_ep *ep, weft_peer_t peer, uint64_t tag, uint64_t ignore,
                        uint32_t flags, struct weft_completion *found, size_t found_size,
                        struct weft_message **claimed);
@@ -209,7 +214,8 @@ enum weft_access {
     WEFT_REMOTE_WRITABLE = 1 << 1, /* a fetching atomic that changes memory needs both */
 };
 
-/* Opens memory to peers of all the context's endpoints, by its virtual address and the key. */
+/* Opens memory to peers of all the context's endpoints, by its virtual address and the key. The
+ * memory stays the caller's, who keeps it mapped until the region is closed. */
 WEFT_API int weft_region_open(struct weft_context *context, void *start, size_t length,
                               uint32_t access, struct weft_region **region);
 WEFT_API uint64_t weft_region_key(const struct weft_region *region);
@@ -219,7 +225,8 @@ WEFT_API uint64_t weft_region_key(const struct weft_region *region);
 WEFT_API int weft_region_close(struct weft_region *region);
 
 /* Page-aligned, zeroed memory that peers on this host can map, which makes large transfers one
- * plain copy. It works wherever ordinary memory does, but is shared with a forked child. */
+ * plain copy. It works wherever ordinary memory does, but is shared with a forked child.
+ * Free it only when no operation or region uses it. */
 WEFT_API int weft_buffer_alloc(struct weft_context *context, size_t length, void **buffer);
 WEFT_API int weft_buffer_free(struct weft_context *context, void *buffer);
 

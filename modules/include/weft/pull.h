@@ -1,5 +1,5 @@
 /* The pull service: the receiver reads an operation's bytes out of the sender's buffer, and then
- * says so, or asks the sender to fall back. */
+ * says so, or asks the sender to fall back. Call its functions from a step. */
 #ifndef WEFT_PULL_H
 #define WEFT_PULL_H
 
