@@ -17,6 +17,7 @@ framework_libweft_la_CFLAGS = $(AM_CFLAGS) -fno-tree-slp-vectorize
 framework_libweft_la_LDFLAGS = -version-info 0:0:0 -Wl,-z,now -Wl,-Bsymbolic-functions
 framework_libweft_la_LIBADD = $(INIH_LIBS) -lltdl
 framework_libweft_la_SOURCES = \
+	framework/base/bytes.c \
 	framework/base/bytes.h \
 	framework/base/keyed.c \
 	framework/base/keyed.h \

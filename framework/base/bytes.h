@@ -38,12 +38,20 @@ static inline void store64(uint8_t *to, uint64_t value)
     memcpy(to, &value, sizeof(value));
 }
 
-/* memcpy() that takes NULL with no length, and makes no call for a word or two. */
+/* Past this, glibc copies with `rep movsb`. Headers leave payloads unaligned, and on AMD processors
+ * that instruction then takes four times as long as the vector loop. */
+#define LONGEST_COPY 2048
+
+void copy_in_pieces(uint8_t *to, const uint8_t *from, size_t length);
+
+/* memcpy() for payloads: it takes NULL with no length, and makes no call for a word or two. */
 static inline void copy_bytes(void *to, const void *from, size_t length)
 {
     if (length - 8 <= 8) {
         store64(to, load64(from));
         store64((uint8_t *)to + length - 8, load64((const uint8_t *)from + length - 8));
+    } else if (length > LONGEST_COPY) {
+        copy_in_pieces(to, from, length);
     } else if (length) {
         memcpy(to, from, length);
     }

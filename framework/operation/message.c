@@ -76,7 +76,7 @@ bool message_append(struct weft_message *message, const struct decoded *decoded)
         return false;
     packet->next = NULL;
     packet->size = decoded->size;
-    memcpy(packet->bytes, decoded->bytes, decoded->size);
+    copy_bytes(packet->bytes, decoded->bytes, decoded->size);
     *message->last = packet;
     message->last = &packet->next;
     ep->held_bytes += pool_footprint(packet);

@@ -1,0 +1,11 @@
+#include "bytes.h"
+
+/* Hides the bound on the length from gcc, which would put its own `rep movs` in place of the call.
+ */
+static void *(*volatile const library_copy)(void *, const void *, size_t) = memcpy;
+
+void copy_in_pieces(uint8_t *to, const uint8_t *from, size_t length)
+{
+    for (size_t at = 0; at < length; at += LONGEST_COPY)
+        library_copy(to + at, from + at, min_u64(LONGEST_COPY, length - at));
+}
