@@ -14,6 +14,9 @@
 #define POLL_BYTES (16u << 10) /* the same; it also keeps a producer of large packets busy */
 #define CALM_ENOUGH 256        /* packets without sleep, after which a waiter counts as polling */
 #define CALM_PER_REFILL 16     /* a producer counts only its looks at the tail */
+#define FRAMES_PER_LAP 8       /* at least, while the budget lasts: each wrap costs a cache line */
+#define CLAIM_DISTANCE (8 * GRANULE)
+#define LARGEST_CLAIM (9u << 10)
 #define SHRINK_INTERVAL_NS (100 * MILLISECOND_NS)
 
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
@@ -212,6 +215,8 @@ static bool make_room(struct peer *peer, uint64_t needed)
         peer_corrupt(peer, "the tail of the ring towards it is out of range");
         return false;
     }
+    while (needed * FRAMES_PER_LAP > peer->limit && try_to_grow(peer))
+        continue;
     if (needed > peer->limit)
         set_limit(peer, round_up(needed, FIRST_LIMIT / 2));
     while ((ring->position & ring->mask) + needed > peer->limit) {
@@ -253,11 +258,38 @@ void *ring_reserve(struct weft_link *link, size_t length)
     return frame_at(&peer->out, peer->out.position) + 1;
 }
 
+static inline void claim_line(const struct ring *ring, uint64_t position)
+{
+#ifdef __x86_64__
+    /* The builtin gives this instruction only if the whole build is told that it exists. */
+    __asm__("prefetchw %0" : : "m"(*(const char *)frame_at(ring, position)));
+#else
+    __builtin_prefetch(frame_at(ring, position), 1);
+#endif
+}
+
+/* The consumer still has copies of the lines that it read a lap ago. Taking them back now, for a
+ * next frame like this one, keeps that wait out of the next send. Its first line is being polled.
+ */
+static inline void claim_lines_ahead(const struct peer *peer, uint64_t size)
+{
+    const struct ring *ring = &peer->out;
+
+    if (size == GRANULE) {
+        if (ring->position + CLAIM_DISTANCE < peer->room_end)
+            claim_line(ring, ring->position + CLAIM_DISTANCE);
+    } else if (size <= LARGEST_CLAIM && ring->position + size <= peer->room_end) {
+        for (uint64_t offset = GRANULE; offset < size; offset += GRANULE)
+            claim_line(ring, ring->position + offset);
+    }
+}
+
 int ring_commit(struct weft_link *link, size_t length, struct weft_op *ticket)
 {
     struct peer *peer = link->state;
 
     publish(&peer->out, FRAME_PACKET, length, peer->out.position + frame_size(length));
+    claim_lines_ahead(peer, frame_size(length));
     return WEFT_DONE;
 }
 
