@@ -63,6 +63,8 @@ struct weft_ep {
     /* These two are read without the lock, so on a shared endpoint neither ever changes. */
     bool entered, shared;
     bool restless; /* a busy peer has work that no hardware event will announce */
+    bool put_off;  /* a message was left with the hardware, which will not wake us for it */
+    uint8_t patience;
     uint8_t calls_to_clock;
     unsigned port_count;
     struct weft_context *context;

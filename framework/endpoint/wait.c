@@ -133,6 +133,11 @@ static bool arm(struct weft_ep *ep)
     eventfd_t ignored;
 
     ep_tick_soon(ep);
+    if (ep->put_off) {
+        ep->put_off = false;
+        ep->patience = 0;
+        return false;
+    }
     if (has_work(ep) || ep->context->simulator)
         return false;
     for (unsigned i = 0; i < ep->port_count; i++) {
@@ -148,7 +153,7 @@ static bool arm(struct weft_ep *ep)
         eventfd_read(sleeper->wake_fd, &ignored);
         sleeper->kicked = false;
     }
-    ep_refresh_levels(ep); /* what others see for as long as it sleeps */
+    ep_refresh_levels(ep);                        /* what others see for as long as it sleeps */
     set_timer(sleeper, next_deadline_ns(ep) | 1); /* a time of 0 would stop the timer */
     return !has_work(ep);
 }

@@ -7,12 +7,27 @@
 #include "base/bytes.h"
 #include "post.h"
 
+#define TRIES_FOR_ROOM 2048
+/* Polls for which a message may stay with the hardware after another one has matched. */
+#define PATIENCE 4
+
 #define FORM_FLAGS (WEFT_TAGGED | WEFT_DATA)
 #define FOR_EACH_FORM static inline __attribute__((always_inline))
 
 static inline size_t header_size(uint32_t form)
 {
     return PLAIN_HEADER_SIZE + (form & WEFT_TAGGED ? 8 : 0) + (form & WEFT_DATA ? 8 : 0);
+}
+
+/* A receiver that is at work makes room sooner than an operation could be queued and run. Once one
+ * is queued, later messages are not plain, so a receiver that is away costs this only once. */
+static __attribute__((noinline)) uint8_t *await_room(struct peer *peer, size_t size)
+{
+    uint8_t *room = NULL;
+
+    for (unsigned i = 0; i < TRIES_FOR_ROOM && !room && peer->link && !peer->plain_flags; i++)
+        room = peer->hardware->reserve(&peer->link->public, size);
+    return room;
 }
 
 /* Builds the packet in the hardware's memory. Returns false if there is no room. */
@@ -25,7 +40,7 @@ FOR_EACH_FORM bool send_as(uint32_t form, struct peer *peer, const void *buffer,
         WIRE_MESSAGE | (form & WEFT_TAGGED ? WIRE_TAGGED : 0) | (form & WEFT_DATA ? WIRE_DATA : 0);
     uint8_t *room = peer->hardware->reserve(link, size);
 
-    if (unlikely(!room))
+    if (unlikely(!room) && !(room = await_room(peer, size)))
         return false;
     /* The receiver polls the first cache line, so that is written last and in one go. */
     copy_bytes(room + header_size(form), buffer, length);
@@ -136,6 +151,17 @@ int weft_recv(struct weft_ep *ep, weft_peer_t handle, void *buffer, size_t lengt
     return WEFT_OK;
 }
 
+/* An application that has been posting receives is likely to post the next one at once. Leaving the
+ * message where it is saves copying it aside, and slows a sender that is running ahead. */
+static bool puts_off(struct weft_ep *ep)
+{
+    if (!ep->patience || ep->matcher.receives)
+        return false;
+    ep->patience--;
+    ep->put_off = true;
+    return true;
+}
+
 FOR_EACH_FORM int receive_in_form(uint32_t form, struct link *link, const uint8_t *bytes,
                                   size_t size)
 {
@@ -149,8 +175,8 @@ FOR_EACH_FORM int receive_in_form(uint32_t form, struct link *link, const uint8_
     size_t length = size - header_size(form);
     struct op *op = matcher_next(&ep->matcher, peer, form, tag);
 
-    if (unlikely(!op))
-        op = matcher_find(&ep->matcher, peer, form, tag);
+    if (unlikely(!op) && !(op = matcher_find(&ep->matcher, peer, form, tag)) && puts_off(ep))
+        return WEFT_ERR_AGAIN;
     if (unlikely(!op || !(op->marks & OP_SIMPLE) || length > op->public.capacity))
         return receive_packet(link, bytes, size);
     matcher_remove(&ep->matcher, op);
@@ -169,6 +195,7 @@ FOR_EACH_FORM int receive_in_form(uint32_t form, struct link *link, const uint8_
     };
 
     op_release_plain(ep, op);
+    ep->patience = PATIENCE;
     peer->session.expected_msg_id++;
     ep->stats->messages_received++;
     ep->stats->bytes_received += length;

@@ -199,6 +199,10 @@ static int post_outgoing(struct peer *peer, const struct weft_request *request, 
     op->traits = traits_of(op);
     peer->ep->unpolled_cost += MESSAGE_COST + min_u64(length, UNPOLLED_LIMIT / 16);
     send_submit(op);
+    /* An application that only injects makes no progress, so its queue would never shrink. */
+    if ((request->flags & WEFT_INJECT) && !list_empty(&peer->runnable) && peer->link &&
+        send_resume(peer))
+        peer_refresh(peer);
     return WEFT_OK;
 }
 
