@@ -10,13 +10,16 @@
 /* Fewer idle calls than this are just the wait for an answer. */
 #define SHORT_IDLE_CALLS 64
 #define SWEEP_INTERVAL_NS (250 * MILLISECOND_NS)
+/* A sweep that is later than this shows that the application was doing something else. */
+#define ABSENCE_NS (1000 * MILLISECOND_NS)
 
 static void sweep(struct weft_ep *ep, uint64_t now_ns)
 {
     struct weft_context *context = ep->context;
+    uint64_t late_ns = now_ns - ep->sweep_ns;
 
     ep->sweep_ns = now_ns + min_u64(SWEEP_INTERVAL_NS, context->settings.probe_interval_ns / 4);
-    peers_sweep(ep, now_ns);
+    peers_sweep(ep, now_ns, late_ns > ABSENCE_NS ? late_ns : 0);
     context_follow(context);
     if (ep->trace)
         trace_flush(ep->trace);

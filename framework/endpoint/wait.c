@@ -3,12 +3,15 @@
 #include "operation/op.h"
 #include <errno.h>
 #include <limits.h>
+#include <sched.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#define NOT_A_PORT UINT32_MAX
+/* Other events have their port's index. */
+#define WAKE_EVENT WEFT_MAX_HARDWARE
+#define TIMER_EVENT (WEFT_MAX_HARDWARE + 1)
 #define SPINS_PER_CLOCK 16
 
 static bool watch(struct sleeper *sleeper, int fd, uint32_t port)
@@ -28,11 +31,11 @@ int sleeper_open(struct weft_ep *ep)
 
     if (good) {
         sleeper->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-        good = watch(sleeper, sleeper->wake_fd, NOT_A_PORT);
+        good = watch(sleeper, sleeper->wake_fd, WAKE_EVENT);
     }
     if (good) {
         sleeper->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
-        good = watch(sleeper, sleeper->timer_fd, NOT_A_PORT);
+        good = watch(sleeper, sleeper->timer_fd, TIMER_EVENT);
     }
     for (unsigned i = 0; good && i < ep->port_count; i++) {
         if (ep->ports[i].public.fd >= 0) {
@@ -64,7 +67,7 @@ void sleeper_service_ports(struct weft_ep *ep)
                     : 0;
 
     for (int i = 0; i < count; i++) {
-        if (events[i].data.u32 == NOT_A_PORT)
+        if (events[i].data.u32 >= WEFT_MAX_HARDWARE)
             continue;
 
         struct port *port = &ep->ports[events[i].data.u32];
@@ -202,15 +205,24 @@ static void sleep_for(struct weft_ep *ep, uint64_t longest_ns)
     struct epoll_event event;
     uint64_t before = ep->completions;
 
+    /* The event is cleared by the last to wake, so let the others wake first. */
+    if (ep->sleeper.count && ep->sleeper.kicked) {
+        leave_armed(ep);
+        sched_yield();
+        ep_enter(ep);
+        return;
+    }
     if (!arm(ep) || ep->completions != before || atomic_load(&ep->sleeper.woken))
         return;
     if (!can_wake_us(ep))
         longest_ns = min_u64(longest_ns, MILLISECOND_NS);
     ep->sleeper.count++;
     leave_armed(ep);
-    epoll_wait(ep->sleeper.epoll_fd, &event, 1,
-               (int)min_u64((longest_ns - 1) / MILLISECOND_NS + 1, INT_MAX));
+    int ready = epoll_wait(ep->sleeper.epoll_fd, &event, 1,
+                           (int)min_u64((longest_ns - 1) / MILLISECOND_NS + 1, INT_MAX));
+
     ep_enter(ep);
+    ep->sleeper.kicked |= ready == 1 && event.data.u32 == WAKE_EVENT;
     ep->sleeper.count--;
     ep_tick_soon(ep);
 }

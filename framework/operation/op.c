@@ -149,6 +149,8 @@ static void end(struct op *op)
     if (op_is_one_sided(op))
         end_one_sided(op);
     ep->outgoing -= !op->public.incoming;
+    if (op->public.incoming && op->public.kind != WEFT_SEND)
+        op->peer->owed--;
     op_release(op);
     if (parent && --parent->awaited == 0)
         op_settle(parent);
@@ -183,7 +185,7 @@ void op_fail(struct op *op, int status)
     }
     if (op->marks & OP_POSTED)
         matcher_remove(&op->ep->matcher, op);
-    else if (op->peer && !(op->marks & (OP_PEER_KNOWS | OP_RETIRED)))
+    else if (op->peer && !(op->marks & (OP_PEER_KNOWS | OP_RETIRED | OP_REPORTED)))
         op_tell_peer(op);
     if (op->marks & OP_OPEN)
         keyed_remove(&op->ep->open, &op->key);

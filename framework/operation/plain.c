@@ -196,6 +196,7 @@ FOR_EACH_FORM int receive_in_form(uint32_t form, struct link *link, const uint8_
 
     op_release_plain(ep, op);
     ep->patience = PATIENCE;
+    peer->heard = true;
     peer->session.expected_msg_id++;
     ep->stats->messages_received++;
     ep->stats->bytes_received += length;
@@ -209,7 +210,6 @@ int weft_link_receive(struct weft_link *public, const void *packet, size_t lengt
     struct link *link = (struct link *)public;
     struct peer *peer = link->peer;
 
-    peer->heard = true;
     if (unlikely(!peer->takes_plain || length < PLAIN_HEADER_SIZE))
         return receive_packet(link, packet, length);
 

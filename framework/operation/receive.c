@@ -80,6 +80,7 @@ int receive_request(struct peer *peer, const struct decoded *decoded)
     if (!op)
         return WEFT_ERR_AGAIN;
     op_activate(op);
+    peer_owe(peer);
     op->data = headers->data;
     op->msg_id = (uint32_t)headers->field[WEFT_FIELD_MSG_ID];
     note_sender(op, decoded);
@@ -167,5 +168,10 @@ int receive_packet(struct link *link, const uint8_t *bytes, size_t size)
     }
     if (!peer->session.heard_ever)
         handshake_on_first_packet(peer);
-    return dispatch(link, &decoded);
+
+    int status = dispatch(link, &decoded);
+
+    /* A refused packet is offered again and again, which says nothing about its sender. */
+    peer->heard |= status == WEFT_OK;
+    return status;
 }

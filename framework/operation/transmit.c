@@ -251,6 +251,10 @@ static int take_turn(struct op *op, enum weft_transfer_verb verb, uint64_t to)
     bool reads = verb == WEFT_TRANSFER_READ;
     int status = op_link_status(op);
 
+    /* Only a faulty peer asks for what the handshake did not offer. */
+    if (!status && !port_can(link_port(op->peer->link), reads ? WEFT_HW_READ : WEFT_HW_WRITE))
+        return weft_fail(reads ? WEFT_ERR_READ_DENIED : WEFT_ERR_WRITE_DENIED,
+                         "the hardware cannot %s", reads ? "read" : "write");
     if (!status)
         status = op_borrow(op, reads ? WEFT_LOCAL_WRITABLE : 0);
     if (!status)

@@ -8,6 +8,11 @@
  * fails once it has been silent for this long, and for two looks at the descriptors. */
 #define LAST_WORDS_NS (5 * MILLISECOND_NS)
 #define LAST_WORDS_TICKS 2
+/* One that was given up while it is still talking cannot keep its operations waiting for ever. */
+#define MAX_LAST_WORDS 200
+
+/* Above what a peer with the highest limits.operations can have asked for. */
+#define MAX_OWED (3U << 17)
 
 /* Peers that nobody inserted are probed too, but slowly, so that their memory comes back. */
 #define STRANGER_PROBE_FACTOR 10
@@ -43,6 +48,12 @@ void peer_lose(struct peer *peer, int status, int vendor_code)
     drop_link(peer);
     await_last_words(peer);
     peer_schedule(peer);
+}
+
+void peer_owe(struct peer *peer)
+{
+    if (++peer->owed > MAX_OWED)
+        peer_lose(peer, weft_fail(WEFT_ERR_LIMIT, "it has left %u answers unread", MAX_OWED), 0);
 }
 
 /* Which of the three it is depends on all that the peer sent, so it is settled last. */
@@ -155,7 +166,7 @@ static bool is_due(struct peer *peer)
 
 static void attend_dying(struct peer *peer)
 {
-    if (peer->heard)
+    if (peer->heard && peer->session.last_words++ < MAX_LAST_WORDS)
         await_last_words(peer);
     if (!is_due(peer))
         return;
@@ -226,13 +237,16 @@ static void probe_if_silent(struct peer *peer, uint64_t now_ns)
     outbox_probe(peer->link, NULL);
 }
 
-void peers_sweep(struct weft_ep *ep, uint64_t now_ns)
+void peers_sweep(struct weft_ep *ep, uint64_t now_ns, uint64_t absent_ns)
 {
     uint64_t timeout_ns = ep->context->settings.handshake_timeout_ns;
 
     weft_list_each (node, &ep->active) {
         struct peer *peer = container_of(node, struct peer, active);
 
+        /* A handshake takes turns from this side too, so its own absence does not count. */
+        if (peer->session.held_since_ns)
+            peer->session.held_since_ns = min_u64(peer->session.held_since_ns + absent_ns, now_ns);
         if (!peer->session.greeted && !list_empty(&peer->held) &&
             now_ns > peer->session.held_since_ns &&
             now_ns - peer->session.held_since_ns >= timeout_ns) {

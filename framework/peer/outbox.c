@@ -62,6 +62,7 @@ static bool keep(struct peer *peer, struct list *list, const void *packet, size_
     list_append(list, &letter->node);
     if (list == &peer->backlog) {
         peer->ep->backlog++;
+        peer_owe(peer);
         peer->plain_limit = 0;
         peer_schedule(peer);
     }
@@ -162,6 +163,7 @@ bool outbox_flush(struct peer *peer)
         if (result == WEFT_ERR_AGAIN)
             break;
         peer->ep->backlog--;
+        peer->owed--;
         discard(peer, letter);
         if (ticket && result == WEFT_DONE)
             weft_op_transmitted(ticket, WEFT_OK, 0);
@@ -200,6 +202,7 @@ void outbox_clear(struct peer *peer)
         struct weft_op *ticket = letter->ticket;
 
         peer->ep->backlog--;
+        peer->owed--;
         discard(peer, letter);
         if (ticket)
             weft_op_transmitted(ticket, WEFT_ERR_PEER_LOST, 0);

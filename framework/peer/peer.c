@@ -223,6 +223,7 @@ int weft_peer_insert(struct weft_ep *ep, const struct weft_address *address, voi
 static void remove_peer(struct peer *peer)
 {
     ops_fail_all(peer->ep, peer, WEFT_ERR_CANCELED, 0, "the peer was removed", 0);
+    peer->session.held_since_ns = 0;
     peer->inserted = false;
     peer->context = NULL;
     give_handle(peer, (uint32_t)peer->handle);

@@ -38,6 +38,7 @@ struct session {
     uint32_t our_turn;   /* odd while we ask the peer only to announce its messages */
     uint32_t their_turn; /* odd while it asks that of us */
     uint32_t deferred_count;
+    uint32_t last_words; /* times that it was heard after it was lost */
     uint64_t backoff_ns, bounced_ns;
     uint64_t held_since_ns, quiet_since_ns;
     unsigned next_port;
@@ -66,6 +67,7 @@ struct peer {
     size_t ops, messages; /* that point at it */
     struct session session;
 
+    size_t owed; /* packets in the backlog, and its requests that are being served */
     size_t one_sided, one_sided_running;
     struct list fenced;   /* operations behind a fence */
     struct list held;     /* operations that wait for the link or the handshake */
@@ -186,10 +188,15 @@ static inline void peer_schedule(struct peer *peer)
 
 /* Returns whether anything moved. */
 bool peers_attend(struct weft_ep *ep);
-void peers_sweep(struct weft_ep *ep, uint64_t now_ns);
+
+/* Time-outs and probes. The application has made no progress for absent_ns. */
+void peers_sweep(struct weft_ep *ep, uint64_t now_ns, uint64_t absent_ns);
 
 /* Starts to fail the peer, for the reason in the error text. */
 void peer_lose(struct peer *peer, int status, int vendor_code);
+
+/* Counts one more in `owed`, and loses a peer that asks without ever taking the answers. */
+void peer_owe(struct peer *peer);
 
 /* The error of a lost peer, with its text. */
 int peer_error(const struct peer *peer);

@@ -149,7 +149,8 @@ WEFT_API int weft_ep_wait(struct weft_ep *ep, int timeout_ms);
 WEFT_API void weft_ep_wake(struct weft_ep *ep);
 
 /* One descriptor for all of the endpoint's hardware, owned by Weft. Before each sleep on it, make
- * progress and call weft_ep_arm(); WEFT_ERR_AGAIN from that means make progress again instead. */
+ * progress and call weft_ep_arm(); WEFT_ERR_AGAIN from that means make progress again instead.
+ * While a thread sleeps on it, others may post and make progress, but must not arm or wait. */
 WEFT_API int weft_ep_fd(struct weft_ep *ep);
 WEFT_API int weft_ep_arm(struct weft_ep *ep);
 
