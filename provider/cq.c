@@ -3,6 +3,7 @@
 #include "endpoint.h"
 
 #define FIRST_CAPACITY 256
+#define MAX_READS_WITHOUT_PROGRESS 16
 
 static bool empty(const struct cq *cq)
 {
@@ -67,14 +68,28 @@ static inline ssize_t take(struct cq *cq, char *out, size_t count, fi_addr_t *so
     return (ssize_t)taken;
 }
 
+/* Taking in messages faster than the reader takes entries would only make them unexpected. And the
+ * read that follows one with entries is mostly the end of a loop, on the way to the next send. */
+static inline bool needs_progress(struct cq *cq)
+{
+    if ((empty(cq) && !cq->gave_entries) ||
+        ++cq->reads_without_progress > MAX_READS_WITHOUT_PROGRESS) {
+        cq->reads_without_progress = 0;
+        return true;
+    }
+    return false;
+}
+
 static inline ssize_t cq_read_from(struct fid_cq *handle, void *out, size_t count,
                                    fi_addr_t *sources)
 {
     struct cq *cq = OBJECT(cq, handle);
 
     domain_lock(cq->watch.domain);
-    endpoints_progress(&cq->watch.endpoints);
+    if (!count || needs_progress(cq))
+        endpoints_progress(&cq->watch.endpoints);
     ssize_t result = take(cq, out, count, sources);
+    cq->gave_entries = result > 0;
     domain_unlock(cq->watch.domain);
     return result;
 }

@@ -193,7 +193,9 @@ struct cq {
     size_t head, tail, mask;
     size_t entry_size; /* of the application's format */
     struct watch watch;
-    bool overrun; /* the ring could not grow */
+    bool overrun;      /* the ring could not grow */
+    bool gave_entries; /* the last read did */
+    unsigned reads_without_progress;
     atomic_bool signaled;
     char *last_text; /* of the error that was read last */
 };
