@@ -60,8 +60,7 @@ struct sleeper {
 };
 
 struct weft_ep {
-    /* These two are read without the lock, so on a shared endpoint neither ever changes. */
-    bool entered, shared;
+    bool entered;  /* read without the lock, so a shared endpoint never sets it */
     bool restless; /* a busy peer has work that no hardware event will announce */
     bool put_off;  /* a message was left with the hardware, which will not wake us for it */
     uint8_t patience;
@@ -69,6 +68,8 @@ struct weft_ep {
     unsigned port_count;
     struct weft_context *context;
     const struct plan *plan;
+    /* Apart from `entered`: gcc would load both at once, which stalls behind the store to that. */
+    bool shared;
     weft_sink_fn *sink;
     void *sink_arg;
     struct weft_stats *stats;
