@@ -204,3 +204,29 @@ TEST(before_handshake, what_waits_fails_after_the_configured_time_if_no_answer_c
     require_text(await_status(pair.a, read, WEFT_ERR_NO_HANDSHAKE).error, "peer.handshake_timeout");
     require_eq(weft_ep_stats(pair.a->ep)->operations, 0);
 }
+
+TEST(before_handshake, the_time_that_this_side_is_away_does_not_count)
+{
+    struct pair pair = with_a_slow_peer(SETTINGS(LIKE_EFA, "peer.handshake_timeout=7s"));
+    void *read = post_read(pair.a, pair.to_b, target_open(pair.b, 8, READ_WRITE).range, 0);
+
+    run_for(100 * MS);
+    sim->advance(world, 60 * SECOND);
+    pair.b->paused = false;
+    await_ok(pair.a, read);
+}
+
+TEST(before_handshake, a_peer_that_is_inserted_again_gets_the_whole_time_again)
+{
+    struct pair pair = with_a_slow_peer(SETTINGS(LIKE_EFA, "peer.handshake_timeout=7s"));
+    struct weft_remote range = target_open(pair.b, 8, READ_WRITE).range;
+    void *read = post_read(pair.a, pair.to_b, range, 0);
+
+    run_for(6 * SECOND);
+    require_ok(weft_peer_remove(pair.a->ep, pair.to_b));
+    await_status(pair.a, read, WEFT_ERR_CANCELED);
+    read = post_read(pair.a, node_connect(pair.a, pair.b), range, 0);
+    run_for(6 * SECOND);
+    pair.b->paused = false;
+    await_ok(pair.a, read);
+}

@@ -209,3 +209,49 @@ TEST(lost_peers, a_failure_for_a_removed_peer_is_dropped)
     run_for(SECOND);
     require_idle(pair.a);
 }
+
+TEST(lost_peers, a_peer_that_is_given_up_fails_even_if_it_keeps_talking)
+{
+    const uint64_t zero_copy = 1 << 7;
+    struct node *node = sim_open(SETTINGS(LIKE_EFA));
+    struct puppet puppet = puppet_open(node);
+    void *got = post_recv(node, puppet.peer, 8);
+
+    puppet_greet(&puppet, V4_BASELINE | zero_copy);
+    for (int i = 0; i < 2000 && !untaken(node); i++) {
+        puppet_send(&puppet, EAGER_RTW, 0, WORDS(0), NULL, 0);
+        run_for(MS / 4);
+    }
+    require(untaken(node) > 0);
+    await_status(node, got, WEFT_ERR_UNSUPPORTED);
+}
+
+TEST(lost_peers, a_peer_that_asks_without_taking_the_answers_fails)
+{
+    struct node *node = sim_open(SETTINGS(LIKE_EFA));
+    struct puppet puppet = puppet_open(node);
+    struct weft_remote range = target_open(node, 1, READ_WRITE).range;
+
+    puppet_greet(&puppet, V4_BASELINE);
+    meddle(RECEIPT, WEFT_SIM_BOUNCE, ALWAYS);
+    for (uint32_t i = 0; i < 400000 && !untaken(node); i++) {
+        puppet_send(&puppet, DC_EAGER_RTW, 0, WORDS(1, i, 0, RANGE(range)), "x", 1);
+        if (i % 16 == 0)
+            run_for(MS / 100);
+    }
+    require_status(await_kind(node, WEFT_EVENT).status, WEFT_ERR_LIMIT);
+}
+
+TEST(lost_peers, removing_a_peer_does_not_undo_an_injected_atomic)
+{
+    struct pair pair = friends(NULL, NULL);
+    struct target counter = target_open(pair.b, 8, READ_WRITE);
+
+    meddle(DC_WRITE_RTA, WEFT_SIM_HOLD, 1);
+    post_add(pair.a, pair.to_b, counter.range, 5, WEFT_INJECT);
+    require_ok(weft_peer_remove(pair.a->ep, pair.to_b));
+    run_for(10 * MS);
+    sim->release(world);
+    run_for(10 * MS);
+    require_eq(counter.bytes[0], 5);
+}

@@ -364,3 +364,17 @@ TEST(registration_fallback, a_libfabric_peer_gets_a_read_nack_and_continues)
     await_ok(node, got);
     require_pattern(got, 100, 1);
 }
+
+TEST(registration_fallback, a_read_that_the_hardware_lacks_is_handed_back)
+{
+    struct node *node = sim_open(SETTINGS(LIKE_EFA, "hw_sim.read=no"));
+    struct puppet puppet = puppet_open(node);
+    struct target source = target_open(node, 100, WEFT_REMOTE_READABLE);
+
+    post_recv(node, puppet.peer, 100);
+    puppet_greet(&puppet, V4_BASELINE | V4_RDMA_READ | V4_READ_NACK);
+    puppet_send(&puppet, LONGREAD_RTM, 4, WORDS(0, WIDE(100), 77, 1), &source.range,
+                sizeof source.range);
+    require_eq(u32_at(sighting(READ_NACK, 0), 4), 77);
+    require_eq(seen(DEVICE_READ), 0);
+}

@@ -262,3 +262,27 @@ TEST(waiting, a_sleeping_thread_does_not_hold_a_shared_endpoint)
     pthread_join(sleeper, NULL);
     require_ok(weft_ep_close(ep));
 }
+
+static void *wait_idly(void *ep)
+{
+    uint64_t before = thread_cpu_ms();
+
+    weft_ep_wait(ep, 600);
+    return (void *)(uintptr_t)(thread_cpu_ms() - before);
+}
+
+TEST(waiting, two_sleepers_go_back_to_sleep_after_a_call_that_completes_nothing)
+{
+    need_real_time();
+    struct weft_ep *ep =
+        open_counting(node_open(SETTINGS("wait.mode=sleep"))->context, WEFT_EP_SHARED);
+    pthread_t sleepers[] = {spawn(wait_idly, ep), spawn(wait_idly, ep)};
+    void *cpu_ms[2];
+
+    usleep(50000);
+    require(weft_ep_progress(ep) == 0);
+    pthread_join(sleepers[0], &cpu_ms[0]);
+    pthread_join(sleepers[1], &cpu_ms[1]);
+    require((uintptr_t)cpu_ms[0] + (uintptr_t)cpu_ms[1] < 200, "they spin");
+    require_ok(weft_ep_close(ep));
+}
