@@ -13,6 +13,8 @@ dist_doc_DATA = \
 	docs/mpi.md \
 	docs/observing.md \
 	docs/options.md \
+	docs/performance.md \
+	docs/performance.svg \
 	docs/security.md \
 	docs/shm.md \
 	docs/simulator.md \

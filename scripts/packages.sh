@@ -4,7 +4,7 @@
 build_packages="build-essential autoconf automake libtool pkg-config libltdl-dev libinih-dev
     libibverbs-dev libfabric-dev"
 test_packages="libcriterion-dev liblz4-dev libfabric-bin openmpi-bin libopenmpi-dev hpcc
-    python3-mpi4py iproute2 nftables jq valgrind strace procps"
+    python3-mpi4py iproute2 nftables jq valgrind strace procps abigail-tools"
 
 # Installs those of the named Debian packages that are missing.
 install_packages() {

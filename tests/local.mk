@@ -24,3 +24,4 @@ include tests/perf/local.mk
 include tests/soak/local.mk
 include tests/fuzz/local.mk
 include tests/faults/local.mk
+include tests/compat/local.mk

@@ -1,0 +1,82 @@
+/* An endpoint's counters.
+ *
+ * They live in a sealed memory file named WEFT_STATS_FILE, which the same user can map through
+ * /proc/PID/fd at no cost to the process. Only the endpoint's thread writes. Another reader may
+ * see counters of slightly different moments. Fields are only ever added, in place of `reserved`.
+ */
+#ifndef WEFT_STATS_H
+#define WEFT_STATS_H
+
+#include <stdio.h>
+#include <weft/module.h>
+
+#define WEFT_STATS_FILE "weft-stats"
+#define WEFT_STATS_MAGIC 0x3174617473746677u
+#define WEFT_MAX_HARDWARE 8
+#define WEFT_MAX_ROUTES 64
+#define WEFT_MAX_FALLBACK_KINDS 64
+
+/* Operations that this endpoint started, by the route that finished them. */
+struct weft_route_stats {
+    char name[WEFT_MAX_NAME];
+    uint64_t operations;
+    uint64_t bytes;
+};
+
+struct weft_fallback_stats {
+    uint16_t from; /* indexes of routes[] */
+    uint16_t to;
+    int32_t reason; /* enum weft_status */
+    uint64_t count;
+};
+
+struct weft_hardware_stats {
+    char name[WEFT_MAX_NAME];
+    uint64_t peers;       /* reached through it now */
+    uint64_t reached;     /* times it reached a peer */
+    uint64_t passed_over; /* times it did not */
+};
+
+struct weft_stats {
+    uint64_t magic;
+    char endpoint[64]; /* its public name */
+
+    uint64_t messages_received;
+    uint64_t bytes_received;
+    uint64_t unexpected_messages; /* arrived before their receive */
+    uint64_t announced_messages;  /* sent by header alone, as the receiver was over its limit */
+    uint64_t retries;             /* packets that bounced */
+    uint64_t dropped_packets;     /* malformed, stray or stale */
+    uint64_t rejected_requests;
+    uint64_t failed_operations;
+    uint64_t failed_peers;
+    uint64_t reconfigurations;
+
+    /* Levels, refreshed every few milliseconds of progress, on sleep and by weft_ep_stats(). */
+    uint64_t peers;
+    uint64_t operations; /* started here and not yet ended */
+    uint64_t posted_receives;
+    uint64_t waiting_messages;
+    uint64_t waiting_bytes;
+    uint64_t reserved[16];
+
+    uint32_t hardware_count;
+    uint32_t route_count;
+    uint32_t fallback_count;
+    uint32_t padding;
+    struct weft_hardware_stats hardware[WEFT_MAX_HARDWARE];
+    struct weft_route_stats routes[WEFT_MAX_ROUTES];
+    struct weft_fallback_stats fallbacks[WEFT_MAX_FALLBACK_KINDS];
+};
+
+/* The live counters, valid until the endpoint closes. On the endpoint's thread. */
+WEFT_API const struct weft_stats *weft_ep_stats(struct weft_ep *ep);
+
+/* Writes the counters as one line of JSON, as WEFT_STATS does. Any thread. */
+WEFT_API void weft_stats_print(const struct weft_stats *stats, FILE *out);
+
+/* The name of the hardware that reaches the peer, or NULL if none does yet. It lives as long as
+ * the context. On the endpoint's thread. */
+WEFT_API const char *weft_peer_hardware(struct weft_ep *ep, weft_peer_t peer);
+
+#endif
