@@ -40,8 +40,6 @@ static void adopt_plan(struct weft_ep *ep)
 
 int ep_enter_slowly(struct weft_ep *ep)
 {
-    if (!ep)
-        return weft_fail(WEFT_ERR_INVALID, "the endpoint is NULL");
     /* The lock checks for its owner, so a sink that calls back fails instead of hanging. */
     if (ep->shared ? pthread_mutex_lock(&ep->lock) != 0 : ep->entered)
         return weft_fail(WEFT_ERR_INVALID,

@@ -117,7 +117,11 @@ void ep_unlock(struct weft_ep *ep);
 /* Every public call on an endpoint starts with this, and if it succeeds ends with ep_leave(). */
 static inline int ep_enter(struct weft_ep *ep)
 {
-    if (unlikely(!ep || ep->shared || ep->entered || ep->plan != context_plan(ep->context)))
+    if (unlikely(!ep)) {
+        weft_fail(WEFT_ERR_INVALID, "the endpoint is NULL");
+        return WEFT_ERR_INVALID;
+    }
+    if (unlikely(ep->shared || ep->entered || ep->plan != context_plan(ep->context)))
         return ep_enter_slowly(ep);
     ep->entered = true;
     return WEFT_OK;

@@ -328,7 +328,7 @@ void weft_op_transmitted(struct weft_op *ticket, int status, int vendor_code)
     if (status && !op->status)
         op->vendor_code = vendor_code;
 
-    if (op->status) {
+    if (op->status || (!status && !(op->marks & OP_TRANSFERRING))) {
         op_settle(op);
     } else if (status == WEFT_ERR_PEER_LOST) {
         op->marks |= OP_STRANDED;
@@ -341,9 +341,7 @@ void weft_op_transmitted(struct weft_op *ticket, int status, int vendor_code)
             unpin(op);
             op_enqueue(op);
         }
-    } else if (status) {
-        op_fail(op, status == WEFT_ERR_AGAIN ? WEFT_ERR_HARDWARE : status);
     } else {
-        op_settle(op);
+        op_fail(op, status == WEFT_ERR_AGAIN ? WEFT_ERR_HARDWARE : status);
     }
 }

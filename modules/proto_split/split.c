@@ -35,16 +35,16 @@ struct side {
 };
 
 /* Registers the local buffer and sends it behind these headers. */
-static int send_buffer(struct weft_op *op, struct weft_outgoing *out, uint32_t access)
+static int send_buffer(struct weft_op *op, struct weft_outgoing out, uint32_t access)
 {
     struct weft_remote ranges[WEFT_MAX_REMOTE];
     int count = weft_op_register(op, access, ranges);
 
     if (count < 0)
         return count;
-    out->extra = ranges;
-    out->extra_length = (size_t)count * sizeof(*ranges);
-    return (int)weft_op_send(op, out);
+    out.extra = ranges;
+    out.extra_length = (size_t)count * sizeof(*ranges);
+    return (int)weft_op_send(op, &out);
 }
 
 static int take_buffer(struct weft_op *op, const struct weft_packet *packet)
@@ -113,7 +113,7 @@ static int send_request(struct weft_module *self, struct weft_op *op)
 {
     struct weft_outgoing out = {
         .type = weft_packet_number(self, SPLIT_RTM + (op->flags & WEFT_TAGGED ? 1 : 0))};
-    int status = send_buffer(op, &out, WEFT_REMOTE_READABLE);
+    int status = send_buffer(op, out, WEFT_REMOTE_READABLE);
 
     if (status)
         return status;
@@ -153,7 +153,7 @@ static int ask_for_part(struct weft_module *self, struct weft_op *op, struct sid
     uint64_t middle = receiver->to / 2 / PART_UNIT * PART_UNIT;
     struct weft_outgoing out = {.type = weft_packet_number(self, SPLIT_ASK),
                                 .own = {middle, receiver->to}};
-    int status = send_buffer(op, &out, WEFT_REMOTE_WRITABLE);
+    int status = send_buffer(op, out, WEFT_REMOTE_WRITABLE);
 
     if (status == WEFT_ERR_NO_REGISTRATION || status == WEFT_ERR_UNSUPPORTED)
         receiver->written = true;

@@ -303,5 +303,5 @@ static const struct weft_hardware hardware = {
     .commit = commit,
 };
 
-WEFT_MODULE(.name = "hw_frozen", .help = "Processes on one host, over Unix sockets", .wire_version = 1,
-            .hardware = &hardware)
+WEFT_MODULE(.name = "hw_frozen", .help = "Processes on one host, over Unix sockets",
+            .wire_version = 1, .hardware = &hardware)
