@@ -68,6 +68,7 @@ TEST(returning, removing_and_inserting_at_once_loses_no_later_message)
 
 /* ---- A long-lived server ---- */
 
+/* Clients come in waves as large as the warm-up, since tables keep the size of the largest crowd. */
 enum {
     WARM_UP = 100,
     VISITS = 400,
@@ -90,7 +91,7 @@ static void visit_again_and_again(struct child *server, void *unused)
             weft_ep_wait(node->ep, PATIENCE_MS);
         require_ok(await_next(node).status);
         node_close(node);
-        if (visit == WARM_UP - 1)
+        if ((visit + 1) % WARM_UP == 0 && visit < VISITS)
             child_barrier(server);
     }
 }
@@ -151,8 +152,10 @@ TEST(returning, a_server_stays_level)
     serve(&server, WARM_UP);
     size_t descriptors = descriptor_count(), mappings = mapping_count(), heap = heap_in_use();
 
-    child_barrier(&clients);
-    serve(&server, WARM_UP + VISITS);
+    while (server.served < WARM_UP + VISITS) {
+        child_barrier(&clients);
+        serve(&server, server.served + WARM_UP);
+    }
     pump_until((weft_ep_wait(server.ep, 5), descriptor_count() <= descriptors));
     /* A sanitizer has its own allocator, and its own check for leaks. */
     if (!under_sanitizer()) {
