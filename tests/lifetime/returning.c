@@ -68,7 +68,7 @@ TEST(returning, removing_and_inserting_at_once_loses_no_later_message)
 
 /* ---- A long-lived server ---- */
 
-/* Clients come in waves as large as the warm-up, since tables keep the size of the largest crowd. */
+/* Clients come in waves as large as the warm-up: tables keep the size of the largest crowd. */
 enum {
     WARM_UP = 100,
     VISITS = 400,
