@@ -236,12 +236,12 @@ void reject_receive(struct peer *peer, const struct decoded *decoded)
 void weft_link_written(struct weft_link *link, uint32_t data, uint64_t length, int status)
 {
     struct peer *peer = ((struct link *)link)->peer;
-    char text[160];
+    char text[ERROR_SIZE];
 
     peer->heard = true;
     if (status) {
-        snprintf(text, sizeof(text), "write with data from %s failed: it was refused (%s)",
-                 peer->who.name, weft_status_name(status));
+        snprintf(text, sizeof(text), "write with data from %s failed: %s", peer->who.name,
+                 weft_last_error());
         peer->ep->stats->rejected_requests++;
     }
     ep_complete(peer->ep, &(struct weft_completion){.kind = WEFT_REMOTE_WRITE,

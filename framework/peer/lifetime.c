@@ -74,8 +74,11 @@ int peer_error(const struct peer *peer)
 
     if (status == WEFT_ERR_UNREACHABLE) {
         what = "was never reachable";
-        advice = " Check that its process is running, that its address is current, and that no "
-                 "firewall or security group lies between.";
+        advice =
+            session->ran_short
+                ? " This process lacked what it needed to connect: `weft info` shows its limits."
+                : " Check that its process is running, that its address is current, and that no "
+                  "firewall or security group lies between.";
     } else if (status == WEFT_ERR_NO_HANDSHAKE) {
         what = "stopped answering before the handshake";
         advice = " Its process has probably ended, or makes no progress: look at its output.";

@@ -23,6 +23,13 @@ static const uint8_t *find_locator(const struct peer *peer, const struct port *p
     return locator && port_can(port, WEFT_HW_RAW_ADDRESS) ? peer->who.raw : locator;
 }
 
+static bool has_locator(const struct peer *peer, const struct port *port)
+{
+    uint32_t ignored;
+
+    return find_locator(peer, port, &ignored);
+}
+
 /* NULL, with the error text set, on failure. */
 static struct link *link_get(struct peer *peer, struct port *port)
 {
@@ -74,7 +81,7 @@ void links_close(struct peer *peer, bool only_passed_over)
 }
 
 /* Adds the error text to the record of what was tried. */
-static void pass_over(struct peer *peer, struct port *port, struct link *link)
+static void pass_over(struct peer *peer, struct port *port, struct link *link, int status)
 {
     struct session *session = &peer->session;
     char *tried;
@@ -86,6 +93,7 @@ static void pass_over(struct peer *peer, struct port *port, struct link *link)
         free(session->cause);
         session->cause = tried;
     }
+    session->ran_short |= status == WEFT_ERR_SYSTEM || status == WEFT_ERR_NO_MEMORY;
     port_stats(port)->passed_over++;
     peer->trial = NULL;
     peer->state = PEER_SEEKING;
@@ -113,10 +121,8 @@ void link_proved(struct peer *peer)
 
 static bool has_other_choice(const struct peer *peer)
 {
-    uint32_t ignored;
-
     for (unsigned i = peer->session.next_port; i < peer->ep->port_count; i++) {
-        if (find_locator(peer, &peer->ep->ports[i], &ignored))
+        if (has_locator(peer, &peer->ep->ports[i]))
             return true;
     }
     return false;
@@ -148,7 +154,8 @@ static bool try_port(struct peer *peer, struct port *port)
     struct link *link = link_get(peer, port);
 
     if (!link) {
-        pass_over(peer, port, NULL);
+        pass_over(peer, port, NULL,
+                  has_locator(peer, port) ? WEFT_ERR_NO_MEMORY : WEFT_ERR_UNREACHABLE);
         return true;
     }
 
@@ -170,7 +177,7 @@ static bool try_port(struct peer *peer, struct port *port)
     if (result == WEFT_DONE)
         link_proved(peer);
     else if (result != WEFT_POSTED)
-        pass_over(peer, port, link);
+        pass_over(peer, port, link, result);
     return peer->state == PEER_SEEKING;
 }
 
@@ -239,7 +246,7 @@ void weft_link_fail(struct weft_link *public, int status, int vendor_code, const
         !(status == WEFT_ERR_PEER_LOST && !has_other_choice(peer))) {
         peer->session.vendor_code = vendor_code;
         weft_fail(status, "%s", cause);
-        pass_over(peer, link_port(link), link);
+        pass_over(peer, link_port(link), link, status);
     } else if (link->inbound || !link->passed_over) {
         weft_fail(status, "%s: %s", port_name(link_port(link)), cause);
         peer_lose(peer, status < 0 ? status : WEFT_ERR_HARDWARE, vendor_code);

@@ -35,6 +35,7 @@ struct session {
     bool greeted;        /* the handshake has come, and from Weft the roster too */
     bool owes_msg_id;    /* one was abandoned, which only Weft can be told */
     bool maybe_reached;  /* it counts as unreachable only if it never sent anything */
+    bool ran_short;      /* hardware was passed over for want of something in this process */
     uint32_t our_turn;   /* odd while we ask the peer only to announce its messages */
     uint32_t their_turn; /* odd while it asks that of us */
     uint32_t deferred_count;

@@ -93,7 +93,10 @@ static void take_write(struct port *port, const struct completion *arrival)
 
     if (peer)
         weft_link_written(peer->link, arrival->data, arrival->length,
-                          arrival->status == STATUS_OK ? WEFT_OK : WEFT_ERR_HARDWARE);
+                          arrival->status == STATUS_OK
+                              ? WEFT_OK
+                              : weft_fail(WEFT_ERR_HARDWARE, "EFA status %u: %s", arrival->status,
+                                          status_text(arrival->status)));
     else
         weft_port_drop(port->core);
 }

@@ -162,7 +162,7 @@ static int try_to_connect(struct peer *peer)
     if (error == EACCES)
         return weft_fail(WEFT_ERR_UNREACHABLE, "shared memory admits only the same user");
     if (error != ECONNREFUSED)
-        return weft_fail(WEFT_ERR_UNREACHABLE, "cannot share a ring: %s", strerror(error));
+        return weft_fail(WEFT_ERR_SYSTEM, "cannot share a ring: %s", strerror(error));
     /* It may have spoken before it ended, and that is delivered first. */
     if (peer->in.frames || listener_has_callers(peer->port)) {
         peer_gone(peer);

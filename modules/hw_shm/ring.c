@@ -333,9 +333,9 @@ static SLOW_PATH bool take_control_frame(struct peer *peer, uint32_t kind_and_le
     memcpy(&written, frame_at(ring, ring->position) + 1, sizeof(written));
     ring->position += frame_size(sizeof(written));
     weft_link_written(peer->link, written.data, written.length,
-                      written.refused ? weft_fail(WEFT_ERR_ACCESS, "the key, range or access right "
-                                                                   "of a peer's write was refused")
-                                      : WEFT_OK);
+                      written.refused
+                          ? weft_fail(WEFT_ERR_ACCESS, "its key, range or access right was refused")
+                          : WEFT_OK);
     return true;
 }
 

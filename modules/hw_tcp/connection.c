@@ -155,7 +155,7 @@ static int connect_to_self(struct weft_link *link)
         peer->far_end = connection_new(link, ends[1]);
     }
     if (!peer->connection || !peer->far_end)
-        return weft_fail(WEFT_ERR_UNREACHABLE, "cannot make a pair of sockets: %s",
+        return weft_fail(WEFT_ERR_SYSTEM, "cannot make a pair of sockets: %s",
                          socket_error(errno, text, sizeof(text)));
     snprintf(peer->connection->where, IP_TEXT_SIZE, "itself");
     snprintf(peer->far_end->where, IP_TEXT_SIZE, "itself");

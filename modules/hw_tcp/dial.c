@@ -200,9 +200,15 @@ static void attempt_ready(struct socket *socket, uint32_t events)
 
 /* ---- The race ---- */
 
+static bool is_shortage(int error)
+{
+    return error == EMFILE || error == ENFILE || error == ENOMEM || error == ENOBUFS;
+}
+
 static void give_up(struct dial *dial)
 {
     struct weft_link *link = dial->link;
+    bool ran_short = false;
     char tried[MAX_CANDIDATES * 160] = "";
     size_t used = 0;
 
@@ -210,6 +216,7 @@ static void give_up(struct dial *dial)
         const struct outcome *outcome = &dial->outcomes[i];
         char where[IP_TEXT_SIZE];
         char text[128];
+        ran_short |= is_shortage(outcome->error);
         used += (size_t)snprintf(
             tried + used, sizeof(tried) - used, "%s%s (%s)", i ? ", " : "",
             ip_format(&dial->plan.candidates[i], dial->plan.port, where),
@@ -217,9 +224,8 @@ static void give_up(struct dial *dial)
     }
     int error = dial->outcomes[0].error;
     dial_end(dial);
-    weft_link_fail(link, WEFT_ERR_UNREACHABLE, error,
-                   "tried %s; check that the peer is running, its hw_tcp.interface, and firewalls",
-                   tried);
+    weft_link_fail(link, ran_short ? WEFT_ERR_SYSTEM : WEFT_ERR_UNREACHABLE, error, "tried %s%s",
+                   tried, ran_short ? "" : "; check hw_tcp.interface on both sides");
 }
 
 static bool is_connected(int fd)

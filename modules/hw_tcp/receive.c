@@ -59,7 +59,9 @@ static void finish_write(struct connection *connection)
     outbox_answer(connection, &(struct answer){.refused = landing->refused});
     if (write->frame.type == FRAME_WRITE_DATA && !connection->failed)
         weft_link_written(connection->link, write->frame.value, write->remote.length,
-                          landing->refused ? WEFT_ERR_ACCESS : WEFT_OK);
+                          landing->refused ? weft_fail(WEFT_ERR_ACCESS,
+                                                       "its key, range or access right was refused")
+                                           : WEFT_OK);
 }
 
 static void landed(struct connection *connection, size_t length)

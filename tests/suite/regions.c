@@ -81,14 +81,17 @@ TEST(regions, a_refused_write_is_reported_exactly_once_on_every_route)
 TEST(regions, a_refused_write_with_data_is_one_error_at_the_target)
 {
     each_route (route, WEFT_WRITE) {
-        if (route->capabilities & WEFT_HW_WRITE)
+        const bool direct = route->capabilities & WEFT_HW_WRITE;
+        if (direct && !test_hardware_is("hw_shm") && !test_hardware_is("hw_tcp"))
             continue; /* a device may refuse it without telling its host */
         struct pair pair = pair_on(route, NULL, NULL);
         struct window window = window_open(pair.b, route->typical, WEFT_REMOTE_READABLE);
         op_t write = start_access(&pair, WEFT_WRITE, test_alloc(route->typical), window.whole,
                                   WEFT_DATA | WEFT_DELIVERY);
         await_status(pair.a, write, WEFT_ERR_ACCESS);
-        require_status(await_kind(pair.b, WEFT_REMOTE_WRITE).status, WEFT_ERR_ACCESS);
+        struct weft_completion refusal = await_kind(pair.b, WEFT_REMOTE_WRITE);
+        require_status(refusal.status, WEFT_ERR_ACCESS);
+        require_text(refusal.error, direct ? "access right was refused" : "the region");
         require_quiet(&pair);
         pair_close(&pair);
     }

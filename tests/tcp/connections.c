@@ -297,3 +297,19 @@ TEST(connections, at_the_descriptor_limit_clients_wait_their_turn)
     child_barrier(&server);
     child_join(&server);
 }
+
+TEST(connections, a_client_at_the_descriptor_limit_is_told_so_and_not_sent_to_its_firewall)
+{
+    struct pair pair = pair_open(NULL, NULL);
+    struct rlimit usual;
+
+    require(getrlimit(RLIMIT_NOFILE, &usual) == 0);
+    require(setrlimit(RLIMIT_NOFILE, &(struct rlimit){3, usual.rlim_max}) == 0);
+    op_t send = start_send(pair.a, pair.to_b, NULL, 0, 0, 0);
+    const char *error = await_status(pair.a, send, WEFT_ERR_UNREACHABLE).error;
+    require(setrlimit(RLIMIT_NOFILE, &usual) == 0);
+
+    require_text(error, "ulimit -n");
+    require_text(error, "This process lacked");
+    require(!strstr(error, "firewall"), "%s", error);
+}
