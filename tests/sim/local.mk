@@ -28,6 +28,7 @@ tests_sim_random_runs_SOURCES = \
 	tests/sim/property/chance.c \
 	tests/sim/property/checks.c \
 	tests/sim/property/deeds.c \
+	tests/sim/property/messages.c \
 	tests/sim/property/model.h \
 	tests/sim/property/property.c
 endif

@@ -5,8 +5,8 @@
 #include <string.h>
 
 struct settings {
-    char text[48][128];
-    const char *list[49];
+    char text[56][160];
+    const char *list[57];
     unsigned count;
 };
 
@@ -75,6 +75,7 @@ static const struct protocol {
     {"proto_emul", 100, {"write_longread"}},
     {"proto_longread", 85, {"longread"}},
     {"proto_runt", 70, {"runt"}},
+    {"proto_split", 70, {"split"}},
     {"proto_direct", 70, {"write_direct", "read_direct"}},
 };
 
@@ -88,7 +89,7 @@ static void vary_route(struct run *run, struct settings *settings, const char *r
 static void choose_routes(struct run *run, struct settings *settings)
 {
     const struct protocol *left[COUNT(protocols)];
-    char list[100] = "";
+    char list[128] = "";
 
     for (size_t i = 0; i < COUNT(left); i++)
         left[i] = &protocols[i];

@@ -2,14 +2,12 @@
 #include "model.h"
 #include <string.h>
 
-#define require_of(deed, condition, what) require(condition, "#%u: %s", (deed)->number, what)
-
 bool involves_victim(const struct run *run, const struct deed *deed)
 {
     return run->victim && (deed->from == run->victim || deed->to == run->victim || !deed->to);
 }
 
-static bool is_untouched(const uint8_t *bytes, size_t length)
+bool is_untouched(const uint8_t *bytes, size_t length)
 {
     return !length || (bytes[0] == UNTOUCHED && memcmp(bytes, bytes + 1, length - 1) == 0);
 }
@@ -96,6 +94,8 @@ static void on_deed(struct actor *actor, const struct weft_completion *completio
     hand_back_buffer(deed);
     if (status == WEFT_OK)
         check_success(deed);
+    else if (deed->canceled)
+        require_of(deed, status == WEFT_ERR_CANCELED, completion->error);
     else if (!involves_victim(actor->run, deed) && status != WEFT_ERR_TRUNCATED)
         require_of(deed, may_be_refused(deed) && status == WEFT_ERR_ACCESS, completion->error);
 }
@@ -149,52 +149,19 @@ void on_completion(void *arg, const struct weft_completion *completion)
         on_event(actor, completion);
     else if (completion->kind == WEFT_REMOTE_WRITE)
         on_remote_write(actor, completion);
+    else if (completion->flags & WEFT_PART)
+        on_part(actor, completion);
     else
         on_deed(actor, completion);
 }
 
 /* ---- At the end ---- */
 
-static bool carries(const struct deed *receive, const struct deed *send)
-{
-    const struct weft_completion *got = &receive->completion;
-    size_t length = send->length < receive->length ? send->length : receive->length;
-    uint32_t has_data = send->request.flags & WEFT_DATA;
-
-    return got->full_length == send->length && got->length == length &&
-           got->status == (length < send->length ? WEFT_ERR_TRUNCATED : WEFT_OK) &&
-           (send->lane == UNTAGGED_FROM_ANY || got->tag == send->request.tag) &&
-           (got->flags & WEFT_DATA) == has_data && (!has_data || got->data == send->request.data) &&
-           pattern_mismatch(receive->received, length, send->number) == length &&
-           is_untouched(receive->received + length, receive->length - length);
-}
-
-/* Taken in the order they were posted, receives get a sender's messages in the order they were
- * sent. Only those of a peer that was lost may have gaps. */
-static void check_receive(struct run *run, const struct deed *receive)
-{
-    for (struct deed *send = run->deeds; send < run->deeds + run->deed_count; send++) {
-        if (send->request.kind != WEFT_SEND || send->matched || send->to != receive->from ||
-            send->lane != receive->lane ||
-            receive->from->peers[send->from - run->actors] != receive->completion.peer)
-            continue;
-        send->matched = true;
-        if (carries(receive, send))
-            return;
-        require(involves_victim(run, send), "#%u should have got message #%u", receive->number,
-                send->number);
-    }
-    require_of(receive, false, "it got a message that nobody sent");
-}
-
 static void check_deed(struct run *run, const struct deed *deed)
 {
     const struct weft_request *request = &deed->request;
-    int status = deed->completion.status;
 
     require_of(deed, deed->completions == !(request->flags & WEFT_INJECT), "it never completed");
-    if (request->kind == WEFT_RECV && (status == WEFT_OK || status == WEFT_ERR_TRUNCATED))
-        check_receive(run, deed);
     if (request->kind != WEFT_WRITE)
         return;
     require_of(deed, is_untouched(deed->target + deed->length, 1), "it wrote past its end");
@@ -223,9 +190,7 @@ void check_outcome(struct run *run)
 {
     for (unsigned i = 0; i < run->deed_count; i++)
         check_deed(run, &run->deeds[i]);
-    for (const struct deed *send = run->deeds; send < run->deeds + run->deed_count; send++)
-        if (send->request.kind == WEFT_SEND && !involves_victim(run, send))
-            require_of(send, send->matched, "it never arrived");
+    check_messages(run);
     for (const struct actor *actor = run->actors; actor < run->actors + run->actor_count; actor++) {
         for (unsigned i = 0; i < run->actor_count; i++)
             if (actor != run->victim && &run->actors[i] != run->victim)

@@ -1,16 +1,13 @@
-/* Random operations. */
+/* Random operations: what all of them share, and the one-sided ones. */
 #include "model.h"
 #include <string.h>
-
-#define LANE_SHIFT 32
-#define INDEX_MASK 0xffff
 
 static struct actor *anyone(struct run *run)
 {
     return &run->actors[below(run, run->actor_count)];
 }
 
-static size_t any_length(struct run *run)
+size_t any_length(struct run *run)
 {
     uint64_t near_a_packet = ONE_OF(run, 1024, 1500, 4096, 8928) - below(run, 220);
 
@@ -18,7 +15,7 @@ static size_t any_length(struct run *run)
                   below(run, MAX_LENGTH));
 }
 
-static struct deed *deed_new(struct actor *from, struct actor *to, enum weft_kind kind)
+struct deed *deed_new(struct actor *from, struct actor *to, enum weft_kind kind)
 {
     struct run *run = from->run;
     struct deed *deed = &run->deeds[run->deed_count];
@@ -35,7 +32,7 @@ static struct deed *deed_new(struct actor *from, struct actor *to, enum weft_kin
 }
 
 /* A local buffer in one or several pieces; a source gets the deed's pattern. */
-static void give_buffer(struct deed *deed, size_t length, bool is_source)
+void give_buffer(struct deed *deed, size_t length, bool is_source)
 {
     static uint8_t pattern[MAX_LENGTH];
     struct run *run = deed->from->run;
@@ -55,7 +52,7 @@ static void give_buffer(struct deed *deed, size_t length, bool is_source)
 }
 
 /* Flags for a send or a write. The data names the deed. */
-static void give_source(struct deed *deed)
+void give_source(struct deed *deed)
 {
     struct run *run = deed->from->run;
 
@@ -78,7 +75,7 @@ static void note_fence(struct run *run, struct deed *deed)
     }
 }
 
-static void post(struct deed *deed)
+void post(struct deed *deed)
 {
     struct run *run = deed->from->run;
     uint32_t kind = deed->request.kind;
@@ -103,56 +100,6 @@ static void post(struct deed *deed)
         for (size_t i = 0; i < deed->request.iov_count; i++)
             arena_retire(deed->iov[i].iov_base, deed->iov[i].iov_len);
     }
-}
-
-/* ---- Messages ---- */
-
-static bool has_masked_tag(enum lane lane)
-{
-    return lane == MASKED_TAG_FROM_ANY || lane == MASKED_TAG_FROM_ONE;
-}
-
-static void post_half(const struct half_message *half)
-{
-    struct actor *actor = half->is_send ? half->sender : half->receiver;
-    struct run *run = actor->run;
-    bool from_any = half->lane == UNTAGGED_FROM_ANY || half->lane == MASKED_TAG_FROM_ANY;
-    struct deed *deed;
-
-    if (actor == run->victim)
-        return;
-    if (half->is_send) {
-        deed = deed_new(actor, half->receiver, WEFT_SEND);
-        give_source(deed);
-        deed->request.tag = has_masked_tag(half->lane) ? deed->number : 0;
-    } else {
-        deed = deed_new(actor, from_any ? NULL : half->sender, WEFT_RECV);
-        give_buffer(deed, percent(run, 80) ? MAX_LENGTH : any_length(run), false);
-        deed->request.ignore = has_masked_tag(half->lane) ? INDEX_MASK : 0;
-    }
-    deed->lane = half->lane;
-    deed->request.tag |= (uint64_t)half->lane << LANE_SHIFT;
-    deed->request.flags |= half->lane == UNTAGGED_FROM_ANY ? 0 : WEFT_TAGGED;
-    post(deed);
-}
-
-/* Posts a message or its receive now, and owes the other. */
-static void post_message(struct actor *from, struct actor *to)
-{
-    struct run *run = from->run;
-    struct half_message half = {to, from, below(run, LANES), percent(run, 65)};
-
-    post_half(&half);
-    half.is_send = !half.is_send;
-    run->owed[run->owed_count++] = half;
-}
-
-void post_something_owed(struct run *run)
-{
-    struct half_message *slot = &run->owed[below(run, run->owed_count)], half = *slot;
-
-    *slot = run->owed[--run->owed_count];
-    post_half(&half);
 }
 
 /* ---- Writes and reads ---- */
@@ -293,9 +240,11 @@ void post_something(struct run *run)
         to = anyone(run);
     if (from == run->victim)
         return;
-    if (roll < 50)
+    if (roll < 3)
+        cancel_something(from);
+    else if (roll < 53)
         post_message(from, to);
-    else if (roll < 70)
+    else if (roll < 71)
         post_write(from, to);
     else if (roll < 82)
         post_read(from, to);

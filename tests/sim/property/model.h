@@ -11,6 +11,7 @@
 #define MAX_LENGTH (24 * KIB)
 #define SHORT_TRANSFER 3000 /* the smallest hw_sim.max_transfer */
 #define UNTOUCHED 0xee      /* what a destination holds at first */
+#define INDEX_MASK 0xffff   /* the bits of a masked tag that hold its message's number */
 
 /* Each lane has tags of its own and as many receives as messages, so that all of them match. */
 enum lane {
@@ -18,6 +19,7 @@ enum lane {
     EXACT_TAG_FROM_ONE,
     MASKED_TAG_FROM_ANY,
     MASKED_TAG_FROM_ONE,
+    MANY_IN_ONE_BUFFER, /* masked tags from any, and WEFT_MULTI: some receives stay empty */
     LANES
 };
 
@@ -64,7 +66,9 @@ struct deed {
     unsigned completions, remote_completions;
     struct weft_completion completion;
     uint8_t *received; /* a copy of the buffer as it was on completion */
-    bool matched;
+    bool matched, canceled;
+    struct weft_completion peeked; /* what a peek said of the message that a receive claimed */
+    struct weft_completion part;   /* how a message arrived in a WEFT_MULTI buffer */
 };
 
 struct half_message {
@@ -113,10 +117,24 @@ struct weft_region *actor_open_region(struct actor *actor, void *start, size_t l
 void actors_close(struct run *run);
 
 /* deeds.c */
+struct deed *deed_new(struct actor *from, struct actor *to, enum weft_kind kind);
+size_t any_length(struct run *run);
+void give_buffer(struct deed *deed, size_t length, bool is_source);
+void give_source(struct deed *deed);
+void post(struct deed *deed);
 void post_something(struct run *run);
+
+/* messages.c */
+void post_message(struct actor *from, struct actor *to);
 void post_something_owed(struct run *run);
+bool cancel(struct deed *receive);
+void cancel_something(struct actor *actor);
+void on_part(struct actor *actor, const struct weft_completion *part);
+void check_messages(struct run *run);
 
 /* checks.c */
+#define require_of(deed, condition, what) require(condition, "#%u: %s", (deed)->number, what)
+bool is_untouched(const uint8_t *bytes, size_t length);
 void on_completion(void *actor, const struct weft_completion *completion);
 bool involves_victim(const struct run *run, const struct deed *deed);
 void check_quiet_actors(struct run *run);

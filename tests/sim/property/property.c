@@ -103,11 +103,13 @@ static void act(struct run *run)
         insert_everyone(run);
 }
 
-/* A receive from anyone may be left over, if the message meant for it was the victim's. */
+/* A receive from anyone may be left over, if the message meant for it was the victim's or went
+ * into an earlier WEFT_MULTI buffer. */
 static const struct deed *first_pending(const struct run *run, bool with_leftovers)
 {
     for (const struct deed *deed = run->deeds; deed < run->deeds + run->deed_count; deed++) {
-        bool may_be_left = run->victim && deed->request.kind == WEFT_RECV && !deed->to;
+        bool may_be_left = deed->request.flags & WEFT_MULTI ||
+                           (run->victim && deed->request.kind == WEFT_RECV && !deed->to);
 
         if (!deed->completions && !(deed->request.flags & WEFT_INJECT) &&
             deed->from != run->victim && (with_leftovers || !may_be_left))
@@ -165,7 +167,7 @@ static uint64_t run_seed(uint64_t seed, bool verbose)
     drain(run, false);
     for (struct deed *deed = run->deeds; deed < run->deeds + run->deed_count; deed++)
         if (!deed->completions && deed->request.kind == WEFT_RECV && deed->from != run->victim)
-            weft_cancel(deed->from->ep, deed);
+            cancel(deed);
     drain(run, true);
     check_quiet_actors(run);
     run->sim->watch(run->world, NULL, NULL);
