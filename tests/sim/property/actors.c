@@ -159,7 +159,7 @@ static void actor_open(struct run *run, unsigned index, const struct settings *s
     require_ok(weft_ep_open(actor->context, &attr, &actor->ep));
     weft_ep_address(actor->ep, &actor->address);
     for (unsigned i = 0; i < MAX_ACTORS; i++)
-        actor->peers[i] = WEFT_ANY_PEER;
+        actor->peers[i] = actor->former[i] = WEFT_ANY_PEER;
     actor->cell_region = actor_open_region(actor, actor->cells, sizeof actor->cells,
                                            WEFT_REMOTE_READABLE | WEFT_REMOTE_WRITABLE);
 }
@@ -182,6 +182,23 @@ weft_peer_t actor_peer(struct actor *actor, const struct actor *other)
     if (*peer == WEFT_ANY_PEER)
         require_ok(weft_peer_insert(actor->ep, &other->address, NULL, peer));
     return *peer;
+}
+
+void actor_replace_peer(struct actor *actor, const struct actor *other)
+{
+    ptrdiff_t index = other - actor->run->actors;
+
+    actor->former[index] = actor->peers[index];
+    require_ok(weft_peer_remove(actor->ep, actor->peers[index]));
+    actor->peers[index] = WEFT_ANY_PEER;
+    require(actor_peer(actor, other) != actor->former[index]);
+}
+
+bool actor_knows_as(const struct actor *actor, const struct actor *other, weft_peer_t handle)
+{
+    ptrdiff_t index = other - actor->run->actors;
+
+    return handle == actor->peers[index] || handle == actor->former[index];
 }
 
 /* The application always gets its region. Often the device has little room left afterwards. */

@@ -128,9 +128,8 @@ static void on_event(struct actor *actor, const struct weft_completion *event)
     if (event->status == WEFT_ERR_ACCESS)
         actor->rejection_events++;
     else
-        require(victim &&
-                    (actor == victim || event->peer == actor->peers[victim - actor->run->actors]),
-                "%s", event->error);
+        require(victim && (actor == victim || actor_knows_as(actor, victim, event->peer)), "%s",
+                event->error);
 }
 
 void on_completion(void *arg, const struct weft_completion *completion)

@@ -37,7 +37,8 @@ struct actor {
     struct weft_address address;
     struct weft_module *device;
     bool owns_context, caches_registrations;
-    weft_peer_t peers[MAX_ACTORS]; /* WEFT_ANY_PEER until inserted */
+    weft_peer_t peers[MAX_ACTORS];  /* WEFT_ANY_PEER until inserted */
+    weft_peer_t former[MAX_ACTORS]; /* the handle before a removal */
 
     /* Targets of atomics: one cell for each initiator, whose history is known, and one for all. */
     uint64_t cells[MAX_ACTORS + 1], expected_cells[MAX_ACTORS + 1];
@@ -112,6 +113,8 @@ void arena_require_undisturbed(void);
 void actors_open(struct run *run);
 void actor_reconfigure(struct actor *actor);
 weft_peer_t actor_peer(struct actor *actor, const struct actor *other);
+void actor_replace_peer(struct actor *actor, const struct actor *other);
+bool actor_knows_as(const struct actor *actor, const struct actor *other, weft_peer_t handle);
 struct weft_region *actor_open_region(struct actor *actor, void *start, size_t length,
                                       uint32_t access);
 void actors_close(struct run *run);
@@ -128,6 +131,7 @@ void post_something(struct run *run);
 void post_message(struct actor *from, struct actor *to);
 void post_something_owed(struct run *run);
 bool cancel(struct deed *receive);
+void owe_directed_receives_again(struct actor *actor, struct actor *sender);
 void cancel_something(struct actor *actor);
 void on_part(struct actor *actor, const struct weft_completion *part);
 void check_messages(struct run *run);

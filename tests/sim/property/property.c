@@ -58,6 +58,19 @@ static void insert_everyone(struct run *run)
             actor_peer(&run->actors[i], &run->actors[j]);
 }
 
+/* The victim lives on for a while, with its side of what the others have cancelled. */
+static void remove_everywhere(struct run *run, struct actor *victim)
+{
+    for (struct actor *actor = run->actors; actor < run->actors + run->actor_count; actor++) {
+        if (actor != victim) {
+            owe_directed_receives_again(actor, victim);
+            actor_replace_peer(actor, victim);
+        }
+    }
+    for (uint64_t left = below(run, 300); left > 0; left--)
+        poll_someone(run);
+}
+
 static void strike(struct run *run)
 {
     struct actor *victim = &run->actors[below(run, run->actor_count)];
@@ -66,6 +79,8 @@ static void strike(struct run *run)
 
     insert_everyone(run);
     run->victim = victim;
+    if (percent(run, 25))
+        remove_everywhere(run, victim);
     if (run->verbose)
         fprintf(stderr, "%u is %s\n", node - 1, (char *[]){"killed", "silenced", "closed"}[blow]);
     if (blow == 0) {
