@@ -47,6 +47,13 @@ static void hand_back_buffer(struct deed *deed)
     }
 }
 
+static bool follows_failed_write(const struct deed *read)
+{
+    const struct deed *write = &read->from->run->deeds[read->target_seed];
+
+    return write != read && involves_victim(read->from->run, write) && !has_landed(write);
+}
+
 static void check_success(const struct deed *deed)
 {
     const struct weft_request *request = &deed->request;
@@ -59,7 +66,7 @@ static void check_success(const struct deed *deed)
     require_of(deed, deed->completion.length == deed->length, "its length is wrong");
     if (request->kind == WEFT_WRITE && was_answered)
         require_of(deed, has_landed(deed), "it completed before its delivery");
-    if (request->kind == WEFT_READ)
+    if (request->kind == WEFT_READ && !follows_failed_write(deed))
         require_of(
             deed, pattern_mismatch(deed->received, deed->length, deed->target_seed) == deed->length,
             "it read the wrong bytes");
