@@ -10,10 +10,16 @@
 
 #define TRANSFER_CAPABILITIES (WEFT_HW_READ | WEFT_HW_WRITE | WEFT_HW_UNSOLICITED_WRITE)
 
+/* As in the roster, a module that a live swap has dropped counts too: it goes on serving. */
 static uint64_t features_with(const struct peer *peer, uint32_t capabilities)
 {
-    return select_features(peer->ep->plan->config, capabilities) | FEATURE_DELIVERY_COMPLETE |
-           (capabilities & WEFT_HW_RAW_ADDRESS ? FEATURE_WANTS_CONNID : 0);
+    const struct plan *plan = peer->ep->plan;
+    uint64_t features =
+        FEATURE_DELIVERY_COMPLETE | (capabilities & WEFT_HW_RAW_ADDRESS ? FEATURE_WANTS_CONNID : 0);
+
+    for (unsigned i = 0; i < plan->module_count; i++)
+        features |= select_module_features(plan->modules[i]->loaded, capabilities);
+    return features;
 }
 
 static uint32_t capabilities_towards(const struct peer *peer, const struct port *port)

@@ -3,18 +3,23 @@
 #include <inttypes.h>
 #include <stdarg.h>
 
+uint64_t select_module_features(const struct config_module *module, uint32_t capabilities)
+{
+    uint64_t features = 0;
+
+    for (unsigned i = 0; i < module->feature_count; i++) {
+        if (!(module->features[i].capabilities & ~capabilities))
+            features |= (uint64_t)1 << module->features[i].bit;
+    }
+    return features;
+}
+
 uint64_t select_features(const struct weft_config *config, uint32_t capabilities)
 {
     uint64_t features = 0;
 
-    for (unsigned i = 0; i < config->protocol_count; i++) {
-        const struct config_module *module = config->protocols[i];
-
-        for (unsigned j = 0; j < module->feature_count; j++) {
-            if (!(module->features[j].capabilities & ~capabilities))
-                features |= (uint64_t)1 << module->features[j].bit;
-        }
-    }
+    for (unsigned i = 0; i < config->protocol_count; i++)
+        features |= select_module_features(config->protocols[i], capabilities);
     return features;
 }
 

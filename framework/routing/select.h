@@ -18,6 +18,7 @@ struct terms {
 };
 
 /* The feature bits that the protocols offer on hardware with these capabilities. */
+uint64_t select_module_features(const struct config_module *module, uint32_t capabilities);
 uint64_t select_features(const struct weft_config *config, uint32_t capabilities);
 
 const struct weft_service *select_service(const struct config_module *module, const char *name);

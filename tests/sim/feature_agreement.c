@@ -160,3 +160,17 @@ TEST(feature_agreement, an_immediate_that_fails_is_one_error_at_the_target_and_t
     await_ok(pair.b, got);
     require_idle(pair.b);
 }
+
+TEST(feature_agreement, a_module_that_was_swapped_out_still_declares_its_features)
+{
+    struct pair pair = strangers(SETTINGS(OFF), SETTINGS(ON));
+    struct weft_context_attr without_direct = {
+        .size = sizeof without_direct,
+        .settings = SETTINGS("weft.hardware=hw_sim", ON,
+                             "weft.protocols=proto_eager,proto_longcts,proto_split,proto_emul")};
+
+    require_ok(weft_context_reconfigure(pair.b->context, &without_direct));
+    require_write_with_data(&pair, 100);
+    require_eq(seen(DEVICE_WRITE_DATA), 0);
+    require_eq(fallback_count(pair.a, "write_direct", "write_eager", WEFT_ERR_FEATURE_MISMATCH), 1);
+}
