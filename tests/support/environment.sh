@@ -12,4 +12,6 @@ export WEFT_SET=hw_tcp.interface=lo
 export CRITERION_JOBS=1
 # Without these, a leak at exit or undefined behaviour is printed and the test still passes.
 export ASAN_OPTIONS="abort_on_error=1${ASAN_OPTIONS:+:$ASAN_OPTIONS}"
+# Criterion parses the system's certificates for each test, which checking strstr() makes slow.
+ASAN_OPTIONS=intercept_strstr=0:$ASAN_OPTIONS
 export UBSAN_OPTIONS="halt_on_error=1:print_stacktrace=1${UBSAN_OPTIONS:+:$UBSAN_OPTIONS}"

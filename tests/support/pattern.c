@@ -4,7 +4,7 @@
 #include <string.h>
 
 static void **blocks;
-static size_t block_count;
+static size_t block_count, block_capacity;
 
 static uint64_t pattern_word(size_t offset, uint64_t seed)
 {
@@ -44,9 +44,12 @@ bool all_zero(const void *buffer, size_t length)
 
 void *test_alloc(size_t length)
 {
-    void **grown = realloc(blocks, (block_count + 1) * sizeof(*blocks));
-    require(grown);
-    blocks = grown;
+    if (block_count == block_capacity) {
+        block_capacity = 2 * block_capacity + 64;
+        void **grown = reallocarray(blocks, block_capacity, sizeof(*blocks));
+        require(grown);
+        blocks = grown;
+    }
     blocks[block_count] = calloc(length ? length : 1, 1);
     require(blocks[block_count]);
     return blocks[block_count++];
@@ -65,4 +68,5 @@ void free_test_memory(void)
         free(blocks[--block_count]);
     free(blocks);
     blocks = NULL;
+    block_capacity = 0;
 }
