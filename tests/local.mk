@@ -3,6 +3,7 @@ AM_TESTS_ENVIRONMENT = \
 	top_srcdir='$(abs_top_srcdir)'; top_builddir='$(abs_top_builddir)'; \
 	export CC='$(CC)' CFLAGS='$(CFLAGS)' LDFLAGS='$(LDFLAGS)'; \
 	. "$$top_srcdir/tests/support/environment.sh";
+LOG_COMPILER = $(top_srcdir)/tests/support/take-turn
 
 include tests/support/local.mk
 include tests/efasim/local.mk

@@ -24,7 +24,8 @@ tests_support_self_test_LDADD = $(HARNESS_LIBS)
 tests_support_self_test_LDFLAGS = -no-install
 endif
 
-EXTRA_DIST += tests/support/environment.sh tests/support/lib.sh tests/support/run
+EXTRA_DIST += tests/support/environment.sh tests/support/lib.sh tests/support/run \
+	tests/support/take-turn
 CLEANFILES += tests/stage.lock tests/stage.out tests/stage.stamp
 
 # Before any test runs, because installing briefly moves each module aside to link it again.
