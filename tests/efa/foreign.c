@@ -48,16 +48,15 @@ TEST(foreign, a_receiver_that_wants_constant_headers_is_refused_and_unharmed)
     needs_old_libfabric(other);
     side_insert(weft, other);
     side_insert(other, weft);
-    /* Its buffers are the only ones posted, and Weft's handshake may take one too. */
-    side_order(other, &(struct order){RECEIVE, .offset = PAYLOAD_AT, 4000});
-    side_order(other, &(struct order){RECEIVE, .offset = PAYLOAD_AT, 4000});
     require_ok(weft_send(weft->node->ep, weft->peer, "first", 6, 0, 0, WEFT_INJECT, NULL));
-    require_eq(side_await(other).error, 0);
-    require_text((char *)other->arena + PAYLOAD_AT, "first");
 
     struct weft_completion event = await_kind(weft->node, WEFT_EVENT);
     require_status(event.status, WEFT_ERR_UNSUPPORTED);
     require_text(event.error, "FI_EFA_USE_ZCPY_RX=0");
+    /* The message went to libfabric's one buffer of its own, which only a later receive finds. */
+    side_order(other, &(struct order){RECEIVE, .offset = PAYLOAD_AT, 4000});
+    require_eq(side_await(other).error, 0);
+    require_text((char *)other->arena + PAYLOAD_AT, "first");
     side_close(other);
 }
 

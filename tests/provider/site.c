@@ -35,8 +35,22 @@ struct fi_info *hints_for(const char *provider)
     return hints;
 }
 
+/* libfabric's own EFA provider never frees what it learns of a device on being loaded. */
+static void load_providers(const struct fi_info *hints)
+{
+    static bool loaded;
+    struct fi_info *info;
+
+    excuse_leaks(true);
+    if (!loaded && fi_getinfo(fi_version(), NULL, NULL, 0, hints, &info) == 0)
+        fi_freeinfo(info);
+    excuse_leaks(false);
+    loaded = true;
+}
+
 int get_info(const struct fi_info *hints, struct fi_info **info)
 {
+    load_providers(hints);
     return fi_getinfo(fi_version(), NULL, NULL, 0, hints, info);
 }
 
@@ -114,9 +128,14 @@ struct site *site_open(struct plan plan)
     hints->domain_attr->threading = plan.threading;
     require_done(get_info(hints, &site->info));
     fi_freeinfo(hints);
+    /* libfabric's own EFA provider leaks part of each endpoint. */
+    if (plan.provider)
+        excuse_leaks(true);
     if (!plan.beside)
         open_domain(site, &plan);
     open_endpoint(site, &plan);
+    if (plan.provider)
+        excuse_leaks(false);
     require(site_count < MAX_SITES);
     return sites[site_count++] = site;
 }

@@ -8,6 +8,8 @@
 
 /* Present only when the program is linked with the leak sanitizer. */
 extern int __lsan_do_recoverable_leak_check(void) __attribute__((weak));
+extern void __lsan_disable(void) __attribute__((weak));
+extern void __lsan_enable(void) __attribute__((weak));
 
 bool in_forked_child;
 static char current_case[256];
@@ -68,6 +70,12 @@ bool under_sanitizer(void)
 void require_no_leaks(void)
 {
     require(!under_sanitizer() || !__lsan_do_recoverable_leak_check(), "memory leaked");
+}
+
+void excuse_leaks(bool excused)
+{
+    if (under_sanitizer())
+        (excused ? __lsan_disable : __lsan_enable)();
 }
 
 void test_finish(void)

@@ -42,6 +42,8 @@
 
 void test_finish(void);
 void require_no_leaks(void);
+/* What is allocated between a call with true and one with false may leak. */
+void excuse_leaks(bool excused);
 bool under_sanitizer(void);
 
 /* Says what a loop is trying now. A failure shows the latest such text. */
