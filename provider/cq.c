@@ -5,11 +5,6 @@
 #define FIRST_CAPACITY 256
 #define MAX_READS_WITHOUT_PROGRESS 16
 
-static bool empty(const struct cq *cq)
-{
-    return cq->head == cq->tail;
-}
-
 static struct cq_entry *oldest(const struct cq *cq)
 {
     return &cq->ring[cq->head & cq->mask];
@@ -54,11 +49,11 @@ static inline ssize_t take(struct cq *cq, char *out, size_t count, fi_addr_t *so
 {
     size_t taken = 0, size = cq->entry_size;
 
-    if (empty(cq))
+    if (cq_empty(cq))
         return unlikely(cq->overrun) ? -FI_EOVERRUN : -FI_EAGAIN;
     if (unlikely(oldest(cq)->status))
         return -FI_EAVAIL;
-    for (; taken < count && !empty(cq) && !oldest(cq)->status; taken++, out += size) {
+    for (; taken < count && !cq_empty(cq) && !oldest(cq)->status; taken++, out += size) {
         const struct cq_entry *entry = oldest(cq);
         cq->head++;
         copy_out(out, &entry->public, size);
@@ -69,10 +64,10 @@ static inline ssize_t take(struct cq *cq, char *out, size_t count, fi_addr_t *so
 }
 
 /* Taking in messages faster than the reader takes entries would only make them unexpected. And the
- * read that follows one with entries is mostly the end of a loop, on the way to the next send. */
+ * read right after one with entries is mostly the end of a loop, on the way to the next send. */
 static inline bool needs_progress(struct cq *cq)
 {
-    if ((empty(cq) && !cq->gave_entries) ||
+    if ((cq_empty(cq) && cq->watch.domain->being_drained != cq) ||
         ++cq->reads_without_progress > MAX_READS_WITHOUT_PROGRESS) {
         cq->reads_without_progress = 0;
         return true;
@@ -86,10 +81,14 @@ static inline ssize_t cq_read_from(struct fid_cq *handle, void *out, size_t coun
     struct cq *cq = OBJECT(cq, handle);
 
     domain_lock(cq->watch.domain);
-    if (!count || needs_progress(cq))
+    if (!count || needs_progress(cq)) {
         endpoints_progress(&cq->watch.endpoints);
+        if (cq->linger.earned && cq_empty(cq) && count && !cq->watch.domain->shared)
+            cq_linger(cq);
+    }
     ssize_t result = take(cq, out, count, sources);
-    cq->gave_entries = result > 0;
+    cq->watch.domain->being_drained = result > 0 ? cq : NULL;
+    cq->linger.earned |= result > 0;
     domain_unlock(cq->watch.domain);
     return result;
 }
@@ -103,7 +102,7 @@ static bool has_news(void *arg)
 {
     struct cq *cq = arg;
 
-    return !empty(cq) || cq->overrun || atomic_exchange(&cq->signaled, false);
+    return !cq_empty(cq) || cq->overrun || atomic_exchange(&cq->signaled, false);
 }
 
 static ssize_t cq_wait_from(struct fid_cq *handle, void *out, size_t count, fi_addr_t *sources,
@@ -178,7 +177,7 @@ static ssize_t cq_read_error(struct fid_cq *handle, struct fi_cq_err_entry *out,
     struct cq *cq = OBJECT(cq, handle);
 
     domain_lock(cq->watch.domain);
-    bool found = !empty(cq) && oldest(cq)->status;
+    bool found = !cq_empty(cq) && oldest(cq)->status;
     if (found) {
         describe_error(cq, oldest(cq), out);
         free(cq->last_text);
@@ -218,7 +217,7 @@ static int cq_close(struct fid *fid)
 
     if (result)
         return result;
-    for (; !empty(cq); cq->head++)
+    for (; !cq_empty(cq); cq->head++)
         if (oldest(cq)->status)
             free(oldest(cq)->text);
     free(cq->last_text);

@@ -8,8 +8,8 @@ provider_libweft_fi_la_SOURCES = \
 	provider/endpoint.h provider/provider.h \
 	provider/atomic.c provider/av.c provider/counter.c provider/cq.c provider/domain.c \
 	provider/efa_variables.c provider/endpoint.c provider/eq.c provider/info.c \
-	provider/message.c provider/peers.c provider/post.c provider/provider.c \
-	provider/region.c provider/rma.c provider/sink.c provider/watch.c
+	provider/linger.c provider/message.c provider/peers.c provider/post.c \
+	provider/provider.c provider/region.c provider/rma.c provider/sink.c provider/watch.c
 provider_libweft_fi_la_CPPFLAGS = $(AM_CPPFLAGS) $(LIBFABRIC_CFLAGS)
 # libfabric unloads its providers at exit, even if the application has left a domain open.
 provider_libweft_fi_la_LDFLAGS = $(MODULE_LDFLAGS) -Wl,-z,nodelete

@@ -47,6 +47,7 @@ static inline ssize_t send_one(struct fid_ep *handle, fi_addr_t to, const void *
     if (unlikely(!ep->unlocked || !peer_known(ep, to) ||
                  (length > WEFT_MAX_INJECT && flags & (WEFT_COPY | WEFT_INJECT))))
         return transfer_one(handle, WEFT_SEND, to, buffer, length, tag, data, flags, context);
+    ep->domain->being_drained = NULL;
     return call_result(
         weft_send(ep->weft, ep->peers[to], buffer, length, tag, data, flags, context));
 }
@@ -61,6 +62,7 @@ static inline ssize_t receive_one(struct fid_ep *handle, fi_addr_t from, void *b
     if (unlikely(!ep->unlocked || !(any || peer_known(ep, from)) || flags & WEFT_MULTI))
         return transfer_one(handle, WEFT_RECV, from, buffer, length, tag, ignore, flags, context);
     weft_peer_t peer = any ? WEFT_ANY_PEER : ep->peers[from];
+    ep->domain->being_drained = NULL;
     return call_result(weft_recv(ep->weft, peer, buffer, length, tag, ignore, flags, context));
 }
 

@@ -88,6 +88,7 @@ ssize_t post(struct endpoint *ep, fi_addr_t index, struct weft_request *request)
         return -FI_EMSGSIZE;
     request->size = sizeof *request;
     domain_lock(ep->domain);
+    ep->domain->being_drained = NULL;
     int result = find_peer(ep, request->kind, index, &request->peer);
     if (!result)
         result = call_result(weft_post(ep->weft, request));

@@ -88,7 +88,8 @@ void endpoints_remove(struct endpoints *set, struct endpoint *ep);
 
 struct domain {
     struct fid_domain handle;
-    bool shared; /* threads share it, so calls take the lock */
+    bool shared;                    /* threads share it, so calls take the lock */
+    const struct cq *being_drained; /* it gave entries, and nothing has been posted since */
     pthread_mutex_t lock;
     struct watch *armed; /* the watches that somebody may be asleep on */
     struct fabric *fabric;
@@ -174,10 +175,11 @@ struct deadline {
     int timeout_ms;
 };
 
+int64_t now_ns(void);
 struct deadline deadline_after(int timeout_ms);
 int deadline_left_ms(struct deadline deadline); /* for poll() */
 
-/* ---- cq.c ---- */
+/* ---- cq.c, linger.c ---- */
 
 struct cq_entry {
     struct fi_cq_tagged_entry public; /* every format is a prefix of this one */
@@ -187,15 +189,21 @@ struct cq_entry {
     char *text;
 };
 
+struct linger {
+    bool earned;      /* entries have been read since the last time */
+    unsigned skips;   /* chances to pass up */
+    unsigned penalty; /* what `skips` was after the last time that nothing came */
+};
+
 struct cq {
     struct fid_cq handle;
     struct cq_entry *ring;
     size_t head, tail, mask;
     size_t entry_size; /* of the application's format */
     struct watch watch;
-    bool overrun;      /* the ring could not grow */
-    bool gave_entries; /* the last read did */
+    bool overrun; /* the ring could not grow */
     unsigned reads_without_progress;
+    struct linger linger;
     atomic_bool signaled;
     char *last_text; /* of the error that was read last */
 };
@@ -204,6 +212,12 @@ int cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **
             void *context);
 int cq_trywait(struct cq *cq);
 bool cq_grow(struct cq *cq);
+void cq_linger(struct cq *cq);
+
+static inline bool cq_empty(const struct cq *cq)
+{
+    return cq->head == cq->tail;
+}
 
 /* ---- counter.c ---- */
 

@@ -11,7 +11,7 @@
 #define NS_PER_MS 1000000
 #define SPIN_NS 20000 /* about what a sleep and a wake-up cost */
 
-static int64_t now_ns(void)
+int64_t now_ns(void)
 {
     struct timespec now;
 
