@@ -77,6 +77,7 @@ struct weft_ep {
     uint64_t completions;
     uint64_t sequence;      /* numbers operations as they are posted */
     uint64_t unpolled_cost; /* of the sends since the last progress */
+    uint64_t stored_bytes;  /* by protocols, since the application's last progress */
     uint64_t idle_calls;
     struct list busy; /* peers with something to do on the next progress */
     struct op_store ops;

@@ -9,6 +9,8 @@
 #define CALLS_PER_CLOCK 16
 /* Fewer idle calls than this are just the wait for an answer. */
 #define SHORT_IDLE_CALLS 64
+#define BULK_BYTES (8U << 10)
+#define MAX_BULK_POLLS 8
 #define SWEEP_INTERVAL_NS (250 * MILLISECOND_NS)
 /* A sweep that is later than this shows that the application was doing something else. */
 #define ABSENCE_NS (1000 * MILLISECOND_NS)
@@ -119,6 +121,19 @@ bool ep_progress(struct weft_ep *ep)
     return progress(ep);
 }
 
+/* Hardware hands over little at a time, lest messages outrun their receives. While bulk data has
+ * receives waiting for it, more polls save the caller as many turns of its own loop. */
+static __attribute__((noinline)) void follow_bulk(struct weft_ep *ep)
+{
+    for (unsigned i = 0;
+         i < MAX_BULK_POLLS && ep->stored_bytes >= BULK_BYTES && !list_empty(&ep->matcher.fresh);
+         i++) {
+        ep->stored_bytes = 0;
+        ep_progress(ep);
+    }
+    ep->stored_bytes = 0;
+}
+
 int weft_ep_progress(struct weft_ep *ep)
 {
     int status = ep_enter(ep);
@@ -129,6 +144,8 @@ int weft_ep_progress(struct weft_ep *ep)
     uint64_t before = ep->completions;
 
     progress(ep);
+    if (unlikely(ep->stored_bytes))
+        follow_bulk(ep);
     status = (int)min_u64(ep->completions - before, INT_MAX);
     ep_leave(ep);
     return status;

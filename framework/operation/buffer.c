@@ -128,6 +128,7 @@ int weft_op_store(struct weft_op *op, uint64_t offset, const void *bytes, size_t
     size_t fitting = offset < op->capacity ? min_u64(length, op->capacity - offset) : 0;
 
     op->done += length;
+    op_of(op)->ep->stored_bytes += length;
     return copy(op_of(op), offset, (uint8_t *)bytes, fitting, true);
 }
 
