@@ -13,6 +13,7 @@ lacking() {
     openmpi-*) type mpirun.openmpi mpicc.openmpi &>/dev/null || echo "Open MPI (libopenmpi-dev)" ;;
     esac
     case $1 in
+    ucx-*) [ -n "${BENCH_ISOLATED-}" ] || echo "root or user namespaces" ;;
     mpich-weft* | openmpi-weft*) [ -e "$provider/libweft-fi.so" ] || echo "Weft's provider" ;;
     esac
 }
