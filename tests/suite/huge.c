@@ -2,9 +2,11 @@
  *
  * A buffer maps one small file over and over, so it needs little memory. The file's size does not
  * divide a power of two, so bytes that slip by 2 or 4 GiB land on different ones. Around those
- * marks and at the end, the buffer has memory of its own, which shows that each part arrived. */
+ * marks and at the end, the buffer has memory of its own, which shows that each part arrived.
+ * With EVERY_BYTE set, all of it has: that takes 9 GiB. */
 #include "suite.h"
 
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -22,7 +24,7 @@ static bool is_own(const struct tiled *buffer, size_t at)
 {
     const size_t end = at + TILE;
     return at == 0 || end >= buffer->length || at / (2 * GIB) != end / (2 * GIB) ||
-           at % (2 * GIB) < TILE;
+           at % (2 * GIB) < TILE || getenv("EVERY_BYTE");
 }
 
 static uint64_t seed_at(const struct tiled *buffer, size_t at)
