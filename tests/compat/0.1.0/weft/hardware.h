@@ -188,7 +188,7 @@ WEFT_API void weft_port_drop(struct weft_port *port);
  * back-pressure: keep the packet and offer it again on a later poll; arm() may ignore it. */
 WEFT_API int weft_link_receive(struct weft_link *link, const void *packet, size_t length);
 
-/* The peer's write with data has landed, or (status) was refused. */
+/* The peer's write with data has landed, or has failed with a status from weft_fail(). */
 WEFT_API void weft_link_written(struct weft_link *link, uint32_t data, uint64_t length, int status);
 
 WEFT_API void weft_link_ready(struct weft_link *link);
