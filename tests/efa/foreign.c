@@ -96,6 +96,56 @@ TEST(foreign, a_receiver_that_cannot_register_tries_again_for_a_peer_with_no_rea
     side_close(couple.other);
 }
 
+#define FLOOD 100
+#define FLOOD_LENGTH 4000
+
+/* Sends until Weft, which posts no receive, has kept every buffer of its device. */
+static struct couple flood(void)
+{
+    struct couple couple = open_couple(
+        SYSTEM_LIBFABRIC,
+        &(struct side_options){"max_rq_wr=64", .settings = SETTINGS("memory.max_unexpected=32K")});
+
+    wire_mark();
+    for (uint64_t i = 0; i < FLOOD; i++) {
+        pattern_fill(couple.other->arena + PAYLOAD_AT + i * FLOOD_LENGTH, FLOOD_LENGTH, i);
+        side_order(couple.other,
+                   &(struct order){SEND, .offset = PAYLOAD_AT + i * FLOOD_LENGTH, FLOOD_LENGTH});
+    }
+    pump_until(wire_traffic(couple.other).bounces);
+    require(weft_ep_stats(couple.weft->node->ep)->waiting_bytes < 48 * KIB);
+    return couple;
+}
+
+TEST(foreign, a_flood_meets_the_devices_back_pressure_and_then_arrives_in_order)
+{
+    struct couple couple = flood();
+
+    for (uint64_t i = 0; i < FLOOD; i++) {
+        side_order(couple.weft, &(struct order){RECEIVE, .offset = PAYLOAD_AT, FLOOD_LENGTH});
+        require_eq(side_await(couple.weft).length, FLOOD_LENGTH);
+        require_pattern(couple.weft->arena + PAYLOAD_AT, FLOOD_LENGTH, i);
+    }
+    for (uint64_t i = 0; i < FLOOD; i++)
+        require_eq(side_await(couple.other).error, 0);
+    side_close(couple.other);
+}
+
+TEST(foreign, a_flooder_that_dies_gives_the_devices_buffers_back)
+{
+    struct couple couple = flood();
+    struct pair pair = {node_on(plug(""), NULL), couple.weft->node};
+    char got;
+
+    require_ok(weft_recv(pair.b->ep, couple.weft->peer, &got, 1, 1, 0, WEFT_TAGGED, &got));
+    child_kill(&couple.other->process);
+    await_status(pair.b, &got, WEFT_ERR_PEER_LOST);
+
+    pair.to_b = node_connect(pair.a, pair.b);
+    pair.to_a = node_connect(pair.b, pair.a);
+    exchange(&pair, 100);
+}
+
 /* Whatever Weft sends to check on a quiet peer must be harmless to libfabric. */
 static void outlive(enum library library)
 {

@@ -19,6 +19,21 @@ static struct table_entry *entry_of(const struct window *window)
     test_fail(__FILE__, __LINE__, "entry_of", "the region is not published");
 }
 
+/* For memory that Weft has registered by itself, which takes the first entries. */
+static struct table_entry *entry_starting_at(const void *start)
+{
+    struct shared tables = shared_named("weft-keys");
+
+    for (size_t i = 0; i < tables.count; i++) {
+        struct table_entry *entries = (struct table_entry *)tables.start[i];
+
+        for (size_t j = 0; j < 8; j++)
+            if (entries[j].key && entries[j].start == (uintptr_t)start)
+                return &entries[j];
+    }
+    return NULL;
+}
+
 static void write_until_refused(struct child *parent, void *arg)
 {
     struct node *node = node_open(SETTINGS("route.write_direct.priority=1000"));
@@ -98,15 +113,11 @@ TEST(pins, a_visitor_waits_while_all_are_taken_and_frees_those_of_the_dead)
 TEST(pins, a_stopped_reader_does_not_hold_up_the_end_of_a_send)
 {
     struct pair pair = pair_on(route_named("longread"), NULL, NULL);
-    struct shared tables = shared_named("weft-keys");
     void *source = pattern_alloc(LARGE, 1);
-    struct table_entry *entry = NULL;
 
     op_t send = start_send(pair.a, pair.to_b, source, LARGE, 1, WEFT_TAGGED);
-    for (size_t i = 0; i < tables.count; i++)
-        if (((struct table_entry *)tables.start[i])[1].key)
-            entry = (struct table_entry *)tables.start[i] + 1;
-    require(entry && entry->start == (uintptr_t)source);
+    struct table_entry *entry = entry_starting_at(source);
+    require(entry);
     entry->pins[PINS_PER_ENTRY - 1] = getpid();
     recv_pattern(pair.b, pair.to_a, LARGE, 1);
     await_ok(pair.a, send);
@@ -119,4 +130,24 @@ TEST(pins, a_stopped_reader_does_not_hold_up_the_end_of_a_send)
     for (int i = 0; i < 3; i++)
         start_send(pair.a, pair.to_b, source, MIB, 1, WEFT_TAGGED);
     require_eq(entry->length, MIB);
+}
+
+TEST(pins, a_stopped_writer_delays_the_end_of_a_receive_only_so_long_and_is_reported)
+{
+    struct pair pair = pair_on(route_named("split"), NULL, NULL);
+    void *target = test_alloc(LARGE);
+
+    start_send(pair.a, pair.to_b, pattern_alloc(LARGE, 1), LARGE, 0, 0);
+    pair.a->paused = true;
+    op_t receive = start_recv(pair.b, pair.to_a, target, LARGE, 0, 0);
+    pump_until(entry_starting_at(target));
+
+    struct table_entry *entry = entry_starting_at(target);
+
+    entry->pins[0] = getpid();
+    require_ok(weft_peer_remove(pair.b->ep, pair.to_a));
+    await_status(pair.b, receive, WEFT_ERR_CANCELED);
+    require_eq(log_count(pair.b, "stopped in the middle"), 1);
+    require_eq(entry->key, 0);
+    entry->pins[0] = 0;
 }

@@ -45,6 +45,20 @@ TEST(differing_peers, use_what_they_share_whatever_the_order_thresholds_and_devi
     }
 }
 
+TEST(differing_peers, a_message_for_a_missing_module_is_rejected_and_the_next_one_arrives)
+{
+    struct pair pair =
+        strangers(SETTINGS(PREFER("longcts"), "route.longcts.min_size=1K"),
+                  SETTINGS("weft.protocols=proto_eager", "route.medium.max_size=unlimited"));
+    void *early = post_send(pair.a, pair.to_b, LENGTH, 1, 0);
+
+    require_text(await_status(pair.a, early, WEFT_ERR_REJECTED).error, "weft.protocols");
+    require_eq(log_count(pair.b, "rejected a request"), 1);
+    require_message(&pair, 8, 0);
+    require_message(&pair, LENGTH, 0);
+    require_idle(pair.b);
+}
+
 TEST(differing_peers, an_operation_that_they_cannot_share_names_the_missing_module)
 {
     const char *const *no_emul = SETTINGS(FEW_PROTOCOLS);
