@@ -131,7 +131,9 @@ int region_borrow(struct registry *registry, unsigned device, void *start, size_
         hit ? hit : take_within_limit_locked(registry, start, length, access);
     if (hit)
         lend_locked(hit, length);
-    bool cacheable = costly && registry->cache.state == CACHE_ON;
+    /* A kept key still works on the device, so it must not be one that lets a peer write. */
+    bool cacheable =
+        costly && registry->cache.state == CACHE_ON && !(access & WEFT_REMOTE_WRITABLE);
     bool has_retired = !TAILQ_EMPTY(&registry->retired);
     registry_unlock(registry);
 

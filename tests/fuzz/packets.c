@@ -7,7 +7,11 @@
 
 #define INPUTS_PER_WORLD 256 /* a world remembers every node that it has had */
 #define COMMON "weft.hardware=hw_sim", "hw_sim.mtu=1K", "hw_sim.idle_step=50ms", SMALL_ROUTES
-#define LIKE_EFA "hw_sim.raw_address=yes", "hw_sim.device_keys=yes", "hw_sim.pins_memory=yes"
+/* With the cache, a peer that lies about having finished may go on reading: see docs/security.md.
+ */
+#define LIKE_EFA                                                                                   \
+    "hw_sim.raw_address=yes", "hw_sim.device_keys=yes", "hw_sim.pins_memory=yes",                  \
+        "memory.registration_cache=no"
 #define EMULATED "route.write_direct.max_size=8", "route.read_direct.max_size=8"
 
 static const char *const *const flavours[] = {

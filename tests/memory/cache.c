@@ -164,3 +164,32 @@ TEST(cache, a_forked_child_neither_disturbs_it_nor_keeps_munmap_waiting)
     child_join(&child);
     require_eq(descriptor_count(), descriptors);
 }
+
+static enum weft_sim_verdict note_write(void *range, const struct weft_sim_traffic *traffic)
+{
+    if (traffic->transfer && traffic->transfer->write)
+        *(struct weft_remote *)range = traffic->transfer->remote;
+    return WEFT_SIM_PASS;
+}
+
+TEST(cache, keeps_no_key_that_lets_a_peer_write)
+{
+    const char *const *pinning =
+        SETTINGS("weft.hardware=hw_sim", "hw_sim.pins_memory=yes", "hw_sim.device_keys=yes");
+    struct pair pair = pair_on(route_named("split"), pinning, pinning);
+    uint8_t *target = map_at(NULL, LENGTH);
+    struct weft_remote range = {0};
+    struct weft_module *world;
+    const struct weft_sim_service *sim =
+        weft_hardware_service(pair.a->context, WEFT_SIM_SERVICE, WEFT_SIM_VERSION, &world);
+
+    sim->watch(world, note_write, &range);
+    op_t receive = start_recv(pair.b, pair.to_a, target, LENGTH, 0, 0);
+    await_ok(pair.a, start_send(pair.a, pair.to_b, pattern_alloc(LENGTH, 1), LENGTH, 0, 0));
+    await_ok(pair.b, receive);
+    require_eq(range.length, LENGTH / 2);
+
+    op_t write = start_access(&pair, WEFT_WRITE, test_alloc(range.length), range, WEFT_DELIVERY);
+    await_status(pair.a, write, WEFT_ERR_ACCESS);
+    require_pattern(target, LENGTH, 1);
+}
