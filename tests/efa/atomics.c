@@ -36,7 +36,12 @@ static bool has_elements(const uint8_t *bytes, const struct order *order, double
     uint8_t expected[ELEMENTS * sizeof(double)];
 
     put_elements(expected, order, value);
-    return memcmp(bytes, expected, order->length) == 0;
+    /* Not memcmp(): it reads the first difference twice, and says "equal" if the other process
+     * has put that byte right in between. */
+    for (size_t i = 0; i < order->length; i++)
+        if (bytes[i] != expected[i])
+            return false;
+    return true;
 }
 
 static void apply_atomic(struct direction way, const struct order *order, double result)
