@@ -28,6 +28,13 @@ tests_provider_direct_CFLAGS = $(HARNESS_CFLAGS) $(LIBFABRIC_CFLAGS)
 tests_provider_direct_LDADD = $(HARNESS_LIBS) $(LIBFABRIC_LIBS)
 tests_provider_direct_LDFLAGS = -no-install
 
+check_PROGRAMS += tests/provider/linger
+TESTS += tests/provider/linger
+tests_provider_linger_SOURCES = tests/provider/linger.c provider/linger.c
+tests_provider_linger_CFLAGS = $(HARNESS_CFLAGS) $(LIBFABRIC_CFLAGS) -I$(top_srcdir)/provider
+tests_provider_linger_LDADD = $(HARNESS_LIBS)
+tests_provider_linger_LDFLAGS = -no-install
+
 if HAVE_EFA
 check_PROGRAMS += tests/provider/drop_in
 TESTS += tests/provider/drop_in

@@ -144,3 +144,31 @@ TEST(rings, a_corrupt_tail_fails_the_peer_and_nobody_else)
         pair_close(&pair);
     }
 }
+
+/* Puts three messages of two packets each in the ring, and gives the receiver one progress call. */
+static void require_one_call_takes(size_t receive_count, int completed, uint64_t unexpected)
+{
+    const size_t length = 64 * KIB;
+    struct pair pair = pair_open(NULL, NULL);
+    void *source = pattern_alloc(length, 7), *target = test_alloc(length);
+
+    test_case("%zu receives", receive_count);
+    pair_greet(&pair);
+    settle();
+    pair.b->paused = true;
+    for (int i = 0; i < 3; i++)
+        await_ok(pair.a, start_send(pair.a, pair.to_b, source, length, 7, WEFT_TAGGED));
+    for (size_t i = 0; i < receive_count; i++)
+        start_recv(pair.b, pair.to_a, target, length, 7, WEFT_TAGGED);
+    unexpected += weft_ep_stats(pair.b->ep)->unexpected_messages;
+
+    require_eq(weft_ep_progress(pair.b->ep), completed);
+    require_eq(weft_ep_stats(pair.b->ep)->unexpected_messages, unexpected);
+}
+
+TEST(rings, one_progress_call_follows_bulk_data_only_while_receives_wait)
+{
+    require_one_call_takes(4, 3, 0);
+    require_one_call_takes(2, 1, 0);
+    require_one_call_takes(0, 0, 1);
+}
