@@ -123,6 +123,26 @@ TEST(bad_requests, a_rejection_after_the_completion_is_an_event)
     }
 }
 
+/* The bundled routes always name their operation, but v4's plain EAGER_RTW has no field for it. */
+TEST(bad_requests, the_rejection_of_a_request_that_names_no_operation_is_an_event)
+{
+    struct pair pair = friends(NULL, NULL);
+    struct target target = flawed_target(pair.b, routes, WRONG_KEY);
+    struct weft_remote range = {target.range.address, sizeof(uint32_t), target.range.key};
+    uint32_t packet[] = {EAGER_RTW | 4 << 8, 1, RANGE(range), THE_DATA};
+
+    require_ok(sim->inject(world, id_of(pair.a), id_of(pair.b), packet, sizeof packet));
+
+    struct weft_completion event = await_kind(pair.a, WEFT_EVENT);
+
+    require_status(event.status, WEFT_ERR_ACCESS);
+    require_eq(event.peer, pair.to_b);
+    require_text(event.error, name_of(pair.b));
+    require(all_zero(target.bytes, routes->length));
+    require_idle(pair.a);
+    require_idle(pair.b);
+}
+
 TEST(bad_requests, a_fetch_that_changes_memory_needs_both_rights)
 {
     struct pair pair = friends(NULL, NULL);
