@@ -1,6 +1,9 @@
 /* Usage: replay TARGET <CORPUS. A corpus has one input on each line, in base 64. */
 #include "fuzz.h"
 
+#include <signal.h>
+#include <sys/time.h>
+
 static size_t decode_in_place(char *line)
 {
     static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
@@ -18,6 +21,19 @@ static size_t decode_in_place(char *line)
     return length;
 }
 
+static void do_nothing(int signal_number)
+{
+}
+
+/* libFuzzer's alarm interrupts system calls, and so does a host's profiler. */
+static void interrupt_often(void)
+{
+    const struct timeval period = {.tv_usec = 1000};
+
+    insist(!sigaction(SIGALRM, &(struct sigaction){.sa_handler = do_nothing}, NULL));
+    insist(!setitimer(ITIMER_REAL, &(struct itimerval){period, period}, NULL));
+}
+
 int main(int argc, char **argv)
 {
     target_fn *target = target_prepare(argc == 2 ? argv[1] : NULL);
@@ -25,6 +41,7 @@ int main(int argc, char **argv)
     size_t capacity = 0;
     unsigned count = 0;
 
+    interrupt_often();
     while (getline(&line, &capacity, stdin) > 0) {
         size_t length = decode_in_place(line);
 

@@ -5,6 +5,7 @@
 #include "../../modules/hw_tcp/stream.h"
 #include "scene.h"
 
+#include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <unistd.h>
@@ -91,7 +92,7 @@ static void call(struct scene *scene, struct input *input, unsigned spoiled)
 
     memcpy(&where.sin_port, scene->actors[0].address.bytes + PORT_OFFSET, 2);
     connection = socket(AF_INET, SOCK_STREAM, 0);
-    insist(!connect(connection, (struct sockaddr *)&where, sizeof(where)));
+    insist(!TEMP_FAILURE_RETRY(connect(connection, (struct sockaddr *)&where, sizeof(where))));
     if (!hear(scene, &greeting.challenge, sizeof(greeting.challenge)))
         return;
     if (spoiled == 2)
