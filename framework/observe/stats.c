@@ -14,7 +14,7 @@ static struct weft_stats *map_file(int fd)
     void *memory = MAP_FAILED;
 
     /* Allocating now means that a full tmpfs is an error here, not a SIGBUS later. */
-    if (fallocate(fd, 0, 0, sizeof(struct weft_stats)) == 0)
+    if (TEMP_FAILURE_RETRY(fallocate(fd, 0, 0, sizeof(struct weft_stats))) == 0)
         memory = mmap(NULL, sizeof(struct weft_stats), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (memory == MAP_FAILED)
         return NULL;

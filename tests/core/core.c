@@ -1,5 +1,10 @@
 /* Corners of the core that no kind of hardware changes. */
 #include "harness.h"
+#include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #include <weft/hardware.h>
 
 SUITE(core);
@@ -39,4 +44,40 @@ TEST(core, the_counters_keep_which_hardware_reached_a_peer_that_has_gone)
     await_kind(pair.a, WEFT_EVENT);
     require_eq(weft_ep_stats(pair.a->ep)->hardware[0].peers, 0);
     require_eq(weft_ep_stats(pair.a->ep)->hardware[0].reached, 1);
+}
+
+static unsigned interruptions_left;
+
+/* Stands in for a kernel whose tmpfs gives up at any signal. */
+__attribute__((visibility("default"))) int fallocate(int fd, int mode, off_t offset, off_t len)
+{
+    if (interruptions_left == 0)
+        return (int)syscall(SYS_fallocate, fd, mode, offset, len);
+    interruptions_left--;
+    errno = EINTR;
+    return -1;
+}
+
+static unsigned count_stats_files(void)
+{
+    unsigned count = 0;
+    glob_t descriptors;
+
+    require_eq(glob("/proc/self/fd/*", 0, NULL, &descriptors), 0);
+    for (size_t i = 0; i < descriptors.gl_pathc; i++) {
+        char target[64] = "";
+
+        if (readlink(descriptors.gl_pathv[i], target, sizeof(target) - 1) > 0)
+            count += strstr(target, WEFT_STATS_FILE) != NULL;
+    }
+    globfree(&descriptors);
+    return count;
+}
+
+TEST(core, a_signal_while_an_endpoint_opens_does_not_hide_its_counters)
+{
+    interruptions_left = 2;
+    node_open(NULL);
+    require_eq(count_stats_files(), 1);
+    require_eq(interruptions_left, 0);
 }
