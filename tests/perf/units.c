@@ -61,6 +61,17 @@ Test(ladder, gives_no_route_two_ranges)
     expect_winners(&(struct ladder){4, 2, {{1, .5}, {1, 1.5}, {1, .5}, {1, .5}}}, "aaaa");
 }
 
+Test(ladder, gives_a_route_that_must_lead_no_later_range)
+{
+    struct ladder ladder = {3, 3, {{1, 2, .1}, {1.5, 1, .1}, {0, 1, 2}}};
+
+    expect_winners(&ladder, "bac");
+    ladder.must_lead[0] = true;
+    expect_winners(&ladder, "bbc");
+    ladder.merit[0][1] = 1;
+    expect_winners(&ladder, "aac");
+}
+
 Test(ladder, fails_if_no_route_serves_a_size)
 {
     unsigned winners[MAX_SIZES];

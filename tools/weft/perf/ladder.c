@@ -19,7 +19,7 @@ static void extend(const struct ladder *ladder, unsigned step, const struct path
         double merit = path->merit * ladder->merit[step][rival] / (changes ? PRICE_OF_CHANGE : 1);
         struct path *best = &next[used | 1u << rival][rival];
 
-        if ((changes && used >> rival & 1) || merit <= best->merit)
+        if ((changes && (used >> rival & 1 || ladder->must_lead[rival])) || merit <= best->merit)
             continue;
         *best = *path;
         best->merit = merit;

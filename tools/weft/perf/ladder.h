@@ -9,6 +9,7 @@
 struct ladder {
     unsigned steps, rivals;
     double merit[MAX_SIZES][MAX_RIVALS]; /* a speed-up, or 0 where the route cannot serve */
+    bool must_lead[MAX_RIVALS];          /* it gets the first range, or none */
 };
 
 /* Finds the choice with the greatest product of merits, where each change of route has a small

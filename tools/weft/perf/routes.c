@@ -54,6 +54,13 @@ const struct route_verdict *routes_find(const struct route_list *list, const cha
     return NULL;
 }
 
+bool routes_able(const struct route_list *list, const char *name)
+{
+    const struct route_verdict *verdict = routes_find(list, name);
+
+    return verdict && verdict->able;
+}
+
 uint64_t routes_finished(const struct result *result, const char *name)
 {
     for (unsigned i = 0; i < result->stats->route_count; i++)

@@ -22,6 +22,9 @@ int routes_list(struct lane *lane, const char *hardware, const struct job *job,
 /* NULL if the route is not in the list. */
 const struct route_verdict *routes_find(const struct route_list *list, const char *name);
 
+/* Whether the route is in the list, and could carry the operation. */
+bool routes_able(const struct route_list *list, const char *name);
+
 /* How many of the result's operations the route finished, or handed to a fallback. */
 uint64_t routes_finished(const struct result *result, const char *name);
 uint64_t routes_handed_on(const struct result *result, const char *name);

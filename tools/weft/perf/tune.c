@@ -11,6 +11,7 @@
 #define LEAST_MARGIN 1.05 /* by which a route must beat the configured one to replace it */
 #define NOISY_MARGIN 1.5
 #define FIRST_PRIORITY 1000
+#define HUGE_SIZE (UINT64_C(1) << 40)
 
 static const char help[] =
     "Usage: weft tune [OPTION]...\n\n"
@@ -117,9 +118,7 @@ static int run_test(struct race *race, unsigned step, const struct route_list *l
     struct runner runners[MAX_RIVALS + 1] = {0}, *given = &runners[rivals];
 
     for (unsigned i = 0; i < rivals; i++) {
-        const struct route_verdict *verdict = routes_find(list, race->names[i]);
-
-        runners[i].lane = verdict && verdict->able ? race->lanes[i] : NULL;
+        runners[i].lane = routes_able(list, race->names[i]) ? race->lanes[i] : NULL;
         runners[i].job = race->job;
     }
     given->lane = race->session->lanes;
@@ -191,6 +190,23 @@ static void weigh_merits(struct race *race)
                   op_names[race->job.op]);
 }
 
+/* A route for short operations may be the only one for empty ones, and an ini that raises its
+ * min_size would then be refused. */
+static int keep_short_routes_first(struct race *race)
+{
+    struct lane *given = race->session->lanes;
+    struct job empty = {.op = race->job.op}, huge = {.op = race->job.op, .size = HUGE_SIZE};
+    struct route_list for_empty, for_huge;
+    int status = routes_list(given, race->hardware, &empty, &for_empty);
+
+    if (status || (status = routes_list(given, race->hardware, &huge, &for_huge)))
+        return status;
+    for (unsigned i = 0; i < race->ladder.rivals; i++)
+        race->ladder.must_lead[i] =
+            routes_able(&for_empty, race->names[i]) && !routes_able(&for_huge, race->names[i]);
+    return EXIT_OK;
+}
+
 /* ---- Writing the ini ---- */
 
 static void print_table(const struct race *race, const unsigned *winners)
@@ -222,9 +238,7 @@ static uint64_t threshold(struct race *race, unsigned step, const char *previous
     struct route_list list;
 
     while (!routes_list(race->session->lanes, race->hardware, &job, &list)) {
-        const struct route_verdict *verdict = routes_find(&list, previous);
-
-        if (!verdict || !verdict->able)
+        if (!routes_able(&list, previous))
             return job.size;
         if (list.same_up_to >= sizes[step])
             break;
@@ -265,6 +279,10 @@ static int run_race(struct session *session, enum operation op, const char *hard
     }
     progress_clear();
     weigh_merits(&race);
+    int status = keep_short_routes_first(&race);
+
+    if (status)
+        return status;
     if (!ladder_climb(&race.ladder, winners))
         return cli_error("at some size, no route carried %s without falling back; "
                          "`weft perf --op %s` shows why",
