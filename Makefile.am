@@ -3,11 +3,13 @@
 ACLOCAL_AMFLAGS = -I m4
 
 # Only the installed headers are on the include path, so nothing can reach into the core.
-AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/framework/include -I$(top_srcdir)/modules/include
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/framework/include -I$(top_srcdir)/modules/include \
+	-I$(top_srcdir)/kit/include
 AM_CFLAGS = -std=gnu11 -pthread -fno-plt -fvisibility=hidden $(WARNING_CFLAGS) $(STRICT_CFLAGS)
 TEST_CFLAGS = -std=gnu11 -pthread $(WARNING_CFLAGS) $(CRITERION_CFLAGS)
 
 LIBWEFT = framework/libweft.la
+LIBKIT = kit/libkit.la
 moduledir = $(libdir)/weft
 MODULE_LDFLAGS = -module -avoid-version -shared -Wl,-z,now
 
@@ -24,6 +26,7 @@ BUILT_SOURCES =
 CLEANFILES =
 EXTRA_DIST = README.md scripts
 
+include kit/local.mk
 include framework/local.mk
 include modules/local.mk
 include provider/local.mk

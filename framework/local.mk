@@ -18,15 +18,10 @@ framework_libweft_la_LDFLAGS = -version-info 0:0:0 -Wl,-z,now -Wl,-Bsymbolic-fun
 	-Wl,--version-script=$(top_srcdir)/framework/libweft.map
 EXTRA_framework_libweft_la_DEPENDENCIES = framework/libweft.map
 EXTRA_DIST += framework/libweft.map
-framework_libweft_la_LIBADD = $(INIH_LIBS) -lltdl
+framework_libweft_la_LIBADD = $(LIBKIT) $(INIH_LIBS) -lltdl
 framework_libweft_la_SOURCES = \
 	framework/base/bytes.c \
 	framework/base/bytes.h \
-	framework/base/keyed.c \
-	framework/base/keyed.h \
-	framework/base/list.h \
-	framework/base/pool.c \
-	framework/base/pool.h \
 	framework/base/siphash.c \
 	framework/context.c \
 	framework/context.h \

@@ -3,11 +3,11 @@
 #ifndef FRAMEWORK_EP_H
 #define FRAMEWORK_EP_H
 
-#include "base/keyed.h"
-#include "base/pool.h"
 #include "observe/trace.h"
 #include "routing/table.h"
 #include "wire/address.h"
+#include <weft/kit/keyed.h>
+#include <weft/kit/pool.h>
 
 #define MILLISECOND_NS UINT64_C(1000000)
 #define ERROR_SIZE 1536

@@ -166,6 +166,8 @@ static bool try_port(struct peer *peer, struct port *port)
     peer->trial = link;
     if (result != WEFT_DONE)
         result = port->hardware->connect(&link->public);
+    if (result == WEFT_ERR_LINK_DOWN || result == WEFT_ERR_PEER_DEAD)
+        result = WEFT_ERR_UNREACHABLE;
     if (peer->state != PEER_CONNECTING)
         return peer->state == PEER_SEEKING;
     if (result == WEFT_DONE && (result = prove(link)) == WEFT_ERR_AGAIN) {
@@ -241,6 +243,8 @@ void weft_link_fail(struct weft_link *public, int status, int vendor_code, const
     vsnprintf(cause, sizeof(cause), format, args);
     va_end(args);
 
+    if (status == WEFT_ERR_LINK_DOWN || status == WEFT_ERR_PEER_DEAD)
+        status = link == peer->trial && !link->inbound ? WEFT_ERR_UNREACHABLE : WEFT_ERR_PEER_LOST;
     /* A peer that is connected to us and then goes is gone, whatever other hardware there is. */
     if (link == peer->trial && !(link->inbound && status == WEFT_ERR_PEER_LOST) &&
         !(status == WEFT_ERR_PEER_LOST && !has_other_choice(peer))) {
@@ -251,6 +255,11 @@ void weft_link_fail(struct weft_link *public, int status, int vendor_code, const
         weft_fail(status, "%s: %s", port_name(link_port(link)), cause);
         peer_lose(peer, status < 0 ? status : WEFT_ERR_HARDWARE, vendor_code);
     }
+}
+
+bool weft_port_shed(struct weft_port *port)
+{
+    return false;
 }
 
 void weft_port_drop(struct weft_port *port)

@@ -24,6 +24,16 @@ enum weft_capability {
     WEFT_HW_RAW_ADDRESS = 1 << 5,
     WEFT_HW_DEVICE_KEYS = 1 << 6, /* registering chooses the low half of the key */
     WEFT_HW_PINS_MEMORY = 1 << 7, /* registering is costly, and local buffers need it too */
+    /* A link ends only when one side closes it or dies, so packets need no numbers or copies. */
+    WEFT_HW_LOSSLESS = 1 << 8,
+    /* A transmitted packet is at the peer, and depends on neither this process nor the network. */
+    WEFT_HW_HANDS_OVER = 1 << 9,
+};
+
+/* What the core knows about the packet or transfer that it is handing over. */
+enum weft_hint {
+    WEFT_HINT_MORE = 1 << 0, /* another follows, so it may be held back until then or flush() */
+    WEFT_HINT_NOW = 1 << 1,  /* give room only if it will leave with no further call */
 };
 
 struct weft_device {
@@ -65,6 +75,7 @@ struct weft_link {
     const uint8_t *locator;               /* the peer's, from the wire: check it */
     uint32_t locator_length;
     const char *peer_name; /* safe to log */
+    uint32_t hints;        /* enum weft_hint; valid in reserve, commit, send_gather and transfer */
 };
 
 /* Beside enum weft_access: the hardware will write to this memory for a local read. */
@@ -152,8 +163,8 @@ struct weft_hardware {
      * that is not committed is replaced by the next. */
     void *(*reserve)(struct weft_link *link, size_t length);
     /* Sends the reserved packet. WEFT_DONE: it is transmitted. WEFT_POSTED: the ticket comes back
-     * once it is. Only a packet with a ticket may be held back, until flush(). Trouble goes
-     * through weft_link_fail(). */
+     * once it is. Hold a packet back only on WEFT_HINT_MORE, if the user has configured that, or
+     * while the device is busy. Trouble goes through weft_link_fail(). */
     int (*commit)(struct weft_link *link, size_t length, struct weft_op *ticket);
     /* Optional: as reserve and commit, for a large payload that stays in place until the ticket
      * is back. The header is copied. WEFT_ERR_AGAIN: no room. */
@@ -181,6 +192,10 @@ WEFT_API bool weft_port_sender(struct weft_port *port, const void *packet, size_
 WEFT_API uint64_t weft_secret_hash(const uint8_t secret[WEFT_SECRET_SIZE], const void *bytes,
                                    size_t length);
 
+/* The port is short of descriptors, or of something else that links hold. Asks the core to close an
+ * idle link on a later progress. Returns false if it has none to spare. */
+WEFT_API bool weft_port_shed(struct weft_port *port);
+
 /* Counts input that was dropped before it could be tied to a link. */
 WEFT_API void weft_port_drop(struct weft_port *port);
 
@@ -193,9 +208,12 @@ WEFT_API void weft_link_written(struct weft_link *link, uint32_t data, uint64_t 
 
 WEFT_API void weft_link_ready(struct weft_link *link);
 
-/* The link is broken. status is WEFT_ERR_UNREACHABLE if the peer never answered on it,
- * WEFT_ERR_PEER_LOST if it stopped, or another error. The text gives the likely cause. Deliver
- * what the peer had sent first, if possible. close_link() follows on a later progress. */
+/* The link is broken. status is WEFT_ERR_PEER_DEAD or WEFT_ERR_LINK_DOWN if the hardware can tell
+ * which. Otherwise it is WEFT_ERR_UNREACHABLE if the peer never answered on it, WEFT_ERR_PEER_LOST
+ * if it stopped, or another error. The core may then connect a new link; with
+ * WEFT_HW_REPORTS_DEATH, a peer that is unreachable on that one is dead. The text gives the likely
+ * cause. Deliver what the peer had sent first, if possible. close_link() follows on a later
+ * progress. */
 WEFT_API void weft_link_fail(struct weft_link *link, int status, int vendor_code,
                              const char *format, ...) WEFT_PRINTF(4, 5);
 

@@ -58,7 +58,14 @@ struct weft_stats {
     uint64_t posted_receives;
     uint64_t waiting_messages;
     uint64_t waiting_bytes;
-    uint64_t reserved[16];
+
+    uint64_t reconnections;      /* broken links that were replaced */
+    uint64_t replayed_packets;   /* sent again on the new link */
+    uint64_t hardware_fallbacks; /* times that a peer's traffic moved to later hardware */
+    uint64_t evictions;          /* idle links that were closed to save descriptors */
+    uint64_t damaged_packets;    /* refused by a filter */
+    uint64_t registrations;      /* that the context has made on hardware that pins memory */
+    uint64_t reserved[10];
 
     uint32_t hardware_count;
     uint32_t route_count;

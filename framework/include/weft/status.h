@@ -27,11 +27,15 @@ enum weft_status {
     WEFT_ERR_PROTOCOL = -13, /* the peer sent something malformed */
     WEFT_ERR_REJECTED = -14, /* the peer has no module for the request */
     WEFT_ERR_HARDWARE = -15,
+    WEFT_ERR_UNDELIVERED = -16, /* an endpoint closed on sends that had succeeded */
 
     /* The three ways to lose a peer. */
     WEFT_ERR_UNREACHABLE = -20,  /* it never answered */
     WEFT_ERR_NO_HANDSHAKE = -21, /* it was reached, but stopped before its handshake */
     WEFT_ERR_PEER_LOST = -22,    /* it stopped after its handshake */
+    /* What hardware may know beyond those. Applications get one of the three above. */
+    WEFT_ERR_LINK_DOWN = -23, /* the way is broken, and the peer may well live */
+    WEFT_ERR_PEER_DEAD = -24, /* its endpoint is known to be gone */
 
     /* Why a route hands an operation to its fallback. With no fallback, these are errors. */
     WEFT_ERR_NO_REGISTRATION = -32,

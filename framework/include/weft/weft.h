@@ -91,6 +91,12 @@ enum weft_flag {
     WEFT_MULTI = 1 << 6,    /* receive many messages, one after another, into one buffer */
     WEFT_PART = 1 << 7,     /* completion only: one message of a WEFT_MULTI buffer */
     WEFT_DISCARD = 1 << 8,  /* receive: drop the bytes, without a truncation error */
+    /* With WEFT_COPY or WEFT_INJECT: now or not at all. After WEFT_OK it reaches the peer with no
+     * further call. WEFT_ERR_AGAIN if it cannot leave yet. */
+    WEFT_NOW = 1 << 9,
+    WEFT_MORE = 1 << 10,     /* another follows: it may wait for that one, or for progress */
+    WEFT_HANDOVER = 1 << 11, /* complete when it no longer depends on this process or the network */
+    WEFT_ARRIVAL = 1 << 12,  /* complete when the peer's endpoint has it, matched or not */
 };
 /* Flag bits that Weft only hands back in the completion. */
 #define WEFT_USER_FLAGS 0xff000000u
@@ -121,7 +127,8 @@ typedef void weft_sink_fn(void *sink_arg, const struct weft_completion *completi
 struct weft_ep;
 
 enum weft_ep_flag {
-    WEFT_EP_SHARED = 1 << 0, /* calls take a lock, so threads may share the endpoint */
+    WEFT_EP_SHARED = 1 << 0,          /* calls take a lock, so threads may share the endpoint */
+    WEFT_EP_PROGRESS_THREAD = 1 << 1, /* `progress.thread = auto` means yes for this endpoint */
 };
 
 struct weft_ep_attr {
@@ -135,7 +142,8 @@ WEFT_API int weft_ep_open(struct weft_context *context, const struct weft_ep_att
                           struct weft_ep **ep);
 
 /* Sends what is pending for at most 2 s, then cancels the rest through the sink. Afterwards no
- * buffer is touched. */
+ * buffer is touched. WEFT_ERR_UNDELIVERED if a send that had succeeded may not arrive; the endpoint
+ * is closed all the same. */
 WEFT_API int weft_ep_close(struct weft_ep *ep);
 
 /* Moves traffic without blocking. Returns how many completions went to the sink. */

@@ -1,6 +1,6 @@
 /* Intrusive circular lists. A node that is in no list points at itself. */
-#ifndef FRAMEWORK_LIST_H
-#define FRAMEWORK_LIST_H
+#ifndef WEFT_KIT_LIST_H
+#define WEFT_KIT_LIST_H
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -15,6 +15,10 @@ struct list {
 
 #define weft_list_each(node, head)                                                                 \
     for (struct list * (node) = (head)->next; (node) != (head); (node) = (node)->next)
+
+/* The first element, or NULL. */
+#define list_first(head, type, member)                                                             \
+    (list_empty(head) ? NULL : container_of((head)->next, type, member))
 
 /* The body may remove the current node, but no other. */
 #define weft_list_each_safe(node, head)                                                            \
@@ -44,6 +48,26 @@ static inline void list_remove(struct list *node)
     node->prev->next = node->next;
     node->next->prev = node->prev;
     list_init(node);
+}
+
+/* Moves the node to the end of the list, from any list or none. */
+static inline void list_move(struct list *head, struct list *node)
+{
+    list_remove(node);
+    list_append(head, node);
+}
+
+/* Removes and returns the first node, or NULL. */
+static inline struct list *list_pop(struct list *head)
+{
+    struct list *node = head->next;
+
+    if (node == head)
+        return NULL;
+    head->next = node->next;
+    node->next->prev = head;
+    list_init(node);
+    return node;
 }
 
 /* Moves all of `from` to the end of `to`. */

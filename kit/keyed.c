@@ -1,5 +1,5 @@
-#include "keyed.h"
 #include <stdlib.h>
+#include <weft/kit/keyed.h>
 
 #define FIRST_BITS 6
 

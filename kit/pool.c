@@ -1,6 +1,6 @@
-#include "pool.h"
 #include <stdint.h>
 #include <stdlib.h>
+#include <weft/kit/pool.h>
 #include <weft/module.h>
 
 /* Without the sanitizer, its header makes these do nothing. */

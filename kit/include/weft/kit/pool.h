@@ -1,6 +1,6 @@
 /* One thread's cache of memory blocks, so that steady traffic never reaches malloc(). */
-#ifndef FRAMEWORK_POOL_H
-#define FRAMEWORK_POOL_H
+#ifndef WEFT_KIT_POOL_H
+#define WEFT_KIT_POOL_H
 
 #include <stddef.h>
 

@@ -1,10 +1,10 @@
 /* A hash table of first-in, first-out queues, one for each key. Only the oldest node of a key is
  * in a bucket's chain, so a long queue never slows the search for another key. */
-#ifndef FRAMEWORK_KEYED_H
-#define FRAMEWORK_KEYED_H
+#ifndef WEFT_KIT_KEYED_H
+#define WEFT_KIT_KEYED_H
 
-#include "list.h"
 #include <stdint.h>
+#include <weft/kit/list.h>
 
 struct key {
     uint64_t high, low;
