@@ -15,6 +15,7 @@ dist_doc_DATA = \
 	docs/options.md \
 	docs/performance.md \
 	docs/performance.svg \
+	docs/provider.md \
 	docs/security.md \
 	docs/shm.md \
 	docs/simulator.md \
