@@ -9,3 +9,4 @@ bench_bare_SOURCES = bench/bare.c bench/bench.h
 EXTRA_DIST += bench/run bench/contenders.sh bench/mpi_bench.c \
 	bench/plot.awk bench/ratios.awk bench/table.awk
 EXTRA_DIST += bench/lz4.sh
+EXTRA_DIST += bench/common.sh bench/instructions bench/one_message.c bench/fabric.h bench/native.h
