@@ -42,11 +42,6 @@ static int copy_attr(struct config_private *rest, const struct weft_context_attr
     return status == WEFT_OK ? copy_list(&rest->arena, &attr->defaults) : status;
 }
 
-static int by_name(const void *a, const void *b)
-{
-    return strcmp(((const struct weft_setting *)a)->name, ((const struct weft_setting *)b)->name);
-}
-
 static int load(struct weft_config *config, const struct weft_context_attr *attr)
 {
     static int (*const steps[])(struct weft_config *) = {
@@ -57,14 +52,14 @@ static int load(struct weft_config *config, const struct weft_context_attr *attr
 
     rest->entries.arena = &rest->arena;
     if (status == WEFT_OK)
-        status = entries_read(&rest->entries, &rest->attr);
+        status = sources_read(&rest->entries, &rest->files, &rest->attr);
     for (size_t i = 0; i < sizeof(steps) / sizeof(*steps) && status == WEFT_OK; i++)
         status = steps[i](config);
     if (status != WEFT_OK)
         return status;
-    qsort(rest->settings, rest->setting_count, sizeof(*rest->settings), by_name);
+    settings_sort(config);
     fill_core_settings(config);
-    config->file = rest->entries.file;
+    config->file = rest->files.count ? rest->files.paths[0] : NULL;
     return WEFT_OK;
 }
 
@@ -105,19 +100,6 @@ const char *weft_config_file(const struct weft_config *config)
 const struct weft_context_attr *config_attr(const struct weft_config *config)
 {
     return &config->rest->attr;
-}
-
-const struct weft_setting *weft_config_setting(const struct weft_config *config, size_t index)
-{
-    return index < config->rest->setting_count ? &config->rest->settings[index] : NULL;
-}
-
-const struct weft_setting *weft_config_find(const struct weft_config *config, const char *name)
-{
-    const struct weft_setting wanted = {.name = name};
-
-    return bsearch(&wanted, config->rest->settings, config->rest->setting_count, sizeof(wanted),
-                   by_name);
 }
 
 static const struct weft_setting *module_setting(const struct weft_config *config,

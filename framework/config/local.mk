@@ -5,15 +5,19 @@ framework_libweft_la_SOURCES += \
 	framework/config/catalog.c framework/config/catalog.h \
 	framework/config/config.c framework/config/config.h \
 	framework/config/descriptor.c \
-	framework/config/ini.c \
+	framework/config/entries.c framework/config/entries.h \
+	framework/config/files.c framework/config/files.h \
 	framework/config/lists.c \
 	framework/config/options.c \
 	framework/config/private.h \
 	framework/config/routes.c \
 	framework/config/sized.h \
+	framework/config/settings.c \
 	framework/config/sources.c framework/config/sources.h \
+	framework/config/syntax.c framework/config/syntax.h \
 	framework/config/validate.c \
 	framework/config/value.c framework/config/value.h \
+	framework/config/watch.c framework/config/watch.h \
 	framework/config/words.c framework/config/words.h
 
 nodist_framework_libweft_la_SOURCES = framework/config/compiled_in.c

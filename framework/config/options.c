@@ -1,8 +1,5 @@
-/* The core's own options, and the settings that options end up with. */
+/* The core's own options, and settling them and the modules'. */
 #include "private.h"
-#include "value.h"
-#include "words.h"
-#include <stdlib.h>
 #include <string.h>
 
 static const struct weft_option core_options[] = {
@@ -89,72 +86,6 @@ bool is_core_section(const char *name)
             return true;
     }
     return false;
-}
-
-struct weft_setting setting_from(const struct weft_option *option, const struct entry *entry)
-{
-    struct weft_setting setting = {
-        .text = option->default_text ? option->default_text : "",
-        .origin = "default",
-        .source = WEFT_SOURCE_DECLARATION,
-        .option = option,
-    };
-
-    if (entry) {
-        setting.text = entry->value;
-        setting.origin = entry->origin;
-        setting.source = entry->source;
-    }
-    /* Entries and defaults have both been checked by now. */
-    value_parse(option, setting.text, &setting.number);
-    return setting;
-}
-
-static bool is_list(const struct weft_option *option)
-{
-    return option == &weft_route_options()[ROUTE_FALLBACK] ||
-           strcmp(option->name, "weft.hardware") == 0 ||
-           strcmp(option->name, "weft.protocols") == 0;
-}
-
-static const char *usual_spelling(struct arena *arena, const struct weft_setting *setting)
-{
-    char word[MAX_WORD], *list;
-
-    if (setting->option->type != WEFT_OPTION_TEXT)
-        return arena_copy(arena, weft_format_value(setting->option, setting->number, word));
-    if (!is_list(setting->option))
-        return setting->text;
-    list = arena_zeroed(arena, 2 * strlen(setting->text) + 1);
-
-    char *end = list;
-    for (const char *rest = setting->text; list && next_word(&rest, word);)
-        end += sprintf(end, "%s%s", end == list ? "" : ", ", word);
-    return list;
-}
-
-int settings_add(struct weft_config *config, const char *section, const char *key,
-                 struct weft_setting setting)
-{
-    struct config_private *rest = config->rest;
-
-    if (rest->setting_count == rest->setting_room) {
-        size_t room = 2 * rest->setting_room + 128;
-        struct weft_setting *grown = arena_zeroed(&rest->arena, room * sizeof(*grown));
-
-        if (!grown)
-            return WEFT_ERR_NO_MEMORY;
-        if (rest->settings)
-            memcpy(grown, rest->settings, rest->setting_count * sizeof(*grown));
-        rest->settings = grown;
-        rest->setting_room = room;
-    }
-    setting.name = arena_print(&rest->arena, "%s.%s", section, key);
-    setting.text = usual_spelling(&rest->arena, &setting);
-    if (!setting.name || !setting.text)
-        return WEFT_ERR_NO_MEMORY;
-    rest->settings[rest->setting_count++] = setting;
-    return WEFT_OK;
 }
 
 static int settle(struct weft_config *config, const char *section, const char *key,

@@ -9,6 +9,7 @@ struct config_private {
     struct arena arena;
     struct weft_context_attr attr;
     struct entries entries;
+    struct file_list files;
     struct catalog catalog;
     struct weft_setting *settings; /* sorted, once all are there */
     size_t setting_count, setting_room;
@@ -39,6 +40,9 @@ void fill_core_settings(struct weft_config *config);
 
 /* routes.c: makes the routes' settings, and checks that they work together. */
 int settle_routes(struct weft_config *config);
+
+/* settings.c: after this, settings can be found by name. */
+void settings_sort(struct weft_config *config);
 
 /* What those steps share. */
 

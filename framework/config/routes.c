@@ -67,17 +67,22 @@ static const struct entry *find_entry(const struct weft_config *config,
                         route_options[key].name);
 }
 
-/* Within one source the hardware's section beats the general one; a later source beats both. */
-static struct weft_setting effective(const struct weft_config *config,
-                                     const struct config_route *route,
-                                     const struct config_module *hardware, enum route_key key)
+/* Within one layer the hardware's section beats the general one; a later layer beats both. */
+static const struct entry *winning_entry(const struct weft_config *config,
+                                         const struct config_route *route,
+                                         const struct config_module *hardware, enum route_key key)
 {
     const struct entry *entry = find_entry(config, route, NULL, key);
     const struct entry *specific = hardware ? find_entry(config, route, hardware, key) : NULL;
 
-    if (specific && (!entry || specific->source >= entry->source))
-        entry = specific;
+    return specific && (!entry || specific->layer >= entry->layer) ? specific : entry;
+}
 
+static struct weft_setting effective(const struct weft_config *config,
+                                     const struct config_route *route,
+                                     const struct config_module *hardware, enum route_key key)
+{
+    const struct entry *entry = winning_entry(config, route, hardware, key);
     struct weft_setting setting =
         entry ? setting_from(&route_options[key], entry) : declared(route, key);
     if (key == ROUTE_FALLBACK && !*setting.text)
@@ -136,7 +141,10 @@ static int settle(struct weft_config *config, struct config_route *route, unsign
         .max_size = max.number,
     };
     /* Moving one end past the other's default just leaves a route that is only a fallback. */
-    if (min.number > max.number && min.source == max.source && min.source > WEFT_SOURCE_COMPILED_IN)
+    if (min.number > max.number && min.source == max.source &&
+        min.source > WEFT_SOURCE_COMPILED_IN &&
+        winning_entry(config, route, hardware, ROUTE_MIN_SIZE)->layer ==
+            winning_entry(config, route, hardware, ROUTE_MAX_SIZE)->layer)
         return refuse(min.origin, "route %s has a min_size of %s, above its max_size of %s (%s)",
                       route->route->name, min.text, max.text, max.origin);
 

@@ -40,6 +40,8 @@ static int check_key(const struct entry *entry, const struct weft_option *option
             return check_value(entry, option);
         speller_offer(&speller, key);
     }
+    if (strcmp(entry->key, INCLUDE_KEY) == 0)
+        return refuse(entry->origin, "an include belongs at the top of a file, before any section");
     for (const struct weft_option *option = weft_core_options(); option->name; option++)
         if (strcmp(split_core_name(option, section), entry->key) == 0)
             return refuse(entry->origin, "unknown key \"%s\" in [%s]; it belongs in [%s]",

@@ -31,5 +31,5 @@ tests_config_config_SOURCES = \
 	tests/config/toys.c tests/config/toys.h
 endif
 
-TESTS += tests/config/broken-modules.sh
-EXTRA_DIST += tests/config/broken-modules.sh
+TESTS += tests/config/broken-modules.sh tests/config/includes.sh
+EXTRA_DIST += tests/config/broken-modules.sh tests/config/includes.sh

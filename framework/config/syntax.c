@@ -3,7 +3,7 @@
  * inih cuts long lines and section names, takes an indented line for a continuation, and never
  * reports an empty section. So the reader below keeps headings and values to itself, and gives inih
  * each line without its indentation and only as far as the "=". */
-#include "sources.h"
+#include "syntax.h"
 #include "words.h"
 #include <iconv.h>
 #include <ini.h>
@@ -151,12 +151,27 @@ static char *next_line(char *buffer, int size, void *arg)
     return buffer;
 }
 
+static int add_include(struct entries *entries, struct entry entry)
+{
+    if (entries->last && !is_include(entries->last))
+        return refuse(entry.origin, "an include is read first, so put it at the top of the file");
+    if (!*entry.value)
+        return refuse(entry.origin, "the include names no file");
+    entry.section = "";
+    return entries_add(entries, entry);
+}
+
 static int take_key(void *arg, const char *section, const char *key, const char *value)
 {
     struct reading *reading = arg;
 
     reading->entry.key = key;
-    reading->status = entries_add(reading->entries, reading->entry);
+    /* In a module's section it may be that module's option. */
+    if (strcasecmp(key, INCLUDE_KEY) == 0 &&
+        (!reading->entry.section || strcasecmp(reading->entry.section, "weft") == 0))
+        reading->status = add_include(reading->entries, reading->entry);
+    else
+        reading->status = entries_add(reading->entries, reading->entry);
     return reading->status == WEFT_OK;
 }
 
