@@ -22,5 +22,5 @@ WEFT_COMPILER_FLAGS
 WEFT_CHECK_EFA
 WEFT_CHECK_LIBFABRIC
 
-AC_CONFIG_FILES([Makefile framework/weft.pc])
+AC_CONFIG_FILES([Makefile framework/weft.pc kit/weft-kit.pc])
 AC_OUTPUT

@@ -1,12 +1,32 @@
-# The module kit is linked into whoever uses it, so it has no ABI.
+# The module kit is linked into whoever uses it, so it has no ABI. In this tree, $(LIBKIT) has the
+# containers, and $(LIBPORTKIT) has those and what a hardware module's port needs.
+LIBPORTKIT = kit/libportkit.la
 
-noinst_LTLIBRARIES += kit/libkit.la
+noinst_LTLIBRARIES += kit/libkit.la kit/libportkit.la
 kit_libkit_la_SOURCES = \
 	kit/keyed.c \
 	kit/pool.c
+kit_libportkit_la_LIBADD = $(LIBKIT)
+kit_libportkit_la_SOURCES = \
+	kit/events.c \
+	kit/greeter.c \
+	kit/greeting.c \
+	kit/listener.c
+
+lib_LIBRARIES = kit/libweft-kit.a
+kit_libweft_kit_a_CFLAGS = $(AM_CFLAGS) -fPIC
+kit_libweft_kit_a_SOURCES = $(kit_libkit_la_SOURCES) $(kit_libportkit_la_SOURCES)
+
+kitpkgconfigdir = $(pkgconfigdir)
+kitpkgconfig_DATA = kit/weft-kit.pc
 
 kitincludedir = $(pkgincludedir)/kit
 kitinclude_HEADERS = \
+	kit/include/weft/kit/descriptor.h \
+	kit/include/weft/kit/events.h \
+	kit/include/weft/kit/greeter.h \
+	kit/include/weft/kit/greeting.h \
 	kit/include/weft/kit/keyed.h \
 	kit/include/weft/kit/list.h \
+	kit/include/weft/kit/listener.h \
 	kit/include/weft/kit/pool.h

@@ -3,8 +3,6 @@ modules_hw_tcp_la_SOURCES = \
 	modules/hw_tcp/accept.c \
 	modules/hw_tcp/connection.c \
 	modules/hw_tcp/dial.c \
-	modules/hw_tcp/greeting.c \
-	modules/hw_tcp/greeting.h \
 	modules/hw_tcp/interfaces.c \
 	modules/hw_tcp/interfaces.h \
 	modules/hw_tcp/list.h \
@@ -17,4 +15,4 @@ modules_hw_tcp_la_SOURCES = \
 	modules/hw_tcp/stream.h \
 	modules/hw_tcp/tcp.h
 modules_hw_tcp_la_LDFLAGS = $(MODULE_LDFLAGS)
-modules_hw_tcp_la_LIBADD = $(LIBWEFT)
+modules_hw_tcp_la_LIBADD = $(LIBPORTKIT) $(LIBWEFT)

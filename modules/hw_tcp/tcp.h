@@ -2,7 +2,7 @@
 #ifndef TCP_TCP_H
 #define TCP_TCP_H
 
-#include "greeting.h"
+#include <weft/kit/greeting.h>
 #include "interfaces.h"
 #include "list.h"
 #include "pool.h"

@@ -3,7 +3,6 @@ TESTS += tests/fuzz/replay.sh
 EXTRA_DIST += tests/fuzz/corpus tests/fuzz/replay.sh
 
 FUZZ_TARGET_FILES = \
-	modules/hw_tcp/greeting.c \
 	modules/hw_tcp/interfaces.c \
 	tests/fuzz/fuzz.c \
 	tests/fuzz/fuzz.h \
@@ -18,7 +17,7 @@ FUZZ_TARGET_FILES = \
 	tools/weft/trace_file.c
 
 tests_fuzz_replay_CFLAGS = $(TEST_CFLAGS) -I$(top_srcdir)/tools/weft
-tests_fuzz_replay_LDADD = $(LIBWEFT)
+tests_fuzz_replay_LDADD = $(LIBPORTKIT) $(LIBWEFT)
 tests_fuzz_replay_LDFLAGS = -no-install
 tests_fuzz_replay_SOURCES = $(FUZZ_TARGET_FILES) tests/fuzz/replay.c
 
@@ -26,7 +25,7 @@ tests_fuzz_replay_SOURCES = $(FUZZ_TARGET_FILES) tests/fuzz/replay.c
 EXTRA_PROGRAMS = tests/fuzz/fuzzer
 CLEANFILES += tests/fuzz/fuzzer
 tests_fuzz_fuzzer_CFLAGS = $(tests_fuzz_replay_CFLAGS)
-tests_fuzz_fuzzer_LDADD = $(LIBWEFT)
+tests_fuzz_fuzzer_LDADD = $(LIBPORTKIT) $(LIBWEFT)
 tests_fuzz_fuzzer_LDFLAGS = -no-install -Wc,-fsanitize=fuzzer
 tests_fuzz_fuzzer_SOURCES = $(FUZZ_TARGET_FILES) tests/fuzz/libfuzzer.c
 

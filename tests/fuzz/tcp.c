@@ -1,9 +1,9 @@
 /* An endpoint whose peer is a bare socket on loopback, which calls it or is called by it. The input
  * spoils the greeting, or is the stream behind a good one. The peer's locator is never the input's
  * to choose, so the endpoint dials only this file's listener. */
-#include "../../modules/hw_tcp/greeting.h"
 #include "../../modules/hw_tcp/stream.h"
 #include "scene.h"
+#include <weft/kit/greeting.h>
 
 #include <errno.h>
 #include <netinet/in.h>

@@ -3,10 +3,9 @@ check_PROGRAMS += tests/tcp/loopback tests/tcp/hosts
 TESTS += tests/tcp/loopback.sh tests/tcp/hosts.sh
 
 tests_tcp_loopback_CFLAGS = $(HARNESS_CFLAGS)
-tests_tcp_loopback_LDADD = $(HARNESS_LIBS)
+tests_tcp_loopback_LDADD = $(LIBPORTKIT) $(HARNESS_LIBS)
 tests_tcp_loopback_LDFLAGS = -no-install
 tests_tcp_loopback_SOURCES = \
-	modules/hw_tcp/greeting.c \
 	modules/hw_tcp/interfaces.c \
 	tests/suite/helpers.c \
 	tests/tcp/connections.c \

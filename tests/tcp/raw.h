@@ -3,8 +3,8 @@
 #ifndef TESTS_RAW_H
 #define TESTS_RAW_H
 
-#include "../../modules/hw_tcp/greeting.h"
 #include "../suite/suite.h"
+#include <weft/kit/greeting.h>
 
 /* In the address of an endpoint with only hw_tcp. */
 uint16_t port_of(const struct weft_address *address);

@@ -1,7 +1,7 @@
 # `make` builds the module against the installed Weft, and `make check` tests it.
 
 MODULE = proto_lab
-PACKAGES = weft
+PACKAGES = weft-kit weft
 
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config

@@ -1,4 +1,4 @@
-/* The three messages that open a connection.
+/* The three messages that open a TCP connection. greeter.h exchanges them.
  *
  *     listener -> dialer   challenge      its public name and a nonce
  *     dialer -> listener   introduction   the dialer's address, masked, and a proof
@@ -6,8 +6,8 @@
  *
  * Masks and proofs are hashes of both nonces, keyed by the listener's secret. So whoever lacks that
  * secret learns neither it nor the dialer's, and nothing can be replayed. */
-#ifndef TCP_GREETING_H
-#define TCP_GREETING_H
+#ifndef WEFT_KIT_GREETING_H
+#define WEFT_KIT_GREETING_H
 
 #include <weft/hardware.h>
 

@@ -1,7 +1,6 @@
-#include "greeting.h"
-
 #include <string.h>
 #include <sys/random.h>
+#include <weft/kit/greeting.h>
 
 #define MAGIC_SIZE (sizeof(GREETING_MAGIC) - 1)
 
