@@ -7,7 +7,7 @@
 
 /* A registration that peers may reach. */
 struct window {
-    struct entry entry;
+    struct keyed_node entry;
     struct weft_remote range;
     uint32_t access;
 };
@@ -71,7 +71,7 @@ int sim_deregister(struct weft_device *device, struct weft_registration *registr
 
     world_lock();
     if (window)
-        table_remove(&world.keys, &window->entry);
+        keyed_remove(&world.keys, &window->entry);
     self->registrations--;
     world_unlock();
     free(window);

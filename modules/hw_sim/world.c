@@ -19,6 +19,15 @@ void world_unlock(void)
     pthread_mutex_unlock(&lock);
 }
 
+uint64_t next_random(uint64_t *state)
+{
+    uint64_t bits = *state += 0x9e3779b97f4a7c15;
+
+    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
+    bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
+    return bits ^ bits >> 31;
+}
+
 void world_join(struct sim_device *device, uint64_t seed)
 {
     if (world.devices++ == 0) {
@@ -29,6 +38,14 @@ void world_join(struct sim_device *device, uint64_t seed)
     device->random_state = next_random(&seed) ^ (uint64_t)device->behaviour.device_id << 40;
 }
 
+static void node_free(struct node *node)
+{
+    for (struct path *path; (path = node->paths); free(path))
+        node->paths = path->next;
+    keyed_remove(&world.nodes, &node->entry);
+    free(node);
+}
+
 void world_leave(void)
 {
     if (--world.devices > 0)
@@ -37,9 +54,11 @@ void world_leave(void)
     world.now_ns = UINT64_MAX;
     for (struct trip *trip; (trip = timetable_take_due());)
         trip_drop(trip);
-    table_fini(&world.nodes);
-    table_fini(&world.paths);
-    table_fini(&world.keys);
+    for (weft_sim_node_t id = 1; id <= world.last_node_id; id++)
+        node_free(node_find(id));
+    keyed_fini(&world.nodes);
+    keyed_fini(&world.paths);
+    keyed_fini(&world.keys);
     world = (struct world){0};
 }
 

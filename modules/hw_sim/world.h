@@ -6,9 +6,9 @@
 #ifndef HW_SIM_WORLD_H
 #define HW_SIM_WORLD_H
 
-#include "table.h"
 #include <pthread.h>
 #include <stdatomic.h>
+#include <weft/kit/keyed.h>
 #include <weft/sim.h>
 
 #define RAW_ADDRESS_SIZE 32
@@ -48,7 +48,7 @@ struct queue {
 
 /* Nodes and paths last as long as the world, so a late trip always finds its ends. */
 struct node {
-    struct entry entry;
+    struct keyed_node entry;
     weft_sim_node_t id;
     uint32_t connid;
     struct behaviour behaviour;
@@ -66,7 +66,7 @@ struct node {
 
 /* One direction between two nodes. Only the thread of `from` changes `link`. */
 struct path {
-    struct entry entry;
+    struct keyed_node entry;
     struct node *from, *to;
     struct path *reverse;
     struct path *next; /* of the same sender */
@@ -129,7 +129,7 @@ struct world {
     uint64_t serial;
     uint32_t devices, last_device_id;
     weft_sim_node_t last_node_id;
-    struct table nodes, paths, keys;
+    struct keyed nodes, paths, keys;
     struct trip *timetable;
     struct queue held;
     size_t scheduled, unpolled;
@@ -144,6 +144,23 @@ extern struct world world;
 
 void world_lock(void);
 void world_unlock(void);
+
+/* The next number of the sequence that *state stands in (SplitMix64). */
+uint64_t next_random(uint64_t *state);
+
+/* For the world's tables, which get their buckets on first use. False if memory ran out. */
+static inline bool table_add(struct keyed *table, struct keyed_node *entry, uint64_t key)
+{
+    if (!table->buckets && !keyed_init(table))
+        return false;
+    keyed_append(table, entry, (struct key){key});
+    return true;
+}
+
+static inline struct keyed_node *table_find(const struct keyed *table, uint64_t key)
+{
+    return keyed_first(table, (struct key){key});
+}
 
 /* Everything below needs the lock, up to the next heading. Allocators set the error text. */
 
