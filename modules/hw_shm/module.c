@@ -120,7 +120,8 @@ static void inspect(struct weft_module *self, weft_report_fn *report, void *arg)
 
 static const struct weft_hardware hardware = {
     .size = sizeof(hardware),
-    .capabilities = TRANSFERS | WEFT_HW_INSTANT | WEFT_HW_REPORTS_DEATH,
+    .capabilities = TRANSFERS | WEFT_HW_INSTANT | WEFT_HW_REPORTS_DEATH | WEFT_HW_LOSSLESS |
+                    WEFT_HW_HANDS_OVER,
     .mtu = DEFAULT_MTU,
     .open_device = open_device,
     .inspect = inspect,

@@ -58,7 +58,9 @@ void peer_corrupt(struct peer *peer, const char *what)
 static void report_end(struct peer *peer)
 {
     peer->state = PEER_FAILED;
-    if (peer->memory.known)
+    if (peer->memory.known && peer->pid > 0 && process_is_dead(peer->pid))
+        weft_link_fail(peer->link, WEFT_ERR_PEER_DEAD, 0, "its process ended");
+    else if (peer->memory.known)
         weft_link_fail(peer->link, WEFT_ERR_PEER_LOST, 0,
                        "its process ended, or it closed its endpoint or this link");
     else
