@@ -62,6 +62,13 @@ int output_create(const char *variable, const char *endpoint, const char *extens
     return fd;
 }
 
+const char *output_kind(uint32_t kind)
+{
+    static const char *const kinds[] = {"send", "write", "read", "atomic", "receive", "flush"};
+
+    return kind <= WEFT_FLUSH ? kinds[kind] : "other";
+}
+
 bool output_write(int fd, const char *bytes, size_t length)
 {
     while (length) {

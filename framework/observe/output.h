@@ -10,6 +10,9 @@
 int output_create(const char *variable, const char *endpoint, const char *extension,
                   struct log *log);
 
+/* "send", "receive" and so on, for an enum weft_kind. */
+const char *output_kind(uint32_t kind);
+
 /* Writes all of it, or returns false with errno set. */
 bool output_write(int fd, const char *bytes, size_t length);
 

@@ -102,11 +102,9 @@ void trace_packet(struct trace *trace, const struct trace_point *at, bool sent, 
 void trace_route(struct trace *trace, const struct trace_point *at, uint32_t id, uint32_t kind,
                  uint64_t length, const char *route)
 {
-    static const char *const kinds[] = {"send", "write", "read", "atomic", "receive", "flush"};
-
     begin_record(trace, at, "route");
     add_number(trace, id);
-    add_text(trace, kind <= WEFT_FLUSH ? kinds[kind] : "other");
+    add_text(trace, output_kind(kind));
     add_number(trace, length);
     add_text(trace, route);
     end_record(trace);
@@ -129,4 +127,18 @@ void trace_end(struct trace *trace, const struct trace_point *at, uint32_t id, i
     add_number(trace, id);
     add_text(trace, weft_status_name(status));
     end_record(trace);
+}
+
+void trace_link(struct trace *trace, const struct trace_point *at, enum trace_link_event event,
+                const char *text)
+{
+    static const char *const events[] = {"broke", "replaced", "moved", "idle"};
+
+    begin_record(trace, at, "link");
+    add_text(trace, events[event]);
+    add_text(trace, text);
+    end_record(trace);
+    /* The process may not outlive the trouble. */
+    if (event != TRACE_LINK_IDLE)
+        trace_flush(trace);
 }

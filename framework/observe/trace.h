@@ -29,6 +29,17 @@ void trace_fallback(struct trace *trace, const struct trace_point *at, uint32_t 
                     const char *from, const char *to, int reason);
 void trace_end(struct trace *trace, const struct trace_point *at, uint32_t id, int status);
 
+enum trace_link_event {
+    TRACE_LINK_BROKE,
+    TRACE_LINK_REPLACED, /* by another on the same hardware */
+    TRACE_LINK_MOVED,    /* to the hardware that `at` names */
+    TRACE_LINK_IDLE,     /* closed to save descriptors */
+};
+
+/* `text` gives the cause or other detail, and may be NULL. */
+void trace_link(struct trace *trace, const struct trace_point *at, enum trace_link_event event,
+                const char *text);
+
 /* Writes out what is buffered; the endpoint calls it a few times a second. */
 void trace_flush(struct trace *trace);
 

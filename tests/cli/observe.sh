@@ -74,6 +74,12 @@ expect_status 0 "$WEFT" trace --perfetto odd
 holds '.[0].traceEvents | length == 2 and
     .[1].args == {peer: "\\\ufffd", hardware: "hw", packet: "\"}]\u001b[2J", bytes: 9}' out
 
+printf 'weft-trace\t1\te\t7\n5\tlink\tp\thw\tbroke\treset by peer\n' >link
+expect_status 0 "$WEFT" trace link
+expect_text out 'link broke: reset by peer'
+expect_status 0 "$WEFT" trace --perfetto link
+holds '.[0].traceEvents[1] | .name == "link broke" and .args.detail == "reset by peer"' out
+
 printf 'weft-trace\t1\te\t7\n5\tsent\tp\thw\tlong\tX\n' >damaged
 expect_status 1 "$WEFT" trace damaged
 expect_text err "damaged:2: the record is damaged"

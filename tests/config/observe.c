@@ -55,8 +55,8 @@ TEST(observe, hostile_text_stays_one_line_of_the_log)
 
 static char *json_of(const struct weft_stats *stats)
 {
-    char *text = test_alloc(64 * KIB);
-    FILE *out = fmemopen(text, 64 * KIB, "w");
+    char *text = test_alloc(MIB);
+    FILE *out = fmemopen(text, MIB, "w");
 
     weft_stats_print(stats, out);
     fclose(out);
@@ -67,6 +67,7 @@ TEST(observe, counters_print_as_json_without_idle_routes)
 {
     static const struct weft_stats stats = {
         .retries = 7,
+        .reconnections = 3,
         .route_count = 2,
         .routes = {{"longread"}, {"longcts", 1000, 4096}},
         .fallback_count = 1,
@@ -78,6 +79,7 @@ TEST(observe, counters_print_as_json_without_idle_routes)
                        "\"to\": \"longcts\", \"reason\": \"no_registration\", \"count\": 1000}]");
     require_text(json, "\"route_bytes\": {\"longcts\": 4096}");
     require_text(json, "\"retries\": 7,");
+    require_text(json, "\"reconnections\": 3,");
 }
 
 TEST(observe, hostile_counters_stay_json)

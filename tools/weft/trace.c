@@ -9,8 +9,8 @@
 
 static const char help[] =
     "Usage: weft trace [--perfetto] FILE...\n\n"
-    "Prints the packets, route decisions and fallbacks that a program recorded under\n"
-    "WEFT_TRACE=DIR. Files from one host are merged by time.\n\n"
+    "Prints the packets, routes, fallbacks and link events that a program recorded\n"
+    "under WEFT_TRACE=DIR. Files from one host are merged by time.\n\n"
     "  --perfetto  Write a timeline instead, as JSON that Perfetto opens\n\n"
     "Example:\n"
     "  WEFT_TRACE=run weft perf --size 1M --count 3\n"
@@ -43,6 +43,9 @@ static void describe(const struct trace_record *record, char *text, size_t size)
                  record->route, record->fallback, record->status);
     else if (record->event == TRACE_END)
         snprintf(text, size, "op %" PRIu64 ": ends %s", record->id, record->status);
+    else if (record->event == TRACE_LINK)
+        snprintf(text, size, "link %s%s%s", record->change, *record->detail ? ": " : "",
+                 record->detail);
     else
         snprintf(text, size, "%s (%" PRIu64 " bytes)", record->packet, record->length);
 }
@@ -81,7 +84,7 @@ static void begin_event(const struct run *run, const struct trace_file *file, ch
            microseconds(run, record->time_ns).text);
     print_text("name", name);
     if (phase == 'i')
-        fputs(", \"cat\": \"packet\", \"s\": \"t\"", stdout);
+        printf(", \"cat\": \"%s\", \"s\": \"t\"", record->event == TRACE_LINK ? "link" : "packet");
     else
         printf(", \"cat\": \"operation\", \"id2\": {\"local\": \"0x%" PRIx64 "\"}", record->id);
     fputs(", \"args\": {\"peer\": ", stdout);
@@ -108,6 +111,10 @@ static void print_event(const struct run *run, const struct trace_file *file)
     } else if (record->event == TRACE_END) {
         begin_event(run, file, 'e', "operation");
         print_text("status", record->status);
+    } else if (record->event == TRACE_LINK) {
+        snprintf(name, sizeof(name), "link %s", record->change);
+        begin_event(run, file, 'i', name);
+        print_text("detail", record->detail);
     } else {
         snprintf(name, sizeof(name), "%s %.*s", record->event == TRACE_SENT ? "sent" : "received",
                  (int)strcspn(record->packet, " "), record->packet);

@@ -66,6 +66,10 @@ static bool parse_details(struct fields *fields, const char *event, struct trace
         record->event = TRACE_END;
         record->id = take_number(fields);
         record->status = take_text(fields);
+    } else if (strcmp(event, "link") == 0) {
+        record->event = TRACE_LINK;
+        record->change = take_text(fields);
+        record->detail = take_text(fields);
     } else {
         return false;
     }

@@ -10,6 +10,7 @@ enum trace_event {
     TRACE_ROUTE,
     TRACE_FALLBACK,
     TRACE_END,
+    TRACE_LINK,
 };
 
 /* Its texts last until the next record is read. Only those of its event are set. */
@@ -22,6 +23,8 @@ struct trace_record {
     const char *kind, *route;
     const char *fallback; /* the route that took over */
     const char *status;   /* of the end, or the fallback's reason */
+    const char *change;   /* what happened to the link */
+    const char *detail;
 };
 
 struct trace_file {

@@ -2,7 +2,8 @@
  *
  * They live in a sealed memory file named WEFT_STATS_FILE, which the same user can map through
  * /proc/PID/fd at no cost to the process. Only the endpoint's thread writes. Another reader may
- * see counters of slightly different moments. Fields are only ever added, in place of `reserved`.
+ * see counters of slightly different moments. Fields are only ever added, in place of `reserved`
+ * or at the end. Under WEFT_STATS the file may be one in that directory instead.
  */
 #ifndef WEFT_STATS_H
 #define WEFT_STATS_H
@@ -15,6 +16,12 @@
 #define WEFT_MAX_HARDWARE 8
 #define WEFT_MAX_ROUTES 64
 #define WEFT_MAX_FALLBACK_KINDS 64
+#define WEFT_MAX_PENDING 16
+
+/* How the names of an open endpoint's files in WEFT_STATS end. Each holds a struct weft_stats: the
+ * live one, or on a file system that is not safe to map, a recent copy. */
+#define WEFT_STATS_LIVE ".live"
+#define WEFT_STATS_COPY ".copy"
 
 /* Operations that this endpoint started, by the route that finished them. */
 struct weft_route_stats {
@@ -35,6 +42,36 @@ struct weft_hardware_stats {
     uint64_t peers;       /* reached through it now */
     uint64_t reached;     /* times it reached a peer */
     uint64_t passed_over; /* times it did not */
+};
+
+struct weft_traffic_stats {
+    uint64_t operations;
+    uint64_t bytes;
+};
+
+/* What stands between something pending and its end. */
+enum weft_obstacle {
+    WEFT_AWAITS_MESSAGE = 1, /* a receive that no message has matched */
+    WEFT_AWAITS_RECEIVE,     /* a message that no receive has matched */
+    WEFT_AWAITS_LINK,        /* no hardware reaches the peer yet */
+    WEFT_AWAITS_HANDSHAKE,
+    WEFT_AWAITS_ROOM,     /* the link is full, or earlier operations go first */
+    WEFT_AWAITS_CREDIT,   /* the peer holds all that it will of our unmatched messages */
+    WEFT_AWAITS_HARDWARE, /* which holds a packet or a transfer of it */
+    WEFT_AWAITS_PEER,     /* its answer or its data */
+    WEFT_AWAITS_OTHERS,   /* the operations that a flush covers */
+};
+
+/* An operation that has not ended, or a message that has not been taken. */
+struct weft_pending_stats {
+    char peer[64]; /* its public name; empty for any */
+    char route[WEFT_MAX_NAME];
+    uint64_t length;
+    uint64_t tag, ignore;
+    uint32_t kind;     /* enum weft_kind */
+    uint16_t obstacle; /* enum weft_obstacle */
+    uint8_t incoming;  /* the peer started it */
+    uint8_t padding;
 };
 
 struct weft_stats {
@@ -65,7 +102,8 @@ struct weft_stats {
     uint64_t evictions;          /* idle links that were closed to save descriptors */
     uint64_t damaged_packets;    /* refused by a filter */
     uint64_t registrations;      /* that the context has made on hardware that pins memory */
-    uint64_t reserved[10];
+    uint64_t size;               /* of this struct; 0 if it ends with fallbacks[] */
+    uint64_t reserved[9];
 
     uint32_t hardware_count;
     uint32_t route_count;
@@ -74,6 +112,18 @@ struct weft_stats {
     struct weft_hardware_stats hardware[WEFT_MAX_HARDWARE];
     struct weft_route_stats routes[WEFT_MAX_ROUTES];
     struct weft_fallback_stats fallbacks[WEFT_MAX_FALLBACK_KINDS];
+
+    char host[72];
+    uint32_t pid;
+    int32_t rank, ranks; /* as the launcher's variables give them, or -1 */
+
+    /* The first few of each sort, refreshed with the levels. */
+    uint32_t pending_count;
+    uint64_t refreshed_ns; /* by CLOCK_MONOTONIC */
+    struct weft_pending_stats pending[WEFT_MAX_PENDING];
+
+    /* routes[] again, by the indexes of hardware[] and routes[]. */
+    struct weft_traffic_stats carried[WEFT_MAX_HARDWARE][WEFT_MAX_ROUTES];
 };
 
 /* The live counters, valid until the endpoint closes. On the endpoint's thread. */
