@@ -11,7 +11,8 @@ kit_libportkit_la_SOURCES = \
 	kit/events.c \
 	kit/greeter.c \
 	kit/greeting.c \
-	kit/listener.c
+	kit/listener.c \
+	kit/nearby.c
 
 lib_LIBRARIES = kit/libweft-kit.a
 kit_libweft_kit_a_CFLAGS = $(AM_CFLAGS) -fPIC
@@ -29,4 +30,5 @@ kitinclude_HEADERS = \
 	kit/include/weft/kit/keyed.h \
 	kit/include/weft/kit/list.h \
 	kit/include/weft/kit/listener.h \
+	kit/include/weft/kit/nearby.h \
 	kit/include/weft/kit/pool.h
