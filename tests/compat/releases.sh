@@ -12,7 +12,7 @@ build() {
     $CC $CFLAGS $LDFLAGS -D_GNU_SOURCE -I"$release" "$@" -L"$library" -Wl,-rpath,"$library" -lweft
 }
 
-for release in "$top_srcdir"/tests/compat/*/; do
+for release in "$top_srcdir"/tests/compat/[0-9]*/; do
     build -o program "$release/program.c"
     build -shared -fPIC -o proto_frozen.so "$release/proto_frozen.c"
     build -shared -fPIC -o hw_frozen.so "$release/hw_frozen.c"
