@@ -28,7 +28,22 @@ isolate() {
     PATH=$PATH:/usr/sbin:/sbin
     if [ -n "${BENCH_ISOLATED-}" ]; then
         ip link set lo up
+        # Weft asks for reno within a host, so its peers get the same.
+        echo reno >/proc/sys/net/ipv4/tcp_congestion_control
     elif unshare "$flags" ip link set lo up 2>/dev/null; then
         BENCH_ISOLATED=yes exec unshare "$flags" "$0" "$@"
     fi
+}
+
+# Turns "stream:64K" into "stream:65536".
+in_bytes() {
+    local cell
+    for cell in "$@"; do
+        echo "${cell%:*}:$(numfmt --from=iec "${cell#*:}")"
+    done
+}
+
+record() {
+    local IFS=$'\t'
+    echo "$*" >>"${results:?}"
 }

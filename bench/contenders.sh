@@ -1,9 +1,14 @@
 # shellcheck shell=bash disable=SC2154
-# How to run each contender, for bench/run, which sets build, conda, work and milliseconds.
+# How to run each contender, for a script that sets provider, milliseconds and mpi_program, and
+# also build and cores for the contenders that are not MPIs.
 #
 #     measure CONTENDER CELL...    prints "CELL NANOSECONDS" for each cell: the time of one message
 
 limit=(timeout -k 5 120)
+conda=${WEFT_CONDA_PREFIX:-/nonexistent}
+export WEFT_SET="hw_tcp.interface=lo${WEFT_SET:+;$WEFT_SET}" LC_ALL=C
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
 
 # Prints what the contender needs and this host lacks, if anything.
 lacking() {
@@ -13,7 +18,7 @@ lacking() {
     openmpi-*) type mpirun.openmpi mpicc.openmpi &>/dev/null || echo "Open MPI (libopenmpi-dev)" ;;
     esac
     case $1 in
-    ucx-*) [ -n "${BENCH_ISOLATED-}" ] || echo "root or user namespaces" ;;
+    ucx-* | mpich-tcp) [ -n "${BENCH_ISOLATED-}" ] || echo "root or user namespaces" ;;
     mpich-weft* | openmpi-weft*) [ -e "$provider/libweft-fi.so" ] || echo "Weft's provider" ;;
     esac
 }
@@ -23,6 +28,8 @@ measure() {
     shift
     cells=("$@")
     [[ $contender != *-touch ]] || content="touch"
+    local arguments=("$milliseconds" "$@")
+    [ "$mpi_program" != mpi_bench ] || arguments=("$milliseconds" "$content" "$@")
 
     case ${contender%-touch} in
     weft-shm) weft_perf hw_shm ;;
@@ -33,16 +40,17 @@ measure() {
     ucx-shm) ucx_perf sm ;;
     ucx-tcp) ucx_perf tcp ;;
     openmpi-weft) through_weft hw_shm open_mpi --mca pml cm --mca mtl ofi --mca btl self \
-        --mca mtl_ofi_provider_include weft ;;
-    openmpi-vader) open_mpi --mca pml ob1 --mca btl self,vader ;;
+        --mca mtl_ofi_provider_include weft --mca osc pt2pt ;;
+    openmpi-vader) open_mpi --mca pml ob1 --mca btl self,vader --mca osc ^ucx ;;
     openmpi-ucx) UCX_TLS=sm,self open_mpi --mca pml ucx --mca btl self \
-        --mca pml_ucx_tls any --mca pml_ucx_devices any ;;
+        --mca pml_ucx_tls any --mca pml_ucx_devices any --mca osc ucx ;;
     mpich-weft) through_weft hw_shm mpich ofi FI_PROVIDER=weft ;;
     mpich-shm) mpich ofi FI_PROVIDER=shm ;;
     mpich-ucx) mpich ucx UCX_TLS=sm,self ;;
     mpich-weft-tcp) WEFT_SET="$WEFT_SET;weft.hardware=hw_tcp" \
         through_weft hw_tcp mpich ofi FI_PROVIDER=weft ;;
     mpich-tcp) mpich ofi FI_PROVIDER=tcp ;;
+    mpich-ucx-tcp) mpich ucx UCX_TLS=tcp,self ;;
     bare-*) bare "${contender#bare-}" ;;
     esac
 }
@@ -121,20 +129,20 @@ ucx_perf() {
 
 open_mpi() {
     [ -x "$work/openmpi" ] ||
-        mpicc.openmpi -O2 -D_GNU_SOURCE "$here/mpi_bench.c" -o "$work/openmpi"
+        mpicc.openmpi -O3 -D_GNU_SOURCE "$here/$mpi_program.c" -o "$work/openmpi"
     UCX_NET_DEVICES=lo "${limit[@]}" mpirun.openmpi -n 2 --allow-run-as-root --bind-to none \
-        --host localhost:2 --mca oob_tcp_if_include lo --mca osc pt2pt "$@" \
-        "$work/openmpi" "$milliseconds" "$content" "${cells[@]}"
+        --host localhost:2 --mca oob_tcp_if_include lo "$@" \
+        "$work/openmpi" "${arguments[@]}"
 }
 
 # mpich NETMOD VARIABLE=VALUE. Without NOLOCAL, MPICH would use its own shared memory.
 mpich() {
     [ -x "$work/mpich" ] ||
-        "${CC:-cc}" -O2 -D_GNU_SOURCE -I"$conda/include" "$here/mpi_bench.c" -o "$work/mpich" \
+        "${CC:-cc}" -O3 -D_GNU_SOURCE -I"$conda/include" "$here/$mpi_program.c" -o "$work/mpich" \
             -L"$conda/lib" -Wl,-rpath,"$conda/lib" -lmpi
     env "$2" MPIR_CVAR_CH4_NETMOD="$1" MPIR_CVAR_NOLOCAL=1 FI_TCP_IFACE=lo UCX_NET_DEVICES=lo \
         "${limit[@]}" "$conda/bin/mpiexec.hydra" -iface lo -n 2 \
-        "$work/mpich" "$milliseconds" "$content" "${cells[@]}"
+        "$work/mpich" "${arguments[@]}"
 }
 
 # through_weft HARDWARE COMMAND...: an MPI that cannot use the provider may quietly use something

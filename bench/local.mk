@@ -10,3 +10,15 @@ EXTRA_DIST += bench/run bench/contenders.sh bench/mpi_bench.c \
 	bench/plot.awk bench/ratios.awk bench/table.awk
 EXTRA_DIST += bench/lz4.sh
 EXTRA_DIST += bench/common.sh bench/instructions bench/one_message.c bench/fabric.h bench/native.h
+EXTRA_DIST += bench/patterns bench/patterns.c bench/patterns.awk
+
+if HAVE_LIBFABRIC
+noinst_PROGRAMS += bench/growth
+bench_growth_SOURCES = bench/growth.c bench/growth.h bench/growth_operations.c bench/growth_peers.c
+bench_growth_CPPFLAGS = $(AM_CPPFLAGS) $(LIBFABRIC_CFLAGS)
+bench_growth_LDADD = $(LIBWEFT) $(LIBFABRIC_LIBS)
+bench_growth_LDFLAGS = -no-install
+endif
+
+TESTS += tests/perf/instruments.sh
+EXTRA_DIST += tests/perf/instruments.sh
