@@ -49,7 +49,8 @@ measure() {
     mpich-ucx) mpich ucx UCX_TLS=sm,self ;;
     mpich-weft-tcp) WEFT_SET="$WEFT_SET;weft.hardware=hw_tcp" \
         through_weft hw_tcp mpich ofi FI_PROVIDER=weft ;;
-    mpich-tcp) mpich ofi FI_PROVIDER=tcp ;;
+    # By default it stops reading after a few unexpected messages, and the probe pattern hangs.
+    mpich-tcp) FI_TCP_MAX_SAVED=4096 mpich ofi FI_PROVIDER=tcp ;;
     mpich-ucx-tcp) mpich ucx UCX_TLS=tcp,self ;;
     bare-*) bare "${contender#bare-}" ;;
     esac

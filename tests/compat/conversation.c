@@ -166,7 +166,7 @@ static void read_window(size_t length, unsigned seed)
 
 static void add_to_window(void)
 {
-    uint64_t three = 3, before[ATOMICS], sum = 0;
+    uint64_t three = 3, before[ATOMICS] = {0}, sum = 0;
     struct weft_request request = {
         .kind = WEFT_ATOMIC, .datatype = WEFT_UINT64, .atomic_op = WEFT_ATOMIC_SUM};
 
