@@ -28,6 +28,9 @@ enum weft_capability {
     WEFT_HW_LOSSLESS = 1 << 8,
     /* A transmitted packet is at the peer, and depends on neither this process nor the network. */
     WEFT_HW_HANDS_OVER = 1 << 9,
+    /* With WEFT_HW_PINS_MEMORY: a transfer of at most the MTU may come with a registration whose
+     * state is NULL, and the module copies it through memory of its own. */
+    WEFT_HW_STAGES_TRANSFERS = 1 << 10,
 };
 
 /* What the core knows about the packet or transfer that it is handing over. */
@@ -103,7 +106,7 @@ struct weft_op;
 
 struct weft_transfer {
     void *local;
-    const struct weft_registration *registration; /* of `local`, with WEFT_HW_PINS_MEMORY */
+    const struct weft_registration *registration; /* covers `local`, with WEFT_HW_PINS_MEMORY */
     struct weft_remote remote;
     bool write;
     bool has_data; /* a write that the peer's core is told of, after its bytes have landed */
@@ -133,7 +136,8 @@ struct weft_hardware {
     void (*random)(struct weft_device *device, void *bytes, size_t length);
 
     /* Optional pair. Exhaustion is WEFT_ERR_NO_REGISTRATION. Deregistering returns WEFT_ERR_AGAIN
-     * while a peer is still inside the memory; no new access starts, and it is called again. */
+     * while a peer is still inside the memory; no new access starts, and it is called again.
+     * After any other error the registration still stands, and may be offered again. */
     int (*register_memory)(struct weft_device *device, struct weft_registration *registration);
     int (*deregister_memory)(struct weft_device *device, struct weft_registration *registration);
 

@@ -224,13 +224,16 @@ enum weft_access {
 };
 
 /* Opens memory to peers of all the context's endpoints, by its virtual address and the key. The
- * memory stays the caller's, who keeps it mapped until the region is closed. */
+ * memory stays the caller's, who keeps it mapped until the region is closed. Memory that does not
+ * allow `access` is WEFT_ERR_INVALID. Transfers from and to a region, even one with no access, need
+ * no registration of their own. */
 WEFT_API int weft_region_open(struct weft_context *context, void *start, size_t length,
                               uint32_t access, struct weft_region **region);
 WEFT_API uint64_t weft_region_key(const struct weft_region *region);
 
 /* New accesses fail from the first call on. After WEFT_OK no peer touches the memory again.
- * WEFT_ERR_AGAIN: hardware still holds a piece; make progress and call again. */
+ * WEFT_ERR_AGAIN: hardware still holds a piece; make progress and call again. After any other
+ * error a device still has the memory, and the call may be repeated. */
 WEFT_API int weft_region_close(struct weft_region *region);
 
 /* Page-aligned, zeroed memory that peers on this host can map, which makes large transfers one
