@@ -147,8 +147,9 @@ static void probe(size_t bytes)
                  MPI_STATUS_IGNORE);
         verify(words, bytes, stamp(0, i), 1);
     }
+    /* The analyzer does not follow the loop that made the requests. */
     if (rank == 0)
-        MPI_Waitall(BURST, requests, MPI_STATUSES_IGNORE);
+        MPI_Waitall(BURST, requests, MPI_STATUSES_IGNORE); // NOLINT(*MPI-Checker)
     MPI_Barrier(MPI_COMM_WORLD);
 }
 
