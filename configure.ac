@@ -21,6 +21,7 @@ AM_CONDITIONAL([HAVE_CRITERION], [test "$have_criterion" = yes])
 WEFT_COMPILER_FLAGS
 WEFT_CHECK_EFA
 WEFT_CHECK_LIBFABRIC
+WEFT_CHECK_OPENSSL
 
 AC_CONFIG_FILES([Makefile framework/weft.pc kit/weft-kit.pc])
 AC_OUTPUT

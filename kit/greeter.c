@@ -35,29 +35,43 @@ static bool say(struct greeter *greeter, const void *message, size_t size)
 
 /* ---- The dialer ---- */
 
-static enum greeter_result hear_challenge(struct greeter *greeter, const struct weft_link *link)
+static enum greeter_result hear_first(struct greeter *greeter, const char *magic, size_t size)
 {
-    struct greeting *greeting = &greeter->greeting;
-    struct challenge *challenge = &greeting->challenge;
+    struct challenge *first = &greeter->greeting.challenge;
 
-    if (!collect(greeter, challenge, sizeof(*challenge)))
+    if (!collect(greeter, first, size))
         return conclude(greeter, GREETER_ENDED, "closed without a greeting");
-    if (greeter->received < sizeof(challenge->magic))
+    if (greeter->received < sizeof(first->magic))
         return GREETER_PENDING;
-    if (memcmp(challenge->magic, CROWDED_MAGIC, sizeof(challenge->magic)) == 0)
+    if (memcmp(first->magic, CROWDED_MAGIC, sizeof(first->magic)) == 0)
         return conclude(greeter, GREETER_CROWDED,
                         "the process there has reached its limit of open descriptors; raise its "
                         "`ulimit -n`");
-    if (!greeting_plausible(challenge->magic, greeter->received))
+    if (memcmp(first->magic, magic, sizeof(first->magic)) != 0)
         return conclude(greeter, GREETER_STRANGER,
                         "something other than this version of Weft listens there");
-    if (greeter->received < sizeof(*challenge))
+    if (greeter->received < size)
         return GREETER_PENDING;
+    greeter->received = 0;
+    return GREETER_PROVEN;
+}
+
+enum greeter_result greeter_expect(struct greeter *greeter, const char banner[8])
+{
+    return hear_first(greeter, banner, 8);
+}
+
+static enum greeter_result hear_challenge(struct greeter *greeter, const struct weft_link *link)
+{
+    struct greeting *greeting = &greeter->greeting;
+    enum greeter_result result = hear_first(greeter, GREETING_MAGIC, sizeof(struct challenge));
+
+    if (result != GREETER_PROVEN)
+        return result;
     if (!challenge_names(greeting, link->identity))
         return conclude(greeter, GREETER_STRANGER, "another endpoint listens there");
 
     greeter->spoke = true;
-    greeter->received = 0;
     if (!introduction_write(greeting, link->identity, link->port->address) ||
         !say(greeter, &greeting->introduction, sizeof(greeting->introduction)))
         return conclude(greeter, GREETER_ENDED, "closed during the greeting");

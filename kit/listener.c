@@ -1,3 +1,4 @@
+#include <limits.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -276,7 +277,7 @@ int listener_add(struct listener *listener, int fd)
     }
     watch_init(&listening->watch, listener->events, fd, listening_ready);
     keep_spare(listener);
-    if (listener->spare_fd < 0 || listen(fd, SOMAXCONN) != 0 ||
+    if (listener->spare_fd < 0 || listen(fd, INT_MAX) != 0 /* net.core.somaxconn */ ||
         !watch_want(&listening->watch, EPOLLIN)) {
         int error = errno;
         watch_close(&listening->watch);

@@ -1,311 +1,360 @@
-/* Connecting: a race between the peer's addresses, and the dialer's half of the greeting.
+/* Connecting: a race between the peer's addresses.
  *
  * Each address gets a head start on the next. The first to answer with the peer's name gets our
  * introduction, and the others are dropped. Only the TCP connection has a time limit: a listener
  * that has yet to speak may be a peer that is paused, or busy computing. */
 #include "tcp.h"
 
-#include <errno.h>
-#include <stdio.h>
-#include <string.h>
-#include <sys/epoll.h>
-
 #define HEAD_START_NS (250 * MILLISECOND)
 #define REDIAL_NS (20 * MILLISECOND)
+/* The kernel's SYNs grow ever rarer, so a new socket finds a network sooner when it returns. */
+#define FRESH_SOCKET_NS (2 * SECOND)
+#define MAX_STRIKES 3
 
-enum stage {
-    CONNECTING,
-    AWAITING_CHALLENGE,
-    AWAITING_VERDICT
+enum fate {
+    OPEN, /* being tried, or still to be */
+    SILENT,
+    GONE, /* its host has no such endpoint */
+    UNWANTED,
 };
 
+/* One of the peer's addresses. */
 struct attempt {
-    struct socket socket;
+    struct watch socket;
     struct dial *dial;
-    unsigned index;
-    enum stage stage;
-    uint64_t deadline_ns;
-    size_t received;
-    struct greeting greeting;
-};
+    struct opening opening;
+    bool connected;
+    uint64_t started_ns;  /* this socket */
+    uint64_t deadline_ns; /* for a TCP connection; 0 until it is tried */
+    unsigned strikes;
 
-/* What became of one address. With neither an attempt nor a failure, it is still to be tried. */
-struct outcome {
-    struct attempt *attempt;
-    bool failed;
+    enum fate fate;
     int error;
     const char *finding; /* in place of the error's own text */
 };
 
 struct dial {
-    struct list node;
     struct tcp_port *port;
     struct weft_link *link;
-    struct locator plan;
-    struct outcome outcomes[MAX_CANDIDATES];
+    struct timer timer;
     uint64_t next_start_ns;
-    bool introduced;
+    struct attempt *introduced;
+    bool knows_way; /* the first address has led to the peer before */
+    bool same_host;
+    bool incomplete; /* the peer has addresses that it could not offer */
+    unsigned count;
+    struct attempt attempts[];
 };
 
-static void attempt_ready(struct socket *socket, uint32_t events);
+/* ---- One address ---- */
 
-static void drop_attempt(struct outcome *outcome)
+static void hang_up(struct attempt *attempt)
 {
-    if (outcome->attempt)
-        socket_close(&outcome->attempt->socket);
-    outcome->attempt = NULL;
+    struct opening *opening = &attempt->opening;
+
+    attempt->dial->port->socket_count -= attempt->socket.fd >= 0;
+    watch_close(&attempt->socket);
+    tls_close(opening->tls);
+    *opening = (struct opening){.ip = opening->ip, .port_number = opening->port_number};
+    attempt->connected = false;
+    if (attempt->dial->introduced == attempt)
+        attempt->dial->introduced = NULL;
 }
 
-static void start_next_at(struct dial *dial, uint64_t when_ns)
+static void go_on_in(struct dial *dial, uint64_t delay_ns)
 {
-    dial->next_start_ns = when_ns;
-    port_wake_at(dial->port, when_ns);
+    dial->next_start_ns = delay_ns ? events_now_ns(&dial->port->events) + delay_ns : 0;
+    timer_set(&dial->timer, dial->next_start_ns);
 }
 
-static void rule_out(struct dial *dial, unsigned index, int error, const char *finding)
+static void rule_out(struct attempt *attempt, enum fate fate, int error, const char *finding)
 {
-    drop_attempt(&dial->outcomes[index]);
-    dial->outcomes[index] = (struct outcome){.failed = true, .error = error, .finding = finding};
-    dial->introduced = false;
-    start_next_at(dial, 0);
+    hang_up(attempt);
+    attempt->fate = fate;
+    attempt->error = error;
+    attempt->finding = finding;
+    go_on_in(attempt->dial, 0);
 }
 
-static void start_attempt(struct dial *dial, unsigned index, uint64_t now_ns)
+static void cannot_connect(struct attempt *attempt, int error)
+{
+    rule_out(attempt, error == ECONNREFUSED ? GONE : SILENT, error, NULL);
+}
+
+static void call_again(struct attempt *attempt)
+{
+    hang_up(attempt);
+    attempt->deadline_ns = 0;
+    go_on_in(attempt->dial, REDIAL_NS);
+}
+
+/* A descriptor is worth waiting for while the core sheds links, or others of ours come and go. */
+static bool await_descriptor(struct dial *dial, uint64_t now_ns)
 {
     struct tcp_port *port = dial->port;
-    const struct ip *ip = &dial->plan.candidates[index];
+    bool shedding = weft_port_shed(port->core);
+
+    if (!port->short_since_ns || now_ns - port->short_since_ns > 2 * LISTENER_SHORTAGE_NS)
+        port->short_since_ns = now_ns;
+    if (!shedding && (!port->socket_count || now_ns - port->short_since_ns > LISTENER_SHORTAGE_NS))
+        return false;
+    go_on_in(dial, shedding ? MILLISECOND : REDIAL_NS);
+    return true;
+}
+
+static void start(struct attempt *attempt, uint64_t now_ns)
+{
+    struct dial *dial = attempt->dial;
+    struct tcp_port *port = dial->port;
+    struct opening *opening = &attempt->opening;
     union socket_address address;
-    socklen_t length = ip_to_socket(ip, dial->plan.port, &address);
-    struct attempt *attempt = calloc(1, sizeof(*attempt));
-
-    if (!attempt) {
-        rule_out(dial, index, ENOMEM, NULL);
-        return;
-    }
+    socklen_t length = ip_to_socket(&opening->ip, opening->port_number, &address);
     int fd = socket_open(port->host, address.any.sa_family);
-    socket_init(&attempt->socket, port, fd, attempt_ready);
-    attempt->dial = dial;
-    attempt->index = index;
-    attempt->deadline_ns = now_ns + port->host->connect_timeout_ns;
-    dial->outcomes[index].attempt = attempt;
-    if (fd >= 0 && ip_is_local(ip, &port->host->interfaces))
-        socket_favour_local(fd);
-    if (fd < 0 || (connect(fd, &address.any, length) != 0 && errno != EINPROGRESS) ||
-        !socket_watch(&attempt->socket, EPOLLOUT)) {
-        rule_out(dial, index, errno, NULL);
+
+    if (fd < 0) {
+        int error = errno;
+        if (!is_shortage(error) || !await_descriptor(dial, now_ns))
+            cannot_connect(attempt, error);
         return;
     }
-    port_wake_at(port, attempt->deadline_ns);
+    port->short_since_ns = 0;
+    port->socket_count++;
+    attempt->socket.fd = opening->greeter.fd = fd;
+    attempt->started_ns = now_ns;
+    /* Within a host, only a full backlog leaves a call unanswered. */
+    if (!attempt->deadline_ns)
+        attempt->deadline_ns =
+            dial->same_host ? WEFT_UNLIMITED : now_ns + port->host->connect_timeout_ns;
     dial->next_start_ns = now_ns + HEAD_START_NS;
+    if (ip_is_local(&opening->ip, &port->host->interfaces))
+        socket_favour_local(fd);
+    if ((connect(fd, &address.any, length) != 0 && errno != EINPROGRESS) ||
+        !watch_want(&attempt->socket, EPOLLIN))
+        cannot_connect(attempt, errno);
 }
 
-/* ---- The greeting ---- */
-
-static void connected(struct attempt *attempt)
+/* A listener that has answered is alive, and took us for an idle stranger. One that has not may
+ * have closed, or have had no room in its backlog, and the next call tells which. */
+static void ended(struct attempt *attempt, int error)
 {
-    int error = 0;
-    socklen_t length = sizeof(error);
+    bool waited = events_now_ns(&attempt->dial->port->events) - attempt->started_ns > SECOND;
 
-    if (getsockopt(attempt->socket.fd, SOL_SOCKET, SO_ERROR, &error, &length) != 0 ||
-        (!error && !socket_watch(&attempt->socket, EPOLLIN)))
-        error = errno;
-    if (error)
-        rule_out(attempt->dial, attempt->index, error, NULL);
+    if (opening_answered(&attempt->opening) || (error && waited) ||
+        ++attempt->strikes < MAX_STRIKES)
+        call_again(attempt);
     else
-        attempt->stage = AWAITING_CHALLENGE;
+        rule_out(attempt, SILENT, error, error ? NULL : attempt->opening.greeter.finding);
 }
 
-/* The peer is alive, but took us for an idle stranger. */
-static void redial(struct attempt *attempt)
+static void drop_the_others(struct attempt *attempt)
 {
     struct dial *dial = attempt->dial;
 
-    drop_attempt(&dial->outcomes[attempt->index]);
-    dial->introduced = false;
-    start_next_at(dial, port_now_ns(dial->port) + REDIAL_NS);
-}
-
-static void introduce(struct attempt *attempt)
-{
-    struct dial *dial = attempt->dial;
-    struct greeting *greeting = &attempt->greeting;
-
-    if (!introduction_write(greeting, dial->link->identity, dial->port->core->address)) {
-        rule_out(dial, attempt->index, errno, NULL);
-        return;
+    dial->introduced = attempt;
+    for (struct attempt *other = dial->attempts; other < dial->attempts + dial->count; other++) {
+        if (other != attempt) {
+            hang_up(other);
+            other->deadline_ns = 0;
+        }
     }
-    if (!socket_say(attempt->socket.fd, &greeting->introduction, sizeof(struct introduction))) {
-        redial(attempt);
-        return;
-    }
-    for (unsigned i = 0; i < dial->plan.count; i++)
-        if (i != attempt->index)
-            drop_attempt(&dial->outcomes[i]);
-    attempt->stage = AWAITING_VERDICT;
-    attempt->received = 0;
-    dial->introduced = true;
 }
 
-static void hear_challenge(struct attempt *attempt)
+static void greet(struct attempt *attempt)
 {
-    struct challenge *challenge = &attempt->greeting.challenge;
+    struct opening *opening = &attempt->opening;
     struct dial *dial = attempt->dial;
 
-    if (!socket_collect(attempt->socket.fd, challenge, sizeof(*challenge), &attempt->received))
-        rule_out(dial, attempt->index, errno, errno ? NULL : "closed without a greeting");
-    else if (!greeting_plausible(challenge->magic, attempt->received))
-        rule_out(dial, attempt->index, 0,
-                 "something other than this version of Weft listens there");
-    else if (attempt->received < sizeof(*challenge))
-        return;
-    else if (!challenge_names(&attempt->greeting, dial->link->identity))
-        rule_out(dial, attempt->index, 0, "another endpoint listens there");
-    else
-        introduce(attempt);
-}
+    errno = 0;
+    enum greeter_result result = opening_call(opening, dial->link);
 
-static void hear_verdict(struct attempt *attempt)
-{
-    struct verdict *verdict = &attempt->greeting.verdict;
-    struct dial *dial = attempt->dial;
-    unsigned index = attempt->index;
-
-    if (!socket_collect(attempt->socket.fd, verdict, sizeof(*verdict), &attempt->received)) {
-        redial(attempt);
-    } else if (attempt->received < sizeof(*verdict)) {
-        return;
-    } else if (!verdict_genuine(&attempt->greeting, dial->link->identity)) {
-        rule_out(dial, index, 0, "the listener there could not prove that it is the peer");
-    } else if (!verdict->welcome) {
-        rule_out(dial, index, 0, "the peer refused this endpoint");
+    if (result == GREETER_PROVEN) {
+        dial->port->socket_count--;
+        connection_open(dial->link, &attempt->socket, opening);
+    } else if (result == GREETER_PENDING) {
+        if (opening->greeter.spoke && !dial->introduced)
+            drop_the_others(attempt);
+    } else if (result == GREETER_ENDED) {
+        ended(attempt, errno);
+    } else if (result == GREETER_STRANGER && opening->tls && ++attempt->strikes < MAX_STRIKES) {
+        call_again(attempt); /* damage on the way looks the same as a wrong key */
     } else {
-        struct ip ip = dial->plan.candidates[index];
-        dial->outcomes[index].attempt = NULL;
-        connection_open(dial->link, socket_release(&attempt->socket), &ip, dial->plan.port);
+        enum fate fate = result == GREETER_STRANGER  ? GONE
+                         : result == GREETER_REFUSED ? UNWANTED
+                                                     : SILENT;
+        rule_out(attempt, fate, 0, opening->greeter.finding);
     }
 }
 
-static void attempt_ready(struct socket *socket, uint32_t events)
+static void attempt_ready(struct watch *socket, uint32_t happened)
 {
-    struct attempt *attempt = owner_of(socket, struct attempt, socket);
+    struct attempt *attempt = container_of(socket, struct attempt, socket);
+    int error = 0;
 
-    port_stir(socket->port);
-    if (attempt->stage == CONNECTING)
-        connected(attempt);
-    else if (attempt->stage == AWAITING_CHALLENGE)
-        hear_challenge(attempt);
+    port_stir(attempt->dial->port);
+    if (!attempt->connected && happened & EPOLLERR)
+        getsockopt(socket->fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof(error)});
+    attempt->connected = true;
+    if (error == ECONNRESET || error == ECONNABORTED || error == EPIPE)
+        ended(attempt, error);
+    else if (error)
+        cannot_connect(attempt, error);
     else
-        hear_verdict(attempt);
+        greet(attempt);
 }
 
 /* ---- The race ---- */
 
-static bool is_shortage(int error)
+/* Our own addresses, where the peer has others too, belong to a bridge that both hosts have. */
+static bool shows_death(const struct dial *dial)
 {
-    return error == EMFILE || error == ENFILE || error == ENOMEM || error == ENOBUFS;
+    for (unsigned i = 0; i < (dial->knows_way ? 1 : dial->count); i++) {
+        const struct attempt *attempt = &dial->attempts[i];
+        if (attempt->fate != GONE &&
+            (dial->same_host || !ip_is_local(&attempt->opening.ip, &dial->port->host->interfaces)))
+            return false;
+    }
+    return true;
 }
 
 static void give_up(struct dial *dial)
 {
     struct weft_link *link = dial->link;
-    bool ran_short = false;
-    char tried[MAX_CANDIDATES * 160] = "";
+    int status = shows_death(dial) ? WEFT_ERR_PEER_DEAD : WEFT_ERR_LINK_DOWN;
+    char tried[MAX_CANDIDATES * 200] = "";
     size_t used = 0;
 
-    for (unsigned i = 0; i < dial->plan.count && used < sizeof(tried); i++) {
-        const struct outcome *outcome = &dial->outcomes[i];
+    for (unsigned i = 0; i < dial->count && used < sizeof(tried); i++) {
+        const struct attempt *attempt = &dial->attempts[i];
         char where[IP_TEXT_SIZE];
-        char text[128];
-        ran_short |= is_shortage(outcome->error);
+        char text[ERROR_TEXT_SIZE];
+
+        if (attempt->fate == OPEN)
+            continue;
+        if (attempt->fate == UNWANTED || is_shortage(attempt->error))
+            status = attempt->fate == UNWANTED ? WEFT_ERR_UNREACHABLE : WEFT_ERR_SYSTEM;
         used += (size_t)snprintf(
-            tried + used, sizeof(tried) - used, "%s%s (%s)", i ? ", " : "",
-            ip_format(&dial->plan.candidates[i], dial->plan.port, where),
-            outcome->finding ? outcome->finding : socket_error(outcome->error, text, sizeof(text)));
+            tried + used, sizeof(tried) - used, "%s%s (%s)", used ? ", " : "",
+            ip_format(&attempt->opening.ip, attempt->opening.port_number, where),
+            attempt->finding ? attempt->finding : error_explain(attempt->error, text));
     }
-    int error = dial->outcomes[0].error;
+    const char *advice = status == WEFT_ERR_SYSTEM || dial->knows_way ? ""
+                         : dial->incomplete
+                             ? "; the peer has more addresses than it can offer: `weft info` there "
+                               "lists them, and hw_tcp.interface chooses"
+                             : "; check hw_tcp.interface on both sides";
+    int error = dial->attempts[0].error;
+
     dial_end(dial);
-    weft_link_fail(link, ran_short ? WEFT_ERR_SYSTEM : WEFT_ERR_UNREACHABLE, error, "tried %s%s",
-                   tried, ran_short ? "" : "; check hw_tcp.interface on both sides");
+    weft_link_fail(link, status, error, "tried %s%s", tried, advice);
 }
 
-static bool is_connected(int fd)
+static uint64_t earlier(uint64_t a_ns, uint64_t b_ns)
 {
-    union socket_address address;
-    socklen_t length = sizeof(address);
-    return getpeername(fd, &address.any, &length) == 0;
+    return a_ns < b_ns ? a_ns : b_ns;
 }
 
-static void check_deadline(struct attempt *attempt, uint64_t now_ns)
+static void check_connecting(struct attempt *attempt, uint64_t now_ns)
 {
-    if (attempt->stage != CONNECTING)
+    if (now_ns < earlier(attempt->deadline_ns, attempt->started_ns + FRESH_SOCKET_NS) ||
+        (attempt->connected = socket_is_connected(attempt->socket.fd)))
         return;
-    if (attempt->deadline_ns > now_ns)
-        port_wake_at(attempt->dial->port, attempt->deadline_ns);
-    else if (!is_connected(attempt->socket.fd))
-        rule_out(attempt->dial, attempt->index, ETIMEDOUT,
-                 "no answer within hw_tcp.connect_timeout");
+    if (now_ns >= attempt->deadline_ns) {
+        rule_out(attempt, SILENT, ETIMEDOUT, "no answer within hw_tcp.connect_timeout");
+    } else {
+        hang_up(attempt);
+        start(attempt, now_ns);
+    }
 }
 
-/* Returns false once every address has failed. */
-static bool race(struct dial *dial, uint64_t now_ns)
+/* Starts and times out what is due. Returns false once there is no hope. */
+static bool race(struct dial *dial)
 {
+    uint64_t now_ns = events_now_ns(&dial->port->events);
+    uint64_t next_ns = WEFT_UNLIMITED;
+    struct attempt *end = dial->attempts + dial->count;
     bool hope = false;
 
-    for (unsigned i = 0; i < dial->plan.count; i++)
-        if (dial->outcomes[i].attempt)
-            check_deadline(dial->outcomes[i].attempt, now_ns);
-    for (unsigned i = 0; i < dial->plan.count; i++) {
-        const struct outcome *outcome = &dial->outcomes[i];
-        if (!outcome->failed && !outcome->attempt && !dial->introduced) {
-            if (dial->next_start_ns <= now_ns)
-                start_attempt(dial, i, now_ns);
-            else
-                port_wake_at(dial->port, dial->next_start_ns);
-        }
-        hope |= !outcome->failed;
+    for (struct attempt *attempt = dial->attempts; attempt < end; attempt++)
+        if (attempt->socket.fd >= 0 && !attempt->connected)
+            check_connecting(attempt, now_ns);
+    for (struct attempt *attempt = dial->attempts; attempt < end && !shows_death(dial); attempt++) {
+        bool waiting = attempt->fate == OPEN && attempt->socket.fd < 0 && !dial->introduced;
+
+        if (waiting && dial->next_start_ns <= now_ns)
+            start(attempt, now_ns);
+        if (attempt->fate != OPEN)
+            continue;
+        hope = true;
+        if (attempt->socket.fd >= 0 && !attempt->connected)
+            next_ns = earlier(next_ns,
+                              earlier(attempt->deadline_ns, attempt->started_ns + FRESH_SOCKET_NS));
+        else if (attempt->socket.fd < 0 && waiting)
+            next_ns = earlier(next_ns, dial->next_start_ns);
     }
+    hope &= !shows_death(dial);
+    timer_set(&dial->timer, hope ? next_ns : 0);
     return hope;
 }
 
-void dials_tend(struct tcp_port *port, uint64_t now_ns)
+static void dial_expired(struct timer *timer)
 {
-    weft_list_each (node, &port->dials) {
-        struct dial *dial = owner_of(node, struct dial, node);
-        if (!race(dial, now_ns))
-            give_up(dial);
-    }
+    struct dial *dial = container_of(timer, struct dial, timer);
+
+    if (!race(dial))
+        give_up(dial);
+}
+
+static int read_plan(const struct weft_link *link, struct locator *plan)
+{
+    const struct tcp_port *port = link->port->state;
+
+    if (!locator_decode(link->locator, link->locator_length, plan))
+        return weft_fail(WEFT_ERR_UNREACHABLE, "the TCP part of its address is malformed");
+    if (plan->tls != (port->host->tls != NULL))
+        return weft_fail(
+            WEFT_ERR_UNREACHABLE, "%s uses TLS and %s does not; give both the same hw_tcp.tls",
+            plan->tls ? "the peer" : "this endpoint", plan->tls ? "this endpoint" : "the peer");
+    locator_plan(plan, &port->host->interfaces);
+    return WEFT_OK;
 }
 
 int dial_start(struct weft_link *link)
 {
     struct tcp_port *port = link->port->state;
-    struct peer *peer = link->state;
+    const struct ip *trail = trail_find(port, link->identity);
     struct locator plan;
+    int status = read_plan(link, &plan);
 
-    if (!locator_decode(link->locator, link->locator_length, &plan))
-        return weft_fail(WEFT_ERR_UNREACHABLE, "the TCP part of its address is malformed");
-    struct dial *dial = calloc(1, sizeof(*dial));
+    if (status != WEFT_OK)
+        return status;
+    struct dial *dial = calloc(1, sizeof(*dial) + plan.count * sizeof(struct attempt));
     if (!dial)
         return weft_fail(WEFT_ERR_NO_MEMORY, "out of memory");
-    locator_plan(&plan, &port->host->interfaces);
-    *dial = (struct dial){.port = port, .link = link, .plan = plan};
-    list_init(&dial->node);
-    list_append(&port->dials, &dial->node);
-    peer->dial = dial;
+    dial->port = port;
+    dial->link = link;
+    dial->count = plan.count;
+    dial->incomplete = plan.incomplete;
+    dial->knows_way = trail && locator_prefer(&plan, trail);
+    dial->same_host = ip_is_local(&plan.candidates[0], &port->host->interfaces);
+    timer_init(&dial->timer, &port->events, dial_expired);
+    for (unsigned i = 0; i < plan.count; i++) {
+        struct attempt *attempt = &dial->attempts[i];
+        watch_init(&attempt->socket, &port->events, -1, attempt_ready);
+        attempt->dial = dial;
+        attempt->opening = (struct opening){.ip = plan.candidates[i], .port_number = plan.port};
+    }
+    ((struct peer *)link->state)->dial = dial;
     port_stir(port);
-    /* If all addresses fail at once, that has asked for the service which reports it. */
-    race(dial, port_now_ns(port));
+    race(dial); /* if all addresses fail at once, the timer reports it */
     return WEFT_POSTED;
 }
 
 void dial_end(struct dial *dial)
 {
-    struct peer *peer = dial->link->state;
-
-    for (unsigned i = 0; i < dial->plan.count; i++)
-        drop_attempt(&dial->outcomes[i]);
-    list_remove(&dial->node);
-    peer->dial = NULL;
+    for (unsigned i = 0; i < dial->count; i++)
+        hang_up(&dial->attempts[i]);
+    timer_cancel(&dial->timer);
+    ((struct peer *)dial->link->state)->dial = NULL;
     free(dial);
 }
 

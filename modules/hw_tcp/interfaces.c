@@ -10,6 +10,8 @@
 #define LOCATOR_HEADER 3
 #define LOCATOR_ROOM 21 /* for addresses: the whole must stay within 24 bytes */
 #define LOCATOR_EVERYWHERE 0x80
+#define LOCATOR_TLS 0x40
+#define LOCATOR_INCOMPLETE 0x20
 #define LOCATOR_V4_COUNT 0x07
 #define SEPARATORS ", \t"
 
@@ -247,8 +249,12 @@ static void offer(struct locator *locator, const struct ip *ip)
     unsigned used = 0;
     for (unsigned i = 0; i < locator->count; i++)
         used += locator->candidates[i].length;
-    if (used + ip->length <= LOCATOR_ROOM && !locator_has(locator, ip))
+    if (locator_has(locator, ip))
+        return;
+    if (used + ip->length <= LOCATOR_ROOM)
         locator->candidates[locator->count++] = *ip;
+    else
+        locator->incomplete = true;
 }
 
 /* One loopback address is as good as two. */
@@ -295,7 +301,8 @@ uint32_t locator_encode(const struct locator *locator, uint8_t *bytes)
 
     bytes[0] = (uint8_t)(locator->port >> 8);
     bytes[1] = (uint8_t)locator->port;
-    bytes[2] = locator->everywhere ? LOCATOR_EVERYWHERE : 0;
+    bytes[2] = (locator->everywhere ? LOCATOR_EVERYWHERE : 0) | (locator->tls ? LOCATOR_TLS : 0) |
+               (locator->incomplete ? LOCATOR_INCOMPLETE : 0);
     for (unsigned size = 4; size <= 16; size += 12) {
         for (unsigned i = 0; i < locator->count; i++) {
             if (locator->candidates[i].length != size)
@@ -317,7 +324,9 @@ bool locator_decode(const uint8_t *bytes, uint32_t length, struct locator *locat
         return false;
 
     *locator = (struct locator){.port = (uint16_t)(bytes[0] << 8 | bytes[1]),
-                                .everywhere = bytes[2] & LOCATOR_EVERYWHERE};
+                                .everywhere = bytes[2] & LOCATOR_EVERYWHERE,
+                                .tls = bytes[2] & LOCATOR_TLS,
+                                .incomplete = bytes[2] & LOCATOR_INCOMPLETE};
     for (uint32_t at = LOCATOR_HEADER; at < v4_end; at += 4)
         locator->candidates[locator->count++] = ip_of(bytes + at, 4);
     if (length > v4_end)
@@ -358,4 +367,16 @@ void locator_plan(struct locator *peer, const struct interfaces *here)
             if (distance_to(&offered.candidates[i], here) == distance)
                 peer->candidates[peer->count++] = offered.candidates[i];
     }
+}
+
+bool locator_prefer(struct locator *plan, const struct ip *ip)
+{
+    for (unsigned i = 0; i < plan->count; i++) {
+        if (ip_equal(&plan->candidates[i], ip)) {
+            memmove(plan->candidates + 1, plan->candidates, i * sizeof(*ip));
+            plan->candidates[0] = *ip;
+            return true;
+        }
+    }
+    return false;
 }

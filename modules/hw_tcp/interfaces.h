@@ -42,6 +42,8 @@ struct interfaces {
 struct locator {
     uint16_t port;
     bool everywhere; /* on all of its host's addresses, loopback included */
+    bool tls;
+    bool incomplete; /* there was no room for some addresses */
     unsigned count;
     struct ip candidates[MAX_CANDIDATES];
 };
@@ -64,6 +66,8 @@ bool locator_decode(const uint8_t *bytes, uint32_t length, struct locator *locat
 
 /* Turns a peer's candidates into the addresses to try from here, in order. */
 void locator_plan(struct locator *peer, const struct interfaces *here);
+/* Moves that address to the front. False if it is not among them. */
+bool locator_prefer(struct locator *plan, const struct ip *ip);
 
 socklen_t ip_to_socket(const struct ip *ip, uint16_t port, union socket_address *address);
 bool ip_is_loopback(const struct ip *ip);

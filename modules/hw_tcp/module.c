@@ -2,9 +2,6 @@
 #include "tcp.h"
 
 #include <ctype.h>
-#include <stdio.h>
-#include <string.h>
-#include <sys/resource.h>
 
 #define DEFAULT_MTU (65 * 1024)
 #define HOUR (3600 * SECOND)
@@ -52,17 +49,19 @@ static const struct weft_option options[] = {
     {"ports", WEFT_OPTION_TEXT, "any", "The ports to listen on, one for each endpoint: 7000-7099",
      .check = check_ports},
     {"mtu", WEFT_OPTION_SIZE, "65K", "The largest packet to send", WEFT_MIN_MTU, MAX_MTU},
-    {"batch_size", WEFT_OPTION_SIZE, "256K", "Bytes of a burst to gather for one system call", 0,
-     16 << 20},
+    {"tls", WEFT_OPTION_BOOL, "no", "Encrypt all traffic, and talk only to peers that do too"},
+    {"hold_bursts", WEFT_OPTION_BOOL, "no",
+     "Hold all but the first send of a burst until the next progress call, to save system calls"},
+    {"batch_size", WEFT_OPTION_SIZE, "256K",
+     "The most bytes to hold back for one system call, where holding is allowed", 0, 16 << 20},
     {"send_buffer", WEFT_OPTION_SIZE, "0", "Each socket's send buffer; 0 lets the kernel adapt it",
      0, 1 << 30},
     {"receive_buffer", WEFT_OPTION_SIZE, "0",
      "Each socket's receive buffer; 0 lets the kernel adapt it", 0, 1 << 30},
     {"connect_timeout", WEFT_OPTION_TIME, "10s", "How long an address may leave a call unanswered",
      MILLISECOND, HOUR},
-    {"greeting_timeout", WEFT_OPTION_TIME, "10s",
-     "How long a caller may take to prove that it holds this endpoint's address", MILLISECOND,
-     HOUR},
+    {"greeting_timeout", WEFT_OPTION_TIME, "unlimited",
+     "How long a caller may take to prove that it holds this endpoint's address", MILLISECOND},
     {"timeout", WEFT_OPTION_TIME, "30s",
      "How long a peer's host may be silent before the peer is lost; a paused process never is",
      SECOND},
@@ -78,6 +77,7 @@ static int start(struct weft_module *self)
     *host = (struct host){
         .mtu = (uint32_t)weft_option_number(self, "mtu"),
         .batch_size = (uint32_t)weft_option_number(self, "batch_size"),
+        .hold_bursts = weft_option_number(self, "hold_bursts"),
         .send_buffer = (int)weft_option_number(self, "send_buffer"),
         .receive_buffer = (int)weft_option_number(self, "receive_buffer"),
         .connect_timeout_ns = weft_option_number(self, "connect_timeout"),
@@ -85,13 +85,18 @@ static int start(struct weft_module *self)
         .timeout_ns = weft_option_number(self, "timeout"),
     };
     parse_ports(weft_option_text(self, "ports"), &host->first_port, &host->last_port);
-    return WEFT_OK;
+
+    int status = weft_option_number(self, "tls") ? tls_context_open(&host->tls) : WEFT_OK;
+    if (status != WEFT_OK)
+        free(host);
+    return status;
 }
 
 static void stop(struct weft_module *self)
 {
     struct host *host = self->state;
 
+    tls_context_close(host->tls);
     interfaces_free(&host->interfaces);
     free(host);
 }
@@ -105,10 +110,10 @@ static int open_device(struct weft_device *device)
         return status;
     device->mtu = host->mtu;
     return locator_choose(&host->interfaces, weft_option_text(device->module, "interface"),
-                          &host->locator);
+                          &(struct locator){0});
 }
 
-static void report_interface(const struct host *host, const struct interface *interface,
+static void report_interface(const struct locator *locator, const struct interface *interface,
                              const char *choice, weft_report_fn *report, void *arg)
 {
     const char *use = "offered to peers";
@@ -116,7 +121,7 @@ static void report_interface(const struct host *host, const struct interface *in
     char address[IP_TEXT_SIZE];
     char finding[160];
 
-    if (locator_has(&host->locator, &interface->ip)) {
+    if (locator_has(locator, &interface->ip)) {
         if (!interface->carrier)
             remedy = "it has no carrier: connect it, or leave it out with hw_tcp.interface";
     } else if (!interface_chosen(interface, choice)) {
@@ -155,12 +160,14 @@ static void report_buffer(const char *option, int wanted, const char *sysctl,
 static void inspect(struct weft_module *self, weft_report_fn *report, void *arg)
 {
     const struct host *host = self->state;
+    const char *choice = weft_option_text(self, "interface");
+    struct locator locator;
     struct rlimit limit;
     char finding[96];
 
+    locator_choose(&host->interfaces, choice, &locator);
     for (size_t i = 0; i < host->interfaces.count; i++)
-        report_interface(host, &host->interfaces.all[i], weft_option_text(self, "interface"),
-                         report, arg);
+        report_interface(&locator, &host->interfaces.all[i], choice, report, arg);
     report_buffer("send_buffer", host->send_buffer, "wmem_max", report, arg);
     report_buffer("receive_buffer", host->receive_buffer, "rmem_max", report, arg);
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {

@@ -5,52 +5,14 @@
  * now and then, and one without connections is not polled at all. */
 #include "tcp.h"
 
-#include <errno.h>
-#include <sys/epoll.h>
-#include <sys/resource.h>
-#include <unistd.h>
-
-#define EVENT_BATCH 64
 #define QUIET_POLLS 4096 /* with nothing to show: cools a connection, or quietens the port */
 #define QUIET_GAP_NS 20000
-#define MAX_STRIDE 1024
-#define MAX_STRANGERS 256
-
-uint64_t port_now_ns(const struct tcp_port *port)
-{
-    return weft_now_ns(port->core->device->module);
-}
-
-void port_wake_at(struct tcp_port *port, uint64_t when_ns)
-{
-    if (when_ns < port->core->service_at_ns)
-        port->core->service_at_ns = when_ns;
-    if (when_ns < port->tend_at_ns)
-        port->tend_at_ns = when_ns;
-}
+#define KEPT_BYTES (256 * 1024) /* of idle buffers, for good */
 
 void port_stir(struct tcp_port *port)
 {
     port->core->polled = true;
     port->stirred = true;
-}
-
-static void free_closed(struct tcp_port *port)
-{
-    for (struct list *node; (node = list_pop(&port->closed));)
-        free(owner_of(node, struct socket, node));
-}
-
-static void dispatch_events(struct tcp_port *port)
-{
-    struct epoll_event events[EVENT_BATCH];
-    int count = epoll_wait(port->epoll_fd, events, EVENT_BATCH, 0);
-
-    for (int i = 0; i < count; i++) {
-        struct socket *socket = events[i].data.ptr;
-        if (socket->fd >= 0)
-            socket->ready(socket, events[i].events);
-    }
 }
 
 static void advance_outboxes(struct tcp_port *port)
@@ -59,18 +21,20 @@ static void advance_outboxes(struct tcp_port *port)
 
     if (list_empty(&port->busy))
         return;
-    list_take_all(&busy, &port->busy);
+    list_init(&busy);
+    list_splice(&busy, &port->busy);
     for (struct list *node; (node = list_pop(&busy));)
-        port->delivered += outbox_advance(owner_of(node, struct connection, busy_node));
+        port->delivered += outbox_advance(container_of(node, struct connection, busy_node));
 }
 
 static void retry_stalled(struct tcp_port *port)
 {
     struct list stalled;
 
-    list_take_all(&stalled, &port->stalled);
+    list_init(&stalled);
+    list_splice(&stalled, &port->stalled);
     for (struct list *node; (node = list_pop(&stalled));)
-        inbox_advance(owner_of(node, struct connection, stalled_node));
+        inbox_advance(container_of(node, struct connection, stalled_node));
 }
 
 static void read_hot(struct tcp_port *port)
@@ -83,24 +47,20 @@ static void read_hot(struct tcp_port *port)
     }
 }
 
-/* Counting polls is cheaper than reading the clock, so the stride follows the caller's pace. */
 static bool time_to_look(struct tcp_port *port)
 {
-    if (++port->skips < port->stride)
+    uint64_t now_ns = events_now_ns(&port->events);
+
+    if (now_ns - port->looked_ns < QUIET_GAP_NS)
         return false;
-    uint64_t now_ns = port_now_ns(port);
-    uint64_t stride = (uint64_t)port->skips * QUIET_GAP_NS / (now_ns - port->looked_ns + 1);
-    port->stride = stride < MAX_STRIDE ? (unsigned)stride : MAX_STRIDE;
-    port->skips = 0;
     port->looked_ns = now_ns;
-    port->core->polled = port->connection_count > 0 || !list_empty(&port->lingering);
     return true;
 }
 
 static bool has_cold_sockets(const struct tcp_port *port)
 {
-    return port->connection_count > port->hot_count || port->hot_count == 0 ||
-           port->stranger_count || !list_empty(&port->dials);
+    return port->socket_count > port->hot_count || port->hot_count == 0 ||
+           listener_callers(&port->listener);
 }
 
 int port_poll(struct weft_port *core)
@@ -119,12 +79,12 @@ int port_poll(struct weft_port *core)
     if (port->empty_polls < QUIET_POLLS || port->hot_count) {
         port->empty_polls += port->empty_polls < QUIET_POLLS;
         read_hot(port);
-        /* What has just arrived should not wait for a second system call; nor may it starve others.
-         */
-        if (has_cold_sockets(port) && (!port->delivered || ++port->skips % 4 == 0))
-            dispatch_events(port);
+        /* What has just arrived should not wait for a second system call, nor starve others. */
+        if (has_cold_sockets(port) && (!port->delivered || time_to_look(port)))
+            events_dispatch(&port->events);
     } else if (time_to_look(port)) {
-        dispatch_events(port);
+        core->polled = port->socket_count > 0;
+        events_dispatch(&port->events);
     }
     /* Part of a payload counts too, or the core would doze off in the middle of it. */
     return port->delivered ? port->delivered : port->stirred;
@@ -134,17 +94,8 @@ void port_service(struct weft_port *core)
 {
     struct tcp_port *port = core->state;
 
-    dispatch_events(port);
-    uint64_t now_ns = port_now_ns(port);
-    if (port->tend_at_ns <= now_ns) {
-        port->tend_at_ns = WEFT_UNLIMITED;
-        listeners_tend(port, now_ns);
-        dials_tend(port, now_ns);
-        connections_tend(port, now_ns);
-        free_closed(port);
-    }
+    events_service(&port->events);
     advance_outboxes(port);
-    core->service_at_ns = port->tend_at_ns;
 }
 
 int port_arm(struct weft_port *core)
@@ -154,24 +105,16 @@ int port_arm(struct weft_port *core)
     while (port->hot_count)
         connection_cool(port->hot[0]);
     port->sleeps++;
-    port->stride = 0;
+    port->looked_ns = 0;
     return list_empty(&port->busy) ? WEFT_OK : WEFT_ERR_AGAIN;
 }
 
-static bool would_lose_bytes(struct tcp_port *port)
+static void trim(struct timer *timer)
 {
-    weft_list_each (node, &port->connections) {
-        const struct connection *connection = owner_of(node, struct connection, socket.node);
-        if (connection->failed || connection->send_error)
-            continue;
-        if ((connection->outbox && connection->outbox->backlog) ||
-            connection_undelivered(connection))
-            return true;
-    }
-    weft_list_each (node, &port->lingering)
-        if (connection_undelivered(owner_of(node, struct connection, socket.node)))
-            return true;
-    return false;
+    struct pool *pool = &container_of(timer, struct tcp_port, trim)->pool;
+
+    pool_fini(pool);
+    *pool = (struct pool){0};
 }
 
 int port_flush(struct weft_port *core)
@@ -180,89 +123,60 @@ int port_flush(struct weft_port *core)
 
     advance_outboxes(port);
     port->round++;
-    return core->closing && would_lose_bytes(port) ? WEFT_POSTED : WEFT_DONE;
+    if (unlikely(port->pool.idle_bytes > KEPT_BYTES) && !timer_is_set(&port->trim))
+        timer_set_in(&port->trim, SECOND);
+    return core->closing && deliveries_pending(port) ? WEFT_POSTED : WEFT_DONE;
 }
 
-/* Strangers may have a quarter of the process's descriptors at most. */
-static unsigned room_for_strangers(void)
+static int offer(struct tcp_port *port)
 {
-    struct rlimit limit;
+    struct weft_port *core = port->core;
+    struct locator locator;
+    int status = locator_choose(&port->host->interfaces,
+                                weft_option_text(core->device->module, "interface"), &locator);
 
-    if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur / 4 >= MAX_STRANGERS)
-        return MAX_STRANGERS;
-    return (unsigned)(limit.rlim_cur + 3) / 4;
-}
-
-static struct tcp_port *port_new(struct weft_port *core)
-{
-    const struct host *host = core->device->module->state;
-    struct tcp_port *port = malloc(sizeof(*port));
-
-    if (!port)
-        return NULL;
-    *port = (struct tcp_port){.core = core,
-                              .host = host,
-                              .round = 1,
-                              .inboxes.size = inbox_size(host),
-                              .outboxes.size = outbox_size(host),
-                              .max_strangers = room_for_strangers(),
-                              .tend_at_ns = WEFT_UNLIMITED,
-                              .listen_at_ns = WEFT_UNLIMITED,
-                              .check_at_ns = WEFT_UNLIMITED};
-    struct list *lists[] = {&port->busy,        &port->stalled,   &port->listeners,
-                            &port->strangers,   &port->waiting,   &port->dials,
-                            &port->connections, &port->lingering, &port->closed};
-    for (size_t i = 0; i < sizeof(lists) / sizeof(*lists); i++)
-        list_init(lists[i]);
-    return port;
+    if (status == WEFT_OK)
+        status = listeners_open(port, &locator);
+    locator.tls = port->host->tls;
+    core->locator_length = locator_encode(&locator, core->locator);
+    return status;
 }
 
 int port_open(struct weft_port *core)
 {
-    struct tcp_port *port = core->state = port_new(core);
-    char text[128];
+    const struct host *host = core->device->module->state;
+    struct tcp_port *port = core->state = malloc(sizeof(*port));
 
     if (!port)
         return weft_fail(WEFT_ERR_NO_MEMORY, "out of memory");
-    struct locator locator = port->host->locator;
-    port->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-    int status = port->epoll_fd >= 0 ? listeners_open(port, &locator)
-                                     : weft_fail(WEFT_ERR_SYSTEM, "cannot make an epoll set: %s",
-                                                 socket_error(errno, text, sizeof(text)));
-    if (status != WEFT_OK) {
-        port_close(core);
-        return status;
-    }
-    core->locator_length = locator_encode(&locator, core->locator);
-    core->fd = port->epoll_fd;
-    core->polled = false;
-    return WEFT_OK;
-}
+    *port = (struct tcp_port){.core = core, .host = host, .round = 1};
+    list_init(&port->busy);
+    list_init(&port->stalled);
+    list_init(&port->unconfirmed);
+    list_init(&port->all_trails);
+    int status = events_init(&port->events, core);
 
-static void close_all(struct list *sockets)
-{
-    while (!list_empty(sockets))
-        socket_close(owner_of(sockets->next, struct socket, node));
+    timer_init(&port->trim, &port->events, trim);
+    listener_init(&port->listener, &port->events, &caller_rules, host->greeting_timeout_ns);
+    if (status == WEFT_OK)
+        status = keyed_init(&port->trails) ? offer(port)
+                                           : weft_fail(WEFT_ERR_NO_MEMORY, "out of memory");
+    if (status != WEFT_OK)
+        port_close(core);
+    core->polled = false;
+    return status;
 }
 
 void port_close(struct weft_port *core)
 {
     struct tcp_port *port = core->state;
 
-    /* With no input left unread, the kernel goes on delivering after the close. */
-    weft_list_each (node, &port->lingering) {
-        struct socket *socket = owner_of(node, struct socket, node);
-        socket->ready(socket, EPOLLIN);
-    }
-    close_all(&port->lingering);
-    close_all(&port->listeners);
-    close_all(&port->strangers);
-    close_all(&port->waiting);
-    free_closed(port);
-    pool_fini(&port->inboxes);
-    pool_fini(&port->outboxes);
-    if (port->epoll_fd >= 0)
-        close(port->epoll_fd);
+    deliveries_abandon(port);
+    listener_clear(&port->listener);
+    trails_forget(port);
+    keyed_fini(&port->trails);
+    pool_fini(&port->pool);
+    events_fini(&port->events);
     free(port);
     core->state = NULL;
 }

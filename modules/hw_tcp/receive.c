@@ -2,18 +2,10 @@
  * from the socket straight to its place, but for the part that came along with its frame. */
 #include "tcp.h"
 
-#include <errno.h>
-#include <string.h>
-
 /* How far to read past what is known to be needed, when a large payload may come next. */
 #define LOOKAHEAD 2048
 #define MAX_READS 16     /* in one go, so that other peers get their turn */
 #define STREAK_TO_HEAT 4 /* arrivals with no sleep between them */
-
-size_t inbox_size(const struct host *host)
-{
-    return sizeof(struct inbox) + sizeof(struct frame) + host->mtu + LOOKAHEAD;
-}
 
 static uint64_t smaller(uint64_t a, uint64_t b)
 {
@@ -159,7 +151,7 @@ static bool deliver(struct connection *connection, const uint8_t *packet, size_t
     if (weft_link_receive(connection->link, packet, length) != WEFT_ERR_AGAIN)
         return true;
     if (!connection->failed)
-        list_append(&connection->socket.port->stalled, &connection->stalled_node);
+        list_move(&connection->port->stalled, &connection->stalled_node);
     return false;
 }
 
@@ -177,18 +169,20 @@ static size_t frame_size(const uint8_t *bytes, size_t available, struct frame *f
     return sizeof(*frame);
 }
 
-/* The peer's MTU is its own choice, so a packet may be larger than the pool's inboxes. */
+/* The peer's MTU is its own choice, so a packet may be larger than a usual inbox. */
 static void make_room(struct connection *connection, size_t frame_length)
 {
     if (frame_length > sizeof(struct frame) + MAX_MTU) {
         reject(connection, "it announced an oversized packet");
     } else if (frame_length + LOOKAHEAD > connection->inbox->capacity) {
         size_t capacity = frame_length + LOOKAHEAD;
-        struct inbox *larger = realloc(connection->inbox, sizeof(*larger) + capacity);
+        struct inbox *larger = pool_get(&connection->port->pool, sizeof(*larger) + capacity);
         if (!larger) {
             connection_fail(connection, WEFT_ERR_NO_MEMORY, ENOMEM, "out of memory");
             return;
         }
+        memcpy(larger, connection->inbox, sizeof(*larger) + connection->inbox->end);
+        pool_put(&connection->port->pool, connection->inbox);
         larger->capacity = (uint32_t)capacity;
         connection->inbox = larger;
     }
@@ -235,7 +229,7 @@ static void take_frames(struct connection *connection)
         if (used == 0)
             return;
         connection->inbox->start += (uint32_t)used;
-        connection->socket.port->delivered++;
+        connection->port->delivered++;
     }
 }
 
@@ -248,15 +242,22 @@ static void report_end(struct connection *connection, int error)
     if (connection->send_error && connection->send_error != EPIPE)
         error = connection->send_error;
     const char *cause = strerror(error);
-    if (error == ETIMEDOUT || error == EHOSTUNREACH || error == ENETUNREACH)
+    int status = WEFT_ERR_LINK_DOWN;
+
+    if (error == ETIMEDOUT || error == EHOSTUNREACH || error == ENETUNREACH) {
         cause = "its host was silent for longer than hw_tcp.timeout; it is down, or the network "
                 "is cut";
-    else if (error == EFAULT)
+    } else if (error == EFAULT) {
         cause = "a buffer of this process was not mapped while it was in use";
-    else if (error == 0 || error == ECONNRESET)
+        status = WEFT_ERR_HARDWARE; /* a new connection would fare no better */
+    } else if (error == EBADMSG) {
+        cause = "TLS found that its bytes were altered on the way";
+        weft_port_drop(connection->link->port);
+    } else if (error == 0 || error == ECONNRESET) {
         cause = midway ? "the peer exited or closed it, in the middle of a frame"
                        : "the peer exited or closed its endpoint";
-    connection_fail(connection, WEFT_ERR_PEER_LOST, error, cause);
+    }
+    connection_fail(connection, status, error, cause);
 }
 
 /* Moves what is left of a frame to the front, and returns how many bytes to ask for after it. */
@@ -276,6 +277,15 @@ static size_t prepare_inbox(struct connection *connection)
     return room;
 }
 
+static ssize_t read_stream(struct connection *connection, struct iovec *iov, unsigned count)
+{
+    if (connection->tls)
+        return tls_receive(connection->tls, iov, count);
+    if (count == 1)
+        return recv(connection->socket.fd, iov->iov_base, iov->iov_len, 0);
+    return recvmsg(connection->socket.fd, &(struct msghdr){.msg_iov = iov, .msg_iovlen = count}, 0);
+}
+
 /* One system call. Returns whether it got all that it asked for, so that there may be more. */
 static bool read_socket(struct connection *connection)
 {
@@ -284,15 +294,11 @@ static bool read_socket(struct connection *connection)
     struct weft_region *region = NULL;
     uint8_t *place = connection->landing.left ? pin_landing(connection, &region) : NULL;
     size_t direct = place ? connection->landing.left : 0;
-    ssize_t got;
 
-    if (direct) {
+    if (direct)
         wanted = LOOKAHEAD;
-        struct iovec iov[] = {{place, direct}, {inbox->bytes, wanted}};
-        got = recvmsg(connection->socket.fd, &(struct msghdr){.msg_iov = iov, .msg_iovlen = 2}, 0);
-    } else {
-        got = recv(connection->socket.fd, inbox->bytes + inbox->end, wanted, 0);
-    }
+    struct iovec iov[] = {{place, direct}, {inbox->bytes + inbox->end, wanted}};
+    ssize_t got = direct ? read_stream(connection, iov, 2) : read_stream(connection, iov + 1, 1);
     int error = got < 0 ? errno : 0;
     if (region)
         weft_region_unpin(region);
@@ -303,7 +309,7 @@ static bool read_socket(struct connection *connection)
     }
     size_t placed = smaller(direct, (size_t)got);
     inbox->end += (uint32_t)((size_t)got - placed);
-    connection->socket.port->stirred = true;
+    connection->port->stirred = true;
     connection->empty_polls = 0;
     connection->streak++;
     if (placed)
@@ -314,12 +320,11 @@ static bool read_socket(struct connection *connection)
 
 static bool borrow_inbox(struct connection *connection)
 {
-    struct pool *pool = &connection->socket.port->inboxes;
+    size_t capacity = sizeof(struct frame) + connection->port->host->mtu + LOOKAHEAD;
 
-    connection->inbox = pool_take(pool);
+    connection->inbox = pool_get(&connection->port->pool, sizeof(struct inbox) + capacity);
     if (connection->inbox)
-        *connection->inbox =
-            (struct inbox){.capacity = (uint32_t)(pool->size - sizeof(struct inbox))};
+        *connection->inbox = (struct inbox){.capacity = (uint32_t)capacity};
     else
         connection_fail(connection, WEFT_ERR_NO_MEMORY, ENOMEM, "out of memory");
     return connection->inbox;
@@ -330,26 +335,46 @@ static bool flowing(const struct connection *connection)
     return !connection->failed && list_empty(&connection->stalled_node);
 }
 
-void inbox_advance(struct connection *connection)
+static void read_batch(struct connection *connection)
 {
-    struct tcp_port *port = connection->socket.port;
-
-    if (!flowing(connection) || (!connection->inbox && !borrow_inbox(connection)))
+    for (unsigned i = 0; i < MAX_READS; i++)
+        if (!flowing(connection) || !read_socket(connection))
+            return;
+    if (!connection->tls)
         return;
-    take_frames(connection);
-    for (unsigned i = 0; i < MAX_READS && flowing(connection) && read_socket(connection); i++)
+    /* Epoll knows nothing of what TLS has read ahead. */
+    tls_read_ahead(connection->tls, true);
+    while (flowing(connection) && read_socket(connection))
         continue;
-    if (connection->inbox->start == connection->inbox->end) {
-        pool_give(&port->inboxes, connection->inbox);
-        connection->inbox = NULL;
-    }
-    if (connection->hot)
-        return;
-    if (connection->seen_sleeps != port->sleeps) {
-        connection->seen_sleeps = port->sleeps;
+    tls_read_ahead(connection->tls, false);
+}
+
+static void adjust_heat(struct connection *connection)
+{
+    if (connection->seen_sleeps != connection->port->sleeps) {
+        connection->seen_sleeps = connection->port->sleeps;
         connection->streak = 0;
     }
     if (connection->streak >= STREAK_TO_HEAT)
         connection_heat(connection);
     connection_watch(connection);
+}
+
+bool inbox_advance(struct connection *connection)
+{
+    unsigned streak = connection->streak;
+
+    if (!flowing(connection) || (!connection->inbox && !borrow_inbox(connection)))
+        return false;
+    take_frames(connection);
+    read_batch(connection);
+    if (connection->inbox->start == connection->inbox->end) {
+        pool_put(&connection->port->pool, connection->inbox);
+        connection->inbox = NULL;
+    }
+    bool heard = connection->streak != streak;
+
+    if (!connection->hot)
+        adjust_heat(connection);
+    return heard;
 }

@@ -2,22 +2,9 @@
  * and one system call takes as much of both as is queued. */
 #include "tcp.h"
 
-#include <errno.h>
-#include <string.h>
-
 #define MAX_IOV 64
-
+#define RETRY_NS 50000 /* for so long, a socket that was full is taken to be full */
 #define ANSWER_BYTES (2 * sizeof(struct frame))
-
-static size_t capacity(const struct host *host)
-{
-    return host->batch_size + host->mtu + sizeof(struct request_frame);
-}
-
-size_t outbox_size(const struct host *host)
-{
-    return sizeof(struct outbox) + capacity(host);
-}
 
 static struct connection *connection_of(const struct weft_link *link)
 {
@@ -31,29 +18,18 @@ static uint32_t ring_count(const struct ring *ring)
 
 /* ---- Queueing ---- */
 
-void outbox_mark_busy(struct connection *connection)
+static struct outbox *outbox_of(struct connection *connection)
 {
-    if (list_empty(&connection->busy_node) && !connection->failed)
-        list_append(&connection->socket.port->busy, &connection->busy_node);
+    return connection->outbox ? connection->outbox : outbox_borrow(connection);
 }
 
-static struct outbox *borrow_outbox(struct connection *connection)
-{
-    if (!connection->outbox) {
-        connection->outbox = pool_take(&connection->socket.port->outboxes);
-        if (!connection->outbox)
-            return NULL;
-        memset(connection->outbox, 0, offsetof(struct outbox, requests));
-        outbox_mark_busy(connection); /* so that it is given back */
-    }
-    return connection->outbox;
-}
-
-static bool fits(const struct connection *connection, size_t bytes)
+static bool fits(struct connection *connection, size_t bytes)
 {
     const struct outbox *outbox = connection->outbox;
-    return outbox->queued_pieces < MAX_PIECES &&
-           outbox->queued_bytes + bytes <= capacity(connection->socket.port->host);
+
+    return (outbox->queued_pieces < outbox->piece_capacity &&
+            outbox->queued_bytes + bytes <= outbox->byte_capacity) ||
+           outbox_grow(connection, bytes);
 }
 
 static void queue_in_place(struct outbox *outbox, size_t length)
@@ -97,21 +73,57 @@ static void queue_answers(struct connection *connection)
     }
 }
 
+static bool still_blocked(const struct connection *connection)
+{
+    return connection->blocked &&
+           events_now_ns(&connection->port->events) - connection->blocked_ns < RETRY_NS;
+}
+
 /* The outbox, if it can take that many bytes and a piece. What the peer is owed goes first. */
 static struct outbox *room_for(struct connection *connection, size_t bytes)
 {
     if (connection->failed || connection->send_error)
         return NULL;
-    struct outbox *outbox = borrow_outbox(connection);
+    struct outbox *outbox = outbox_of(connection);
     if (!outbox)
         return NULL;
+    if (unlikely(connection->blocked) && !still_blocked(connection)) {
+        outbox_send(connection);
+        outbox_mark_busy(connection);
+    }
     queue_answers(connection);
     return !ring_count(&outbox->owed) && fits(connection, bytes) ? outbox : NULL;
 }
 
+/* For WEFT_HINT_NOW: whether the kernel will take all that is queued, and that much more. */
+static bool leaves_at_once(struct connection *connection, size_t length)
+{
+    length += connection->outbox->backlog;
+    if (!connection->blocked &&
+        socket_has_room(connection, connection->tls ? tls_sealed_size(length) : length))
+        return true;
+    if (!connection->blocked)
+        outbox_send(connection);
+    outbox_mark_busy(connection);
+    connection->wants_room = true;
+    connection_watch(connection);
+    return false;
+}
+
+static struct outbox *room_for_packet(struct weft_link *link, size_t copied, size_t in_place)
+{
+    struct connection *connection = connection_of(link);
+    struct outbox *outbox = room_for(connection, sizeof(struct frame) + copied);
+
+    if (outbox && link->hints & WEFT_HINT_NOW &&
+        !leaves_at_once(connection, sizeof(struct frame) + copied + in_place))
+        return NULL;
+    return outbox;
+}
+
 void outbox_answer(struct connection *connection, const struct answer *answer)
 {
-    struct outbox *outbox = borrow_outbox(connection);
+    struct outbox *outbox = outbox_of(connection);
 
     if (!outbox) {
         connection_fail(connection, WEFT_ERR_NO_MEMORY, ENOMEM, "out of memory");
@@ -216,27 +228,38 @@ static void break_off(struct connection *connection, int error)
     shutdown(connection->socket.fd, SHUT_RDWR);
 }
 
+static ssize_t write_batch(struct connection *connection, struct batch *batch)
+{
+    int fd = connection->socket.fd;
+
+    if (connection->tls)
+        return tls_send(connection->tls, batch->iov, batch->iov_count);
+    if (batch->iov_count == 1)
+        return send(fd, batch->iov[0].iov_base, batch->length, MSG_NOSIGNAL);
+    return sendmsg(fd, &(struct msghdr){.msg_iov = batch->iov, .msg_iovlen = batch->iov_count},
+                   MSG_NOSIGNAL);
+}
+
 /* Returns whether the socket took the whole batch. */
 static bool send_batch(struct connection *connection)
 {
     struct batch batch;
-    int fd = connection->socket.fd;
 
     gather(connection, &batch);
-    struct msghdr message = {.msg_iov = batch.iov, .msg_iovlen = batch.iov_count};
-    ssize_t sent = batch.iov_count == 1
-                       ? send(fd, batch.iov[0].iov_base, batch.length, MSG_NOSIGNAL)
-                       : sendmsg(fd, &message, MSG_NOSIGNAL);
+    ssize_t sent = write_batch(connection, &batch);
     if (sent < 0 && errno != EAGAIN && errno != EINTR)
         break_off(connection, errno);
     while (batch.pin_count)
         weft_region_unpin(batch.pins[--batch.pin_count]);
+    if (unlikely(list_empty(&connection->unconfirmed_node)))
+        delivery_follow(connection);
     if (sent <= 0)
         return false;
     mark_sent(connection->outbox, (uint64_t)sent);
-    connection->unconfirmed = true;
-    connection->socket.port->stirred = true;
-    return (size_t)sent == batch.length;
+    connection->credit -=
+        socket_charge(connection, connection->tls ? tls_sealed_size((size_t)sent) : (size_t)sent);
+    connection->port->stirred = true;
+    return (size_t)sent >= batch.length;
 }
 
 /* Starts the array over, once no piece has bytes to send or a ticket to return. */
@@ -261,24 +284,33 @@ void outbox_send(struct connection *connection)
     if (flowing) {
         outbox->sent_bytes = outbox->queued_bytes = 0;
         recycle_pieces(outbox);
+    } else {
+        connection->credit = 0;
+        connection->blocked_ns = events_now_ns(&connection->port->events);
     }
     if (!connection->hot)
         connection_watch(connection);
 }
 
-/* The first thing since the last poll leaves at once, as someone may be waiting for it. What
- * follows is likely part of a burst, and is gathered until there is a batch or a flush. */
-static void send_or_hold(struct connection *connection, bool may_hold)
+/* With hw_tcp.hold_bursts, the first thing since the last poll leaves at once, and the rest waits
+ * as if the caller had promised more. */
+static bool may_hold(const struct connection *connection, bool has_ticket)
 {
-    const struct tcp_port *port = connection->socket.port;
-    const struct outbox *outbox = connection->outbox;
+    const struct tcp_port *port = connection->port;
+    uint32_t hints = connection->link->hints;
+    bool in_burst = port->host->hold_bursts && has_ticket && connection->sent_round == port->round;
 
+    return (hints & WEFT_HINT_MORE || in_burst) && !(hints & WEFT_HINT_NOW) &&
+           connection->outbox->backlog < port->host->batch_size &&
+           connection->outbox->queued_pieces < MAX_PIECES;
+}
+
+static void send_or_hold(struct connection *connection, bool has_ticket)
+{
     outbox_mark_busy(connection);
-    if (may_hold && (connection->blocked || (connection->sent_round == port->round &&
-                                             outbox->backlog < port->host->batch_size &&
-                                             outbox->queued_pieces < MAX_PIECES)))
+    if (connection->blocked || may_hold(connection, has_ticket))
         return;
-    connection->sent_round = port->round;
+    connection->sent_round = connection->port->round;
     outbox_send(connection);
 }
 
@@ -300,7 +332,7 @@ static int send_packet(struct connection *connection, const void *payload, size_
 
 void *link_reserve(struct weft_link *link, size_t length)
 {
-    struct outbox *outbox = room_for(connection_of(link), sizeof(struct frame) + length);
+    struct outbox *outbox = room_for_packet(link, length, 0);
     return outbox ? outbox->bytes + outbox->queued_bytes + sizeof(struct frame) : NULL;
 }
 
@@ -317,7 +349,7 @@ int link_send_gather(struct weft_link *link, const void *header, size_t header_l
                      const void *payload, size_t payload_length, struct weft_op *ticket)
 {
     struct connection *connection = connection_of(link);
-    struct outbox *outbox = room_for(connection, sizeof(struct frame) + header_length);
+    struct outbox *outbox = room_for_packet(link, header_length, payload_length);
     uint32_t length = (uint32_t)(header_length + payload_length);
 
     if (!outbox)
@@ -373,18 +405,14 @@ static int return_sent_tickets(struct outbox *outbox)
     return count;
 }
 
-static void give_back_outbox(struct connection *connection)
-{
-    pool_give(&connection->socket.port->outboxes, connection->outbox);
-    connection->outbox = NULL;
-}
-
 int outbox_advance(struct connection *connection)
 {
     struct outbox *outbox = connection->outbox;
 
-    if (!outbox)
+    if (!outbox) {
+        connection_watch(connection);
         return 0;
+    }
     /* Epoll says when a blocked socket has room, unless it is hot. */
     if (!connection->blocked || connection->hot)
         outbox_send(connection);
@@ -393,7 +421,9 @@ int outbox_advance(struct connection *connection)
         if (!connection->blocked || connection->hot)
             outbox_mark_busy(connection);
     } else if (!ring_count(&outbox->asked)) {
-        give_back_outbox(connection);
+        outbox_give_back(connection);
+    } else if (!outbox->queued_pieces) {
+        outbox_shrink(connection);
     }
     return count;
 }
@@ -415,5 +445,5 @@ void outbox_abandon(struct connection *connection)
         return_lost(outbox->pieces[i].ticket);
     while (ring_count(&outbox->asked))
         return_lost(outbox->requests[outbox->asked.first++ % TRANSFER_WINDOW].ticket);
-    give_back_outbox(connection);
+    outbox_give_back(connection);
 }

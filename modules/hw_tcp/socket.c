@@ -1,61 +1,17 @@
-/* Sockets: their options, their place in the epoll set, and their end. */
+/* Sockets: their options, and the room in them. */
 #include "tcp.h"
 
-#include <errno.h>
+#include <limits.h>
+#include <linux/sock_diag.h>
 #include <netinet/tcp.h>
-#include <stdio.h>
-#include <string.h>
-#include <sys/epoll.h>
-#include <sys/resource.h>
-#include <unistd.h>
 
+#ifndef SO_BUF_LOCK
+#define SO_BUF_LOCK 72 /* since Linux 5.14 */
+#endif
+#define RECEIVE_BUFFER_LOCK 2
 #ifndef TCP_RTO_MAX_MS
 #define TCP_RTO_MAX_MS 44 /* since Linux 6.15 */
 #endif
-
-void socket_init(struct socket *socket, struct tcp_port *port, int fd,
-                 void (*ready)(struct socket *socket, uint32_t events))
-{
-    *socket = (struct socket){.fd = fd, .ready = ready, .port = port};
-    list_init(&socket->node);
-}
-
-bool socket_watch(struct socket *socket, uint32_t events)
-{
-    if (events == socket->watched)
-        return true;
-    struct epoll_event event = {.events = events, .data.ptr = socket};
-    int change = !events ? EPOLL_CTL_DEL : socket->watched ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
-    if (epoll_ctl(socket->port->epoll_fd, change, socket->fd, &event) != 0)
-        return false;
-    socket->watched = events;
-    return true;
-}
-
-int socket_release(struct socket *socket)
-{
-    int fd = socket->fd;
-
-    socket_watch(socket, 0);
-    socket->fd = -1;
-    list_append(&socket->port->closed, &socket->node);
-    port_wake_at(socket->port, 0);
-    return fd;
-}
-
-/* Closing alone tells the peer nothing while a forked child has a copy of the descriptor. */
-void hang_up(int fd)
-{
-    if (fd < 0)
-        return;
-    shutdown(fd, SHUT_RDWR);
-    close(fd);
-}
-
-void socket_close(struct socket *socket)
-{
-    hang_up(socket_release(socket));
-}
 
 /* Options only tune: a kernel that lacks one still carries the traffic. */
 static void tune(int fd, int level, int name, int value)
@@ -89,10 +45,11 @@ static void keep_alive(int fd, uint64_t timeout_ns)
 /* Accepted sockets inherit all of this from their listener. */
 int socket_open(const struct host *host, int family)
 {
-    int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, IPPROTO_TCP);
+    int fd = descriptor_lift(socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
     if (fd < 0)
         return -1;
     tune(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    tune(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, INT_MAX); /* only the buffer limits a send */
     tune(fd, SOL_SOCKET, SO_REUSEADDR, 1);
     if (family == AF_INET6)
         tune(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
@@ -117,31 +74,53 @@ void socket_prolong(int fd)
     tune(fd, IPPROTO_TCP, TCP_RTO_MAX_MS, 120 * 1000);
 }
 
-bool socket_collect(int fd, void *message, size_t size, size_t *received)
+void socket_abort(int fd)
 {
-    ssize_t got = recv(fd, (uint8_t *)message + *received, size - *received, 0);
-    if (got > 0)
-        *received += (size_t)got;
-    else if (got == 0)
-        errno = 0;
-    return got > 0 || errno == EAGAIN || errno == EINTR;
+    (void)setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
+                     sizeof(struct linger));
 }
 
-bool socket_say(int fd, const void *message, size_t size)
+bool socket_is_connected(int fd)
 {
-    return send(fd, message, size, MSG_NOSIGNAL) == (ssize_t)size;
+    union socket_address address;
+    socklen_t length = sizeof(address);
+    return getpeername(fd, &address.any, &length) == 0;
 }
 
-const char *socket_error(int error, char *text, size_t size)
-{
-    struct rlimit limit;
+/* ---- Room ----
+ *
+ * The kernel takes bytes for as long as what it has queued, overhead included, is less than the
+ * send buffer. We ask how much is free, and charge each send the most that it can cost, so we need
+ * only ask again when that credit is spent. */
 
-    if (error == ENFILE)
-        return "the system's limit of open files is reached; raise fs.file-max";
-    if (error != EMFILE || getrlimit(RLIMIT_NOFILE, &limit) != 0)
-        return strerror(error);
-    snprintf(text, size,
-             "the limit of %llu open descriptors (RLIMIT_NOFILE) is reached; raise `ulimit -n`",
-             (unsigned long long)limit.rlim_cur);
-    return text;
+/* Returns whether nothing is queued. */
+static bool renew_credit(struct connection *connection)
+{
+    uint32_t memory[SK_MEMINFO_VARS] = {0};
+    int segment_size = 0;
+
+    getsockopt(connection->socket.fd, SOL_SOCKET, SO_MEMINFO, memory, &(socklen_t){sizeof(memory)});
+    getsockopt(connection->socket.fd, IPPROTO_TCP, TCP_MAXSEG, &segment_size,
+               &(socklen_t){sizeof(segment_size)});
+    if (segment_size > 0)
+        connection->segment_size = (uint32_t)segment_size;
+    connection->credit = (int64_t)memory[SK_MEMINFO_SNDBUF] - memory[SK_MEMINFO_WMEM_QUEUED];
+    return memory[SK_MEMINFO_WMEM_QUEUED] == 0;
+}
+
+bool socket_has_room(struct connection *connection, size_t length)
+{
+    if (connection->credit >= socket_charge(connection, length))
+        return true;
+    bool empty = renew_credit(connection);
+    int64_t charge = socket_charge(connection, length);
+
+    if (connection->credit >= charge || !empty)
+        return connection->credit >= charge;
+    /* Waiting cannot help a packet that is larger than the whole buffer. */
+    tune(connection->socket.fd, SOL_SOCKET, SO_SNDBUF, (int)charge);
+    if (!connection->port->host->send_buffer)
+        tune(connection->socket.fd, SOL_SOCKET, SO_BUF_LOCK,
+             connection->port->host->receive_buffer ? RECEIVE_BUFFER_LOCK : 0);
+    return true;
 }

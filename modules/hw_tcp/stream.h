@@ -33,6 +33,8 @@ struct request_frame {
 #define TRANSFER_WINDOW 64
 
 #define MAX_MTU (1024 * 1024)
+#define FIRST_BYTES 2048
+#define FIRST_PIECES 8
 #define MAX_PIECES 512
 
 /* A stretch of the outgoing stream: the outbox's bytes up to `end`, then a payload in place. */
@@ -76,10 +78,14 @@ struct outbox {
     uint64_t sent_total;
     struct ring asked;
     struct ring owed;
+    uint8_t *bytes; /* both start as the arrays below */
+    struct piece *pieces;
+    uint32_t byte_capacity;
+    uint32_t piece_capacity;
+    struct piece first_pieces[FIRST_PIECES];
+    uint8_t first_bytes[FIRST_BYTES];
     struct request requests[TRANSFER_WINDOW];
     struct answer answers[TRANSFER_WINDOW];
-    struct piece pieces[MAX_PIECES];
-    uint8_t bytes[];
 };
 
 struct inbox {

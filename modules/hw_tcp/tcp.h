@@ -2,13 +2,14 @@
 #ifndef TCP_TCP_H
 #define TCP_TCP_H
 
-#include <weft/kit/greeting.h>
 #include "interfaces.h"
-#include "list.h"
-#include "pool.h"
 #include "stream.h"
+#include "tls.h"
 
-#include <sys/types.h>
+#include <stdlib.h>
+#include <weft/kit/descriptor.h>
+#include <weft/kit/keyed.h>
+#include <weft/kit/listener.h>
 
 #define MILLISECOND 1000000ull
 #define SECOND (1000 * MILLISECOND)
@@ -19,11 +20,12 @@
 /* The module's state in one context. Constant once the device is open. */
 struct host {
     struct interfaces interfaces;
-    struct locator locator;
-    uint16_t first_port; /* 0: any */
+    struct tls_context *tls; /* NULL for plain TCP */
+    uint16_t first_port;     /* 0: any */
     uint16_t last_port;
     uint32_t mtu;
     uint32_t batch_size;
+    bool hold_bursts;
     int send_buffer; /* 0: the kernel's choice */
     int receive_buffer;
     uint64_t connect_timeout_ns;
@@ -31,73 +33,63 @@ struct host {
     uint64_t timeout_ns;
 };
 
-/* A descriptor in the port's epoll set, at the start of a block from malloc(). */
-struct socket {
-    int fd; /* -1 once closed */
-    uint32_t watched;
-    void (*ready)(struct socket *socket, uint32_t events);
-    struct tcp_port *port;
-    struct list node; /* in the port's list for its kind */
-};
-
 struct tcp_port {
+    struct events events;
     struct weft_port *core;
     const struct host *host;
-    int epoll_fd;
 
     struct connection *hot[MAX_HOT];
     unsigned hot_count;
-    unsigned connection_count;
-    struct list busy;    /* connections with bytes to send or tickets to return */
-    struct list stalled; /* connections whose next packet the core has put off */
-    uint64_t round;      /* changes with each poll and flush */
-    bool stirred;        /* bytes have moved since the last poll */
-    int delivered;       /* in this poll */
+    unsigned socket_count; /* of connections and dials */
+    struct list busy;      /* connections with bytes to send or tickets to return */
+    struct list stalled;   /* connections whose next packet the core has put off */
+    uint64_t round;        /* changes with each poll and flush */
+    bool stirred;          /* bytes have moved since the last poll */
+    int delivered;         /* in this poll */
     uint64_t sleeps;
     unsigned empty_polls;
-    unsigned stride; /* a quiet port looks at its sockets once in this many polls */
-    unsigned skips;
-    uint64_t looked_ns;
-    struct pool inboxes;
-    struct pool outboxes;
+    uint64_t looked_ns; /* at the epoll set, on a poll that might have skipped it */
+    struct pool pool;
+    struct timer trim;
 
-    struct list listeners;
-    struct list strangers; /* accepted and not yet proven, oldest first */
-    struct list waiting;   /* proven, while their link still has another connection */
-    struct list dials;
-    struct list connections;
-    struct list lingering; /* closed by us, with bytes that the kernel still has to deliver */
-    struct list closed;    /* to be freed once no batch of events can point to them */
-    unsigned stranger_count;
-    unsigned max_strangers;
-    bool told_of_limit;
-    uint64_t listen_at_ns; /* when the listeners, if resting, go back to work */
-    uint64_t check_at_ns;  /* when to look for silent peers */
-    uint64_t tend_at_ns;   /* the earliest of all timers */
+    struct listener listener;
+    struct list unconfirmed; /* connections, closed ones too, whose bytes may not have arrived */
+    struct keyed trails;     /* by peer */
+    struct list all_trails;
+    uint64_t short_since_ns; /* since when no dial has got a descriptor, or 0 */
 };
 
 struct connection {
-    struct socket socket;
-    struct weft_link *link;
+    struct watch socket;
+    struct tcp_port *port;
+    struct weft_link *link; /* NULL once it is closed and only lingers */
+    struct tls *tls;
     struct inbox *inbox; /* both NULL while there is nothing to keep */
     struct outbox *outbox;
     struct landing landing;
     struct list busy_node;
     struct list stalled_node;
+    struct list unconfirmed_node;
     uint64_t sent_round;
     uint64_t seen_sleeps;
+    uint64_t blocked_ns;
+    int64_t credit; /* of the socket's send buffer, at least this much is free */
+    uint32_t segment_size;
     uint32_t reads_pending;
     unsigned streak;      /* arrivals since the port last slept */
     unsigned empty_polls; /* while hot */
     int send_error;
     unsigned silent_checks;
     bool hot;
-    bool blocked;     /* the socket took less than it was offered */
-    bool unconfirmed; /* the kernel may hold bytes that the peer has not acknowledged */
+    bool blocked;    /* the socket took less than it was offered */
+    bool wants_room; /* a packet that could not have left at once was refused */
     bool local;
     bool failed;
+    struct timer check; /* set while it is unconfirmed */
+    uint64_t opened_ns;
     uint64_t linger_until_ns;
-    char where[IP_TEXT_SIZE];
+    struct ip ip; /* of length 0 on the link to ourselves */
+    uint16_t port_number;
 };
 
 /* A link's state. It has a dial or a connection, or neither once dialling has failed. */
@@ -107,27 +99,34 @@ struct peer {
     struct dial *dial;
 };
 
-/* ---- socket.c ---- */
+/* A socket from its first byte until it is a connection. */
+struct opening {
+    struct greeter greeter;
+    struct tls *tls;
+    struct ip ip;
+    uint16_t port_number;
+    bool secured;
+};
 
-void socket_init(struct socket *socket, struct tcp_port *port, int fd,
-                 void (*ready)(struct socket *socket, uint32_t events));
-/* Sets the events that call ready(); with none, leaves the epoll set. False, with errno set. */
-bool socket_watch(struct socket *socket, uint32_t events);
-/* Takes the descriptor away, and frees the block once that is safe. */
-int socket_release(struct socket *socket);
-void socket_close(struct socket *socket);
-void hang_up(int fd);
+/* ---- socket.c ---- */
 
 /* A non-blocking TCP socket with the configured options, or -1 with errno set. */
 int socket_open(const struct host *host, int family);
+bool socket_is_connected(int fd);
 void socket_favour_local(int fd);
 void socket_prolong(int fd);
-/* Receives more of a greeting's message. False if the connection has ended: errno is set, or 0. */
-bool socket_collect(int fd, void *message, size_t size, size_t *received);
-/* Sends a greeting's message, for which a new socket always has room. */
-bool socket_say(int fd, const void *message, size_t size);
-/* strerror(), or the limit that was hit. */
-const char *socket_error(int error, char *text, size_t size);
+/* Makes closing drop what is still unsent. */
+void socket_abort(int fd);
+/* Whether the kernel is sure to take that many bytes in one call. */
+bool socket_has_room(struct connection *connection, size_t length);
+
+/* The most that so many bytes take of the send buffer: each segment may need a buffer's head. */
+static inline int64_t socket_charge(const struct connection *connection, size_t length)
+{
+    const size_t head_size = 1280;
+    size_t heads = length < connection->segment_size ? 1 : 2 + length / connection->segment_size;
+    return (int64_t)(length + heads * head_size);
+}
 
 /* ---- port.c ---- */
 
@@ -137,16 +136,22 @@ int port_poll(struct weft_port *core);
 void port_service(struct weft_port *core);
 int port_arm(struct weft_port *core);
 int port_flush(struct weft_port *core);
-uint64_t port_now_ns(const struct tcp_port *port);
-void port_wake_at(struct tcp_port *port, uint64_t when_ns);
 /* Something has happened, so more may follow: poll at full rate. */
 void port_stir(struct tcp_port *port);
 
+/* ---- opening.c: as the greeter's functions, inside TLS if that is configured ---- */
+
+enum greeter_result opening_call(struct opening *opening, const struct weft_link *link);
+enum greeter_result opening_answer(struct opening *opening, struct weft_port *core,
+                                   struct weft_address *caller);
+/* Whether the listener has shown itself to be Weft. */
+bool opening_answered(const struct opening *opening);
+
 /* ---- accept.c ---- */
 
+extern const struct listener_rules caller_rules;
+/* Listens where the locator says, and fills in its port. */
 int listeners_open(struct tcp_port *port, struct locator *locator);
-/* Turns away idle strangers, lets in those who waited, and wakes resting listeners. */
-void listeners_tend(struct tcp_port *port, uint64_t now_ns);
 
 /* ---- dial.c ---- */
 
@@ -154,7 +159,12 @@ int dial_start(struct weft_link *link);
 void dial_end(struct dial *dial);
 /* Whether the peer may be about to accept this dial. */
 bool dial_introduced(const struct dial *dial);
-void dials_tend(struct tcp_port *port, uint64_t now_ns);
+
+/* ---- trail.c: where a peer was last reached, for a while after its link has closed ---- */
+
+void trail_leave(struct tcp_port *port, const struct weft_identity *peer, const struct ip *ip);
+const struct ip *trail_find(const struct tcp_port *port, const struct weft_identity *peer);
+void trails_forget(struct tcp_port *port);
 
 /* ---- connection.c ---- */
 
@@ -162,21 +172,43 @@ int link_connect(struct weft_link *link);
 void link_close(struct weft_link *link);
 /* The link's state, made on first use. NULL if memory is out. */
 struct peer *link_peer(struct weft_link *link);
-/* Takes over a greeted socket; closes it and returns NULL on failure. */
-struct connection *connection_open(struct weft_link *link, int fd, const struct ip *ip,
-                                   uint16_t port_number);
+/* Takes over a greeted socket and its TLS, or fails the link. */
+void connection_open(struct weft_link *link, struct watch *socket, struct opening *opening);
 void connection_fail(struct connection *connection, int status, int error, const char *cause);
 /* Brings the epoll set in line with the connection's state. */
 void connection_watch(struct connection *connection);
 void connection_heat(struct connection *connection);
 void connection_cool(struct connection *connection);
-/* Whether closing the socket now could lose bytes that it has accepted. */
-bool connection_undelivered(const struct connection *connection);
-void connections_tend(struct tcp_port *port, uint64_t now_ns);
+void connection_free(struct connection *connection);
+
+/* ---- delivery.c ---- */
+
+void delivery_init(struct connection *connection);
+/* The connection has bytes to send or in the kernel: follow them until they have arrived. */
+void delivery_follow(struct connection *connection);
+/* Frees a connection that has lost its link, once the kernel has delivered what it holds. */
+void delivery_finish(struct connection *connection);
+/* Whether closing the port now could lose bytes that were committed. */
+bool deliveries_pending(struct tcp_port *port);
+void deliveries_abandon(struct tcp_port *port);
+
+/* ---- outbox.c ---- */
+
+struct outbox *outbox_borrow(struct connection *connection);
+/* Makes room for that many more bytes and a piece. False if it may not grow. */
+bool outbox_grow(struct connection *connection, size_t bytes);
+/* Gives back what an empty outbox has grown by. */
+void outbox_shrink(struct connection *connection);
+void outbox_give_back(struct connection *connection);
+
+static inline void outbox_mark_busy(struct connection *connection)
+{
+    if (list_empty(&connection->busy_node) && !connection->failed)
+        list_append(&connection->port->busy, &connection->busy_node);
+}
 
 /* ---- send.c ---- */
 
-size_t outbox_size(const struct host *host);
 void *link_reserve(struct weft_link *link, size_t length);
 int link_commit(struct weft_link *link, size_t length, struct weft_op *ticket);
 int link_send_gather(struct weft_link *link, const void *header, size_t header_length,
@@ -189,14 +221,12 @@ void outbox_answer(struct connection *connection, const struct answer *answer);
 void outbox_send(struct connection *connection);
 /* Sends, and returns the tickets of what has left. Returns how many. */
 int outbox_advance(struct connection *connection);
-void outbox_mark_busy(struct connection *connection);
-/* Returns every ticket, and the outbox to its pool. */
+/* Returns every ticket, and gives the outbox back. */
 void outbox_abandon(struct connection *connection);
 
 /* ---- receive.c ---- */
 
-size_t inbox_size(const struct host *host);
-/* Reads and delivers a bounded batch. */
-void inbox_advance(struct connection *connection);
+/* Reads and delivers a bounded batch. Returns whether the socket gave anything. */
+bool inbox_advance(struct connection *connection);
 
 #endif

@@ -42,9 +42,20 @@ TEST(cost, an_idle_connection_is_rarely_looked_at_yet_heard)
     exchange(&pair, 8);
 }
 
-TEST(cost, the_first_packet_leaves_at_once_and_the_rest_together)
+TEST(cost, a_burst_arrives_while_its_sender_computes)
 {
     struct pair pair = pair_open(NULL, NULL);
+
+    pair_greet(&pair);
+    for (uint64_t tag = 0; tag < 100; tag++)
+        start_send(pair.a, pair.to_b, "8 bytes", 8, tag, WEFT_TAGGED);
+    pair.a->paused = true;
+    await_arrival(pair.b, 99);
+}
+
+TEST(cost, when_configured_the_first_packet_leaves_at_once_and_the_rest_together)
+{
+    struct pair pair = pair_open(SETTINGS("hw_tcp.hold_bursts=yes"), NULL);
 
     pair_greet(&pair);
     sends = 0;

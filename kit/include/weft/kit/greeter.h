@@ -30,6 +30,9 @@ struct greeter {
 /* The dialer's side, from when the socket is connected. */
 enum greeter_result greeter_call(struct greeter *greeter, const struct weft_link *link);
 
+/* For a dialer whose listener first announces a layer: GREETER_PROVEN once the banner is here. */
+enum greeter_result greeter_expect(struct greeter *greeter, const char banner[8]);
+
 /* The listener's side, from when the socket is accepted. Once the caller is proven and its address
  * known, it waits for greeter_decide(), which returns false if the connection has ended. */
 enum greeter_result greeter_answer(struct greeter *greeter, const struct weft_port *port,
