@@ -19,58 +19,21 @@ framework_libweft_la_LDFLAGS = -version-info 0:0:0 -Wl,-z,now -Wl,-Bsymbolic-fun
 EXTRA_framework_libweft_la_DEPENDENCIES = framework/libweft.map
 EXTRA_DIST += framework/libweft.map
 framework_libweft_la_LIBADD = $(LIBKIT) $(INIH_LIBS) -lltdl
-framework_libweft_la_SOURCES = \
-	framework/base/bytes.c \
-	framework/base/bytes.h \
-	framework/base/siphash.c \
-	framework/context.c \
-	framework/context.h \
-	framework/device.c \
-	framework/endpoint/ep.c \
-	framework/endpoint/ep.h \
-	framework/endpoint/progress.c \
-	framework/endpoint/wait.c \
-	framework/module.c \
-	framework/operation/buffer.c \
-	framework/operation/match.c \
-	framework/operation/match.h \
-	framework/operation/message.c \
-	framework/operation/op.c \
-	framework/operation/op.h \
-	framework/operation/order.c \
-	framework/operation/plain.c \
-	framework/operation/post.c \
-	framework/operation/post.h \
-	framework/operation/receive.c \
-	framework/operation/report.c \
-	framework/operation/send.c \
-	framework/operation/store.c \
-	framework/operation/transmit.c \
-	framework/peer/handshake.c \
-	framework/peer/lifetime.c \
-	framework/peer/link.c \
-	framework/peer/outbox.c \
-	framework/peer/peer.c \
-	framework/peer/peer.h \
-	framework/routing/explain.c \
-	framework/routing/plan.c \
-	framework/routing/plan.h \
-	framework/routing/roster.c \
-	framework/routing/select.c \
-	framework/routing/select.h \
-	framework/routing/table.c \
-	framework/routing/table.h \
-	framework/status.c \
-	framework/wire/address.c \
-	framework/wire/address.h \
-	framework/wire/core_types.c \
-	framework/wire/describe.c \
-	framework/wire/wire.c \
-	framework/wire/wire.h
+framework_libweft_la_SOURCES =
 
+# In the order of the layers: each calls only those before it. scripts/check-layers reads this.
+include framework/base/local.mk
+include framework/env/local.mk
 include framework/config/local.mk
-include framework/memory/local.mk
 include framework/observe/local.mk
+include framework/wire/local.mk
+include framework/routing/local.mk
+include framework/memory/local.mk
+include framework/peer/local.mk
+include framework/operation/local.mk
+include framework/match/local.mk
+include framework/engine/local.mk
+include framework/api/local.mk
 
 # Modules are looked for in the directory "weft" beside the library. Give the build tree one too.
 all-local: $(LIBWEFT)

@@ -1,6 +1,6 @@
 /* Opening a configuration, and asking it questions. */
+#include "base/sized.h"
 #include "private.h"
-#include "sized.h"
 #include <stdlib.h>
 
 #define MAX_ATTR_SIZE 4096

@@ -3,6 +3,7 @@
 #ifndef FRAMEWORK_CONFIG_H
 #define FRAMEWORK_CONFIG_H
 
+#include "env/settings.h"
 #include <weft/config.h>
 #include <weft/protocol.h>
 #include <weft/stats.h>
@@ -41,29 +42,6 @@ struct config_route {
     const struct config_module *module;
     const struct weft_route *route;
     struct route_settings on[WEFT_MAX_HARDWARE]; /* indexed as weft_config.hardware */
-};
-
-enum wait_mode {
-    WAIT_SPIN,
-    WAIT_YIELD,
-    WAIT_SLEEP
-};
-
-/* The core's own options, which options.c declares and explains. */
-struct core_settings {
-    bool follow;
-    uint64_t max_registrations;
-    bool registration_cache;
-    uint64_t max_unexpected;
-    uint64_t max_operations;
-    uint64_t max_receives;
-    uint64_t max_peers;
-    uint64_t handshake_timeout_ns;
-    uint64_t probe_interval_ns;
-    uint64_t first_msg_id;
-    enum wait_mode wait_mode;
-    uint64_t spin_ns;
-    enum weft_log_level log_level;
 };
 
 struct weft_config {

@@ -1,7 +1,7 @@
 /* Checks a module's descriptor, and copies it from the struct sizes that it was built with to ours,
  * so that the rest of the core can trust it. */
+#include "base/sized.h"
 #include "catalog.h"
-#include "sized.h"
 #include "value.h"
 #include "words.h"
 #include <string.h>

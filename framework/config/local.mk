@@ -8,10 +8,10 @@ framework_libweft_la_SOURCES += \
 	framework/config/entries.c framework/config/entries.h \
 	framework/config/files.c framework/config/files.h \
 	framework/config/lists.c \
+	framework/config/module.c framework/config/module.h \
 	framework/config/options.c \
 	framework/config/private.h \
 	framework/config/routes.c \
-	framework/config/sized.h \
 	framework/config/settings.c \
 	framework/config/sources.c framework/config/sources.h \
 	framework/config/syntax.c framework/config/syntax.h \

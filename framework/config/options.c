@@ -11,6 +11,9 @@ static const struct weft_option core_options[] = {
      "Directories searched for modules before the installed one, separated by \":\"."},
     {"weft.follow", WEFT_OPTION_BOOL, "no",
      "Apply the file's protocols and routes again whenever it changes."},
+    {"weft.plain_messages", WEFT_OPTION_BOOL, "yes",
+     "Send and deliver a one-packet message with no operation and no step where nothing is in its "
+     "way. With no, results are the same, but slower."},
     {"memory.max_registrations", WEFT_OPTION_NUMBER, "unlimited",
      "Registrations that Weft makes by itself for transfers, on any hardware. 0 forces the "
      "fallbacks."},
@@ -53,6 +56,7 @@ void fill_core_settings(struct weft_config *config)
 {
     config->core = (struct core_settings){
         .follow = number(config, "weft.follow"),
+        .plain = number(config, "weft.plain_messages"),
         .max_registrations = number(config, "memory.max_registrations"),
         .registration_cache = number(config, "memory.registration_cache"),
         .max_unexpected = number(config, "memory.max_unexpected"),

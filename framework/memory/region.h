@@ -3,7 +3,7 @@
 #ifndef FRAMEWORK_REGION_H
 #define FRAMEWORK_REGION_H
 
-#include "context.h"
+#include "env/context.h"
 #include "monitor.h"
 #include "registry.h"
 #include <sys/queue.h>

@@ -1,5 +1,4 @@
 framework_libweft_la_SOURCES += \
-	framework/observe/log.c framework/observe/log.h \
 	framework/observe/output.c framework/observe/output.h \
 	framework/observe/json.c \
 	framework/observe/stats.c framework/observe/stats.h \

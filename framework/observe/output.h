@@ -2,7 +2,7 @@
 #ifndef FRAMEWORK_OUTPUT_H
 #define FRAMEWORK_OUTPUT_H
 
-#include "log.h"
+#include "env/log.h"
 #include <stdbool.h>
 
 /* Makes a new file for the endpoint in the directory that an environment variable names, and the

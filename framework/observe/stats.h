@@ -2,7 +2,7 @@
 #ifndef FRAMEWORK_STATS_H
 #define FRAMEWORK_STATS_H
 
-#include "log.h"
+#include "env/log.h"
 #include <weft/stats.h>
 
 /* Zeroed counters with their magic, in a memory file (*fd) or, failing that, in plain memory

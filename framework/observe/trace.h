@@ -2,7 +2,7 @@
 #ifndef FRAMEWORK_TRACE_H
 #define FRAMEWORK_TRACE_H
 
-#include "log.h"
+#include "env/log.h"
 #include <stdbool.h>
 
 struct trace;

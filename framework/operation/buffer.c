@@ -9,7 +9,7 @@ int op_set_buffer(struct op *op, const struct iovec *iov, size_t count)
     uint64_t total = 0;
 
     if (count > INLINE_IOV) {
-        struct iovec *longer = pool_get(&op->ep->pool, count * sizeof(*iov));
+        struct iovec *longer = pool_get(&op->owner->station.pool, count * sizeof(*iov));
 
         if (!longer)
             return WEFT_ERR_NO_MEMORY;
@@ -29,7 +29,7 @@ int op_set_buffer(struct op *op, const struct iovec *iov, size_t count)
 int op_expose(struct op *op, const void *ranges, size_t count, uint32_t access)
 {
     struct weft_op *public = &op->public;
-    struct registry *registry = op->ep->context->registry;
+    struct registry *registry = op->owner->station.context->registry;
     struct iovec iov[WEFT_MAX_REMOTE];
 
     if (count > WEFT_MAX_REMOTE)
@@ -128,7 +128,7 @@ int weft_op_store(struct weft_op *op, uint64_t offset, const void *bytes, size_t
     size_t fitting = offset < op->capacity ? min_u64(length, op->capacity - offset) : 0;
 
     op->done += length;
-    op_of(op)->ep->stored_bytes += length;
+    op_of(op)->owner->stored_bytes += length;
     return copy(op_of(op), offset, (uint8_t *)bytes, fitting, true);
 }
 
@@ -144,7 +144,7 @@ void *weft_op_scratch(struct weft_op *public, size_t size)
     struct op *op = op_of(public);
 
     if (!op->scratch)
-        op->scratch = pool_get(&op->ep->pool, size);
+        op->scratch = pool_get(&op->owner->station.pool, size);
     return op->scratch;
 }
 
@@ -161,7 +161,7 @@ void op_return_borrowed(struct op *op)
         else
             region_return(op->borrowed[i]);
     }
-    pool_put(&op->ep->pool, op->borrowed);
+    pool_put(&op->owner->station.pool, op->borrowed);
     op->borrowed = NULL;
 }
 
@@ -173,16 +173,16 @@ int op_borrow(struct op *op, uint32_t access)
 
     if (op->borrowed || !left)
         return WEFT_OK;
-    op->borrowed = pool_get(&op->ep->pool, size);
+    op->borrowed = pool_get(&op->owner->station.pool, size);
     if (!op->borrowed)
         return WEFT_ERR_NO_REGISTRATION;
     memset(op->borrowed, 0, size);
     for (unsigned i = 0; left; i++) {
         size_t length = min_u64(op->iov[i].iov_len, left);
         struct weft_region *region;
-        int status =
-            region_borrow(op->ep->context->registry, link_port(op->peer->link)->device->index,
-                          op->iov[i].iov_base, length, access, &region);
+        int status = region_borrow(op->owner->station.context->registry,
+                                   link_port(op->peer->link)->device->index, op->iov[i].iov_base,
+                                   length, access, &region);
 
         if (status) {
             op_return_borrowed(op);
@@ -225,7 +225,7 @@ void op_release_buffer(struct op *op)
     while (op->exposed_count)
         region_unref(op->exposed[--op->exposed_count]);
     if (op->iov != op->inline_iov)
-        pool_put(&op->ep->pool, op->iov);
+        pool_put(&op->owner->station.pool, op->iov);
     op->iov = op->inline_iov;
-    pool_put(&op->ep->pool, op->copy);
+    pool_put(&op->owner->station.pool, op->copy);
 }

@@ -1,11 +1,11 @@
 /* An operation's steps, and the one way in which it ends. */
+#include "op.h"
 #include "base/bytes.h"
-#include "match.h"
 
 void op_activate(struct op *op)
 {
     op->marks |= OP_UNFINISHED;
-    op->ep->unfinished++;
+    op->owner->unfinished++;
 }
 
 void op_enqueue(struct op *op)
@@ -14,7 +14,7 @@ void op_enqueue(struct op *op)
 
     if (!list_empty(&op->queue))
         return;
-    list_append(&peer->runnable, &op->queue);
+    list_append(&queues_of(peer)->runnable, &op->queue);
     peer->plain_limit = 0;
     peer_schedule(peer);
 }
@@ -37,19 +37,20 @@ int weft_op_pause(struct weft_op *public, uint64_t delay_ns)
 {
     struct op *op = op_of(public);
 
-    op->wake_ns = context_now_ns(op->ep->context) + delay_ns;
-    op->ep->peers_due_ns = min_u64(op->ep->peers_due_ns, op->wake_ns);
+    op->wake_ns = context_now_ns(op->owner->station.context) + delay_ns;
+    op->owner->station.peers_due_ns = min_u64(op->owner->station.peers_due_ns, op->wake_ns);
     list_remove(&op->queue);
-    list_append(&op->ep->paused, &op->queue);
+    list_append(&op->owner->paused, &op->queue);
     return WEFT_POSTED;
 }
 
-uint64_t ops_wake_paused(struct weft_ep *ep)
+uint64_t ops_wake_paused(struct operations *operations)
 {
-    uint64_t now_ns = list_empty(&ep->paused) ? 0 : context_now_ns(ep->context);
+    uint64_t now_ns =
+        list_empty(&operations->paused) ? 0 : context_now_ns(operations->station.context);
     uint64_t next_ns = WEFT_UNLIMITED;
 
-    weft_list_each_safe (node, &ep->paused) {
+    weft_list_each_safe (node, &operations->paused) {
         struct op *op = container_of(node, struct op, queue);
 
         if (op->wake_ns > now_ns) {
@@ -62,30 +63,12 @@ uint64_t ops_wake_paused(struct weft_ep *ep)
     return next_ns;
 }
 
-const void *weft_op_service(const struct weft_op *public, const char *name, uint32_t version,
-                            struct weft_module **provider)
-{
-    const struct plan *plan = ((const struct op *)public)->ep->plan;
-
-    for (unsigned i = 0; i < plan->module_count; i++) {
-        const struct weft_service *service = select_service(plan->modules[i]->loaded, name);
-
-        if (service && service->version == version) {
-            *provider = &plan->modules[i]->public;
-            return service->functions;
-        }
-    }
-    weft_fail(WEFT_ERR_REJECTED,
-              "no module in weft.protocols offers version %u of the service \"%s\"", version, name);
-    return NULL;
-}
-
 void op_leave_route(struct op *op)
 {
     if (op->route && op->route->declared->end)
         op->route->declared->end(op->route->module, &op->public);
     op_return_borrowed(op);
-    pool_put(&op->ep->pool, op->scratch);
+    pool_put(&op->owner->station.pool, op->scratch);
     op->scratch = NULL;
     op->driver = NULL;
     op->public.route_word = 0;
@@ -95,16 +78,17 @@ void op_leave_route(struct op *op)
 /* Lets the flushes and the fence that wait for this operation go on. */
 static void end_one_sided(struct op *op)
 {
-    struct weft_ep *ep = op->ep;
+    struct operations *operations = op->owner;
     struct peer *peer = op->peer;
 
-    ep->one_sided--;
-    peer->one_sided--;
-    if ((op->marks & OP_RUNNING) && --peer->one_sided_running == 0 && !list_empty(&peer->fenced)) {
+    operations->one_sided--;
+    queues_of(peer)->one_sided--;
+    if ((op->marks & OP_RUNNING) && --queues_of(peer)->one_sided_running == 0 &&
+        !list_empty(&queues_of(peer)->fenced)) {
         peer->may_release = true;
         peer_schedule(peer);
     }
-    weft_list_each_safe (node, &ep->flushes) {
+    weft_list_each_safe (node, &operations->flushes) {
         struct op *flush = container_of(node, struct op, queue);
 
         if (flush->sequence < op->sequence || (flush->peer && flush->peer != peer))
@@ -132,23 +116,23 @@ static void send_receipt(struct op *op)
 
 static void end(struct op *op)
 {
-    struct weft_ep *ep = op->ep;
+    struct operations *operations = op->owner;
     struct op *parent = op->parent;
 
     op_leave_route(op);
     if (op->marks & OP_OPEN)
-        keyed_remove(&ep->open, &op->key);
+        operations->leave_matcher(op);
     if ((op->marks & (OP_SENDS_RECEIPT | OP_ORPHANED)) == OP_SENDS_RECEIPT && !op->status)
         send_receipt(op);
-    if (unlikely(ep->trace) && op->route) {
+    if (unlikely(operations->station.trace) && op->route) {
         struct trace_point at = peer_trace_point(op->peer, NULL);
 
-        trace_end(ep->trace, &at, op->id, op->status);
+        trace_end(operations->station.trace, &at, op->id, op->status);
     }
     op_report(op);
     if (op_is_one_sided(op))
         end_one_sided(op);
-    ep->outgoing -= !op->public.incoming;
+    operations->room += !op->public.incoming;
     if (op->public.incoming && op->public.kind != WEFT_SEND)
         op->peer->owed--;
     op_release(op);
@@ -169,7 +153,7 @@ void op_settle(struct op *op)
 
 char *op_copy_text(struct op *op, const char *text)
 {
-    char *copy = text ? pool_get(&op->ep->pool, strlen(text) + 1) : NULL;
+    char *copy = text ? pool_get(&op->owner->station.pool, strlen(text) + 1) : NULL;
 
     return copy ? memcpy(copy, text, strlen(text) + 1) : NULL;
 }
@@ -180,22 +164,20 @@ void op_fail(struct op *op, int status)
         return;
     if (!op->status) {
         op->status = status;
-        pool_put(&op->ep->pool, op->cause);
+        pool_put(&op->owner->station.pool, op->cause);
         op->cause = op_copy_text(op, weft_last_error());
     }
-    if (op->marks & OP_POSTED)
-        matcher_remove(&op->ep->matcher, op);
-    else if (op->peer && !(op->marks & (OP_PEER_KNOWS | OP_RETIRED | OP_REPORTED)))
+    if (op->peer && !(op->marks & (OP_POSTED | OP_PEER_KNOWS | OP_RETIRED | OP_REPORTED)))
         op_tell_peer(op);
-    if (op->marks & OP_OPEN)
-        keyed_remove(&op->ep->open, &op->key);
+    if (op->marks & (OP_POSTED | OP_OPEN))
+        op->owner->leave_matcher(op);
     if (op->tickets)
-        outbox_forget_ticket(op->peer, &op->public);
+        op->tickets -= outbox_forget_ticket(op->peer, &op->public);
     if (op->public.kind == WEFT_FLUSH)
         op->awaited = 0;
     list_remove(&op->queue);
     op->driver = NULL;
-    op->marks &= ~(uint32_t)(OP_OPEN | OP_STARTING | OP_AWAITS_RECEIPT | OP_STRANDED);
+    op->marks &= ~(uint32_t)(OP_STARTING | OP_AWAITS_RECEIPT | OP_STRANDED);
     op->marks |= OP_FINISHED;
     op_settle(op);
 }
@@ -230,13 +212,13 @@ void op_advance(struct op *op, int result)
     } else if (result == WEFT_ERR_AGAIN && (op->driver || (op->marks & OP_STARTING))) {
         op_enqueue(op);
     } else if (result == WEFT_STRAY) {
-        op->ep->stats->dropped_packets++;
+        op->owner->station.stats->dropped_packets++;
     } else if (result == WEFT_HANDED_BACK && op->public.incoming) {
         hand_back(op);
     } else if (is_fallback_reason(result) && op->route) {
         send_fall_back(op, result);
     } else if (result < WEFT_ERR_AGAIN) {
-        op->ep->stats->dropped_packets += result == WEFT_ERR_PROTOCOL;
+        op->owner->station.stats->dropped_packets += result == WEFT_ERR_PROTOCOL;
         op_fail(op, result);
     } else {
         op_fail(op, weft_fail(WEFT_ERR_INVALID, "a module's step returned %d out of turn", result));
@@ -245,14 +227,14 @@ void op_advance(struct op *op, int result)
 
 static bool is_tied(const struct op *op, const struct peer *peer)
 {
-    return (op->marks & (OP_LIVE | OP_PROBE)) == OP_LIVE && (!peer || op->peer == peer);
+    return (op->marks & OP_LIVE) && (!peer || op->peer == peer);
 }
 
-void ops_fail_all(struct weft_ep *ep, struct peer *peer, int status, int vendor_code,
+void ops_fail_all(struct operations *operations, struct peer *peer, int status, int vendor_code,
                   const char *cause, uint32_t marks)
 {
-    for (uint32_t i = 0; i < ep->ops.count && (!peer || peer->ops); i++) {
-        struct op *op = op_at(ep, i);
+    for (uint32_t i = 0; i < operations->store.count && (!peer || peer->ops); i++) {
+        struct op *op = op_at(operations, i);
 
         /* A WEFT_MULTI buffer that is used up only waits for its last messages. */
         if (!is_tied(op, peer) || (op->marks & OP_RETIRED))
@@ -264,10 +246,10 @@ void ops_fail_all(struct weft_ep *ep, struct peer *peer, int status, int vendor_
     }
 }
 
-void ops_forget_tickets(struct weft_ep *ep)
+void ops_forget_tickets(struct operations *operations)
 {
-    for (uint32_t i = 0; i < ep->ops.count; i++) {
-        struct op *op = op_at(ep, i);
+    for (uint32_t i = 0; i < operations->store.count; i++) {
+        struct op *op = op_at(operations, i);
 
         if ((op->marks & OP_LIVE) && op->tickets) {
             op->tickets = 1;

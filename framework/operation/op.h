@@ -9,12 +9,12 @@
 enum op_mark {
     OP_LIVE = 1 << 0,
     OP_POSTED = 1 << 1,     /* a receive in the matcher */
-    OP_OPEN = 1 << 2,       /* a matched receive in ep->open */
+    OP_OPEN = 1 << 2,       /* a matched receive in matcher.open */
     OP_STARTING = 1 << 3,   /* its route's start() has yet to get through */
     OP_FINISHED = 1 << 4,   /* its protocol is done with it, or it has failed */
     OP_REPORTED = 1 << 5,   /* the application has its completion */
-    OP_UNFINISHED = 1 << 6, /* counted in ep->unfinished */
-    OP_RUNNING = 1 << 7,    /* counted in peer->one_sided_running */
+    OP_UNFINISHED = 1 << 6, /* counted in operations.unfinished */
+    OP_RUNNING = 1 << 7,    /* counted in queues.one_sided_running */
     OP_AWAITS_RECEIPT = 1 << 8,
     OP_SENDS_RECEIPT = 1 << 9,
     OP_HAS_MSG_ID = 1 << 10,
@@ -26,7 +26,6 @@ enum op_mark {
     OP_STRANDED = 1 << 16,   /* it lost its link, and ends when the peer fails */
     OP_ORPHANED = 1 << 17,   /* its sender is gone, so it may only use what has arrived */
     OP_PEER_KNOWS = 1 << 18, /* the peer need not be told of its failure */
-    OP_PROBE = 1 << 19,      /* only a ticket, to learn whether hardware reaches the peer */
     OP_RETIRED = 1 << 20,    /* a WEFT_MULTI buffer that takes no more messages */
     OP_TRANSFER_BEGUN = 1 << 21,
     OP_SIMPLE = 1 << 22,  /* a receive into one piece, which a plain message may complete */
@@ -64,7 +63,7 @@ struct op {
     struct weft_region **borrowed; /* one for each piece of the buffer */
 
     /* From here on, nothing is cleared. */
-    struct weft_ep *ep;
+    struct operations *owner;
     struct iovec *iov;
     uint32_t id;
     struct list queue;
@@ -74,6 +73,70 @@ struct op {
     struct weft_region *exposed[WEFT_MAX_REMOTE]; /* that a peer's request names */
     uint64_t state[WEFT_OP_STATE_SIZE / sizeof(uint64_t)];
 };
+
+/* Operations live in chunks, so that an id from the wire finds one by index. */
+struct op_store {
+    struct op *free;
+    struct op *resting; /* failed ones, reused last since late packets may still name them */
+    struct op **chunks;
+    uint32_t count, resting_count;
+};
+
+/* An endpoint's operations. */
+struct operations {
+    struct station station;
+    weft_sink_fn *sink;
+    void *sink_arg;
+    uint64_t completions;
+    uint64_t sequence;      /* numbers operations as they are posted */
+    uint64_t unpolled_cost; /* of the sends since the last progress */
+    uint64_t stored_bytes;  /* by protocols, since the application's last progress */
+    struct op_store store;
+    size_t room;       /* how many more it may start, by limits.operations */
+    size_t unfinished; /* operations under way that close should wait for */
+    size_t one_sided;
+    struct list flushes;
+    struct list paused;
+    uint64_t packets_sent; /* tells whether operations move */
+    /* The one call upwards: a receive that is OP_POSTED or OP_OPEN has ended. */
+    void (*leave_matcher)(struct op *op);
+};
+
+/* A peer, with the operations that wait for it. */
+struct queues {
+    struct peer peer;
+    /* A short message is plain if its flags, masked, are plain_flags. */
+    uint32_t plain_mask, plain_flags;
+    uint8_t plain_types[2];
+    struct weft_route_stats *plain_stats;
+    uint32_t their_turn; /* odd while it asks us only to announce messages */
+    size_t one_sided, one_sided_running;
+    struct list fenced;   /* behind a fence */
+    struct list held;     /* until there is a link or a handshake */
+    struct list runnable; /* until there is room */
+};
+
+/* A sender that never makes progress would never hear that its receiver is over its limit, so a
+ * post makes some once this much has gone out. Small messages count as MESSAGE_COST. */
+#define UNPOLLED_LIMIT (4U << 20)
+#define MESSAGE_COST 1024
+
+static inline struct operations *operations_of(const struct peer *peer)
+{
+    return (struct operations *)peer->station;
+}
+
+static inline struct queues *queues_of(const struct peer *peer)
+{
+    return (struct queues *)peer;
+}
+
+static inline void operations_complete(struct operations *operations,
+                                       const struct weft_completion *completion)
+{
+    operations->completions++;
+    operations->sink(operations->sink_arg, completion);
+}
 
 static inline struct op *op_of(struct weft_op *public)
 {
@@ -92,13 +155,13 @@ static inline bool op_is_one_sided(const struct op *op)
 
 /* ---- store.c: where operations live ---- */
 
-/* A new operation with an empty buffer, when ep->ops.free is known to have one. */
-static inline struct op *op_take(struct weft_ep *ep, struct peer *peer, uint32_t kind,
+/* A new operation with an empty buffer, when operations->store.free is known to have one. */
+static inline struct op *op_take(struct operations *operations, struct peer *peer, uint32_t kind,
                                  bool incoming, uint32_t flags, void *context)
 {
-    struct op *op = ep->ops.free;
+    struct op *op = operations->store.free;
 
-    ep->ops.free = op->next_free;
+    operations->store.free = op->next_free;
     op->public.kind = kind;
     op->public.flags = flags;
     op->public.incoming = incoming;
@@ -106,7 +169,7 @@ static inline struct op *op_take(struct weft_ep *ep, struct peer *peer, uint32_t
     op->peer = peer;
     op->context = context;
     op->tag = 0;
-    op->sequence = ep->sequence++;
+    op->sequence = operations->sequence++;
     op->marks = OP_LIVE;
     op->iov_count = 0;
     if (peer)
@@ -115,18 +178,17 @@ static inline struct op *op_take(struct weft_ep *ep, struct peer *peer, uint32_t
 }
 
 /* The same, or NULL with the error text set. */
-struct op *op_open(struct weft_ep *ep, struct peer *peer, uint32_t kind, bool incoming,
+struct op *op_open(struct operations *operations, struct peer *peer, uint32_t kind, bool incoming,
                    uint32_t flags, void *context);
-struct op *op_open_probe(struct peer *peer);
 
 /* Frees a receive that was only ever posted and matched by a plain message. */
-static inline void op_release_plain(struct weft_ep *ep, struct op *op)
+static inline void op_release_plain(struct operations *operations, struct op *op)
 {
     if (op->peer)
         op->peer->ops--;
     op->marks = 0;
-    op->next_free = ep->ops.free;
-    ep->ops.free = op;
+    op->next_free = operations->store.free;
+    operations->store.free = op;
 }
 
 void op_release(struct op *op);
@@ -134,10 +196,10 @@ void op_release(struct op *op);
 /* The live operation with this id that is tied to this peer, or NULL. */
 struct op *op_find(const struct peer *peer, uint32_t id);
 
-/* Slots 0 to ep->ops.count - 1, live or not. */
-struct op *op_at(const struct weft_ep *ep, uint32_t index);
+/* Slots 0 to operations->store.count - 1, live or not. */
+struct op *op_at(const struct operations *operations, uint32_t index);
 
-void ops_fini(struct weft_ep *ep);
+void ops_fini(struct operations *operations);
 
 /* ---- op.c: steps and endings ---- */
 
@@ -162,14 +224,14 @@ void op_leave_route(struct op *op);
 char *op_copy_text(struct op *op, const char *text);
 
 /* Fails all operations, or those tied to `peer`, after adding `marks` to them. */
-void ops_fail_all(struct weft_ep *ep, struct peer *peer, int status, int vendor_code,
+void ops_fail_all(struct operations *operations, struct peer *peer, int status, int vendor_code,
                   const char *cause, uint32_t marks);
 
 /* Ends those that only wait for hardware, which has been closed. */
-void ops_forget_tickets(struct weft_ep *ep);
+void ops_forget_tickets(struct operations *operations);
 
 /* Returns when the next one that is still paused will be due. */
-uint64_t ops_wake_paused(struct weft_ep *ep);
+uint64_t ops_wake_paused(struct operations *operations);
 
 /* ---- report.c: what the application and the peer are told ---- */
 
@@ -197,7 +259,28 @@ int op_borrow(struct op *op, uint32_t access);
 void op_return_borrowed(struct op *op);
 void op_release_buffer(struct op *op);
 
+/* ---- start.c: from a checked request to an operation ---- */
+
+int start_outgoing(struct peer *peer, const struct weft_request *request, uint64_t length);
+int start_flush(struct operations *operations, struct peer *peer,
+                const struct weft_request *request);
+
+/* ---- deliver.c: packets that arrive ---- */
+
+/* Runs the packet's step on its operation. */
+void receive_deliver(struct op *op, const struct decoded *decoded);
+
+/* Opens the operation that a peer's write, read or atomic asks for, or returns WEFT_ERR_AGAIN. */
+int receive_request(struct peer *peer, const struct decoded *decoded);
+
+void receive_reply(struct peer *peer, const struct decoded *decoded);
+
 /* ---- send.c: routing what this side starts ---- */
+
+void queues_init(struct peer *peer);
+
+/* Works out again whether messages can be plain, after anything they depend on has changed. */
+void queues_refresh(struct peer *peer);
 
 /* Takes over a new operation. */
 void send_submit(struct op *op);
@@ -205,6 +288,7 @@ void send_submit(struct op *op);
 /* Runs the peer's waiting operations. Returns false if some still wait for room. */
 bool send_resume(struct peer *peer);
 
+void send_throttle(struct peer *peer, uint32_t turn);
 void send_matched(struct op *op);
 void send_fall_back(struct op *op, int reason);
 

@@ -48,13 +48,13 @@ static __attribute__((noinline)) void report_error(struct op *op,
                  op->public.capacity);
     describe(op, op->status ? op->cause : cause, text);
     completion->error = text;
-    op->ep->stats->failed_operations++;
-    ep_complete(op->ep, completion);
+    op->owner->station.stats->failed_operations++;
+    operations_complete(op->owner, completion);
 }
 
 static void count(const struct op *op)
 {
-    struct weft_stats *stats = op->ep->stats;
+    struct weft_stats *stats = op->owner->station.stats;
 
     if (op->route) {
         stats->routes[op->route->counter].operations++;
@@ -86,7 +86,7 @@ void op_report(struct op *op)
     bool reported = op->marks & OP_REPORTED;
     uint32_t kind;
 
-    op->ep->unfinished -= (op->marks & OP_UNFINISHED) != 0;
+    op->owner->unfinished -= (op->marks & OP_UNFINISHED) != 0;
     op->marks = (op->marks | OP_REPORTED) & ~(uint32_t)OP_UNFINISHED;
     if (!reported && !op->status)
         count(op);
@@ -113,7 +113,7 @@ void op_report(struct op *op)
     if (completion.status)
         report_error(op, &completion);
     else
-        ep_complete(op->ep, &completion);
+        operations_complete(op->owner, &completion);
 }
 
 static void complain(struct peer *peer, struct headers *headers, int status, const char *cause)
@@ -131,7 +131,7 @@ static void reject(struct peer *peer, uint16_t flags, uint32_t id, int status, c
 
 void reject_message(struct peer *peer, uint32_t msg_id, int status)
 {
-    peer->ep->stats->rejected_requests++;
+    peer->station->stats->rejected_requests++;
     reject(peer, REJECT_MSG_ID, msg_id, status, weft_last_error());
 }
 
@@ -168,7 +168,7 @@ void op_tell_peer(struct op *op)
 {
     bool is_request = op->public.incoming && op->public.kind != WEFT_SEND;
 
-    op->ep->stats->rejected_requests += is_request;
+    op->owner->station.stats->rejected_requests += is_request;
     if (!op->public.incoming && (op->marks & OP_HAS_MSG_ID))
         abandon(op);
     else if (op->marks & OP_HAS_REMOTE_ID)
@@ -196,8 +196,8 @@ int peer_complaint(const struct decoded *decoded)
 
 static struct op *find_by_msg_id(struct peer *peer, uint32_t msg_id)
 {
-    for (uint32_t i = 0; i < peer->ep->ops.count && peer->ops; i++) {
-        struct op *op = op_at(peer->ep, i);
+    for (uint32_t i = 0; i < operations_of(peer)->store.count && peer->ops; i++) {
+        struct op *op = op_at(operations_of(peer), i);
 
         if ((op->marks & OP_HAS_MSG_ID) && op->peer == peer && !op->public.incoming &&
             op->msg_id == msg_id)
@@ -224,12 +224,13 @@ void reject_receive(struct peer *peer, const struct decoded *decoded)
     } else if (!(packet->flags & REJECT_OP)) {
         snprintf(text, sizeof(text), "an operation to %s failed after it had completed: %s",
                  peer->who.name, weft_last_error());
-        peer->ep->stats->failed_operations++;
-        ep_complete(peer->ep, &(struct weft_completion){.kind = WEFT_EVENT,
-                                                        .status = status,
-                                                        .peer = peer->handle,
-                                                        .peer_context = peer->context,
-                                                        .error = text});
+        peer->station->stats->failed_operations++;
+        operations_complete(operations_of(peer),
+                            &(struct weft_completion){.kind = WEFT_EVENT,
+                                                      .status = status,
+                                                      .peer = peer->handle,
+                                                      .peer_context = peer->context,
+                                                      .error = text});
     }
 }
 
@@ -242,15 +243,16 @@ void weft_link_written(struct weft_link *link, uint32_t data, uint64_t length, i
     if (status) {
         snprintf(text, sizeof(text), "write with data from %s failed: %s", peer->who.name,
                  weft_last_error());
-        peer->ep->stats->rejected_requests++;
+        peer->station->stats->rejected_requests++;
     }
-    ep_complete(peer->ep, &(struct weft_completion){.kind = WEFT_REMOTE_WRITE,
-                                                    .flags = WEFT_DATA,
-                                                    .status = status,
-                                                    .peer = peer->handle,
-                                                    .peer_context = peer->context,
-                                                    .data = data,
-                                                    .length = status ? 0 : length,
-                                                    .full_length = length,
-                                                    .error = status ? text : NULL});
+    operations_complete(operations_of(peer),
+                        &(struct weft_completion){.kind = WEFT_REMOTE_WRITE,
+                                                  .flags = WEFT_DATA,
+                                                  .status = status,
+                                                  .peer = peer->handle,
+                                                  .peer_context = peer->context,
+                                                  .data = data,
+                                                  .length = status ? 0 : length,
+                                                  .full_length = length,
+                                                  .error = status ? text : NULL});
 }

@@ -7,9 +7,38 @@
  * them all, and libfabric 1.x aborts at 16,384. */
 #define MAX_RUN_AHEAD 1024
 
+#define PLAIN_FLAGS (WEFT_TAGGED | WEFT_DATA | WEFT_COPY | WEFT_INJECT | WEFT_USER_FLAGS)
+
 static struct op *first_op(const struct list *list)
 {
     return list_empty(list) ? NULL : container_of(list->next, struct op, queue);
+}
+
+void queues_init(struct peer *peer)
+{
+    list_init(&queues_of(peer)->fenced);
+    list_init(&queues_of(peer)->held);
+    list_init(&queues_of(peer)->runnable);
+}
+
+void queues_refresh(struct peer *peer)
+{
+    struct queues *queues = queues_of(peer);
+    const struct table *table = peer->session.table;
+
+    peer->plain_limit = 0;
+    if (!peer->link || !peer->session.greeted || !table->plain_route || queues->their_turn % 2 ||
+        !list_empty(&queues->fenced) || !list_empty(&queues->held) ||
+        !list_empty(&queues->runnable) || !list_empty(&peer->backlog) ||
+        port_can(link_port(peer->link), WEFT_HW_RAW_ADDRESS) ||
+        !peer->station->context->settings.plain)
+        return;
+    /* Where transmitting takes time, only an inject has no completion to wait for it. */
+    queues->plain_flags = port_can(link_port(peer->link), WEFT_HW_INSTANT) ? 0 : WEFT_INJECT;
+    queues->plain_mask = ~PLAIN_FLAGS | queues->plain_flags;
+    queues->plain_stats = &peer->station->stats->routes[table->plain_route->counter];
+    memcpy(queues->plain_types, table->plain_route->declared->plain_types, 2);
+    peer->plain_limit = table->plain_limit;
 }
 
 static int announce(struct op *op)
@@ -21,7 +50,7 @@ static int announce(struct op *op)
     if (sent < 0)
         return (int)sent;
     op->marks |= OP_ANNOUNCED;
-    op->ep->stats->announced_messages++;
+    op->owner->station.stats->announced_messages++;
     return WEFT_POSTED;
 }
 
@@ -38,7 +67,7 @@ static bool step(struct op *op)
     if (result != WEFT_ERR_AGAIN) {
         op->marks &= ~(uint32_t)OP_STARTING;
         /* Unless it has just paused, and so moved to another list. */
-        if (op->peer->runnable.next == &op->queue)
+        if (queues_of(op->peer)->runnable.next == &op->queue)
             list_remove(&op->queue);
     }
     op_advance(op, result);
@@ -48,7 +77,7 @@ static bool step(struct op *op)
 static void begin(struct op *op)
 {
     op->marks |= OP_STARTING;
-    if (list_empty(&op->peer->runnable))
+    if (list_empty(&queues_of(op->peer)->runnable))
         step(op);
     else
         op_enqueue(op);
@@ -71,15 +100,15 @@ static void hold(struct op *op)
     struct peer *peer = op->peer;
 
     if (!peer->session.held_since_ns)
-        peer->session.held_since_ns = context_now_ns(op->ep->context);
-    list_append(&peer->held, &op->queue);
+        peer->session.held_since_ns = context_now_ns(op->owner->station.context);
+    list_append(&queues_of(peer)->held, &op->queue);
     peer->plain_limit = 0;
     handshake_request(peer);
 }
 
 static bool may_leave_before_handshake(const struct op *op, const struct route *route)
 {
-    const struct op *oldest = first_op(&op->peer->held);
+    const struct op *oldest = first_op(&queues_of(op->peer)->held);
 
     /* What a peer makes of several ranges depends on who it is. */
     return route && route->baseline && op->public.remote_count <= 1 &&
@@ -123,14 +152,14 @@ static void choose_route(struct op *op)
         hold(op);
     } else if (!route) {
         fail_for_no_route(op);
-    } else if (session->their_turn % 2 && op->public.kind == WEFT_SEND &&
+    } else if (queues_of(peer)->their_turn % 2 && op->public.kind == WEFT_SEND &&
                !(op->marks & OP_ANNOUNCED)) {
         begin(op);
     } else {
-        if (unlikely(op->ep->trace)) {
+        if (unlikely(op->owner->station.trace)) {
             struct trace_point at = peer_trace_point(peer, NULL);
 
-            trace_route(op->ep->trace, &at, op->id, op->public.kind, op->public.length,
+            trace_route(op->owner->station.trace, &at, op->id, op->public.kind, op->public.length,
                         route->declared->name);
         }
         enter_route(op, route);
@@ -141,14 +170,14 @@ static void pass_fence(struct op *op)
 {
     if (op_is_one_sided(op)) {
         op->marks |= OP_RUNNING;
-        op->peer->one_sided_running++;
+        queues_of(op->peer)->one_sided_running++;
     }
     choose_route(op);
 }
 
 static bool must_wait_at_fence(const struct op *op)
 {
-    return (op->public.flags & WEFT_FENCE) && op->peer->one_sided_running;
+    return (op->public.flags & WEFT_FENCE) && queues_of(op->peer)->one_sided_running;
 }
 
 void send_submit(struct op *op)
@@ -156,23 +185,23 @@ void send_submit(struct op *op)
     struct peer *peer = op->peer;
 
     op_activate(op);
-    op->ep->outgoing++;
+    op->owner->room--;
     peer->session.addressed = true;
     if (op->public.kind == WEFT_SEND || op->public.kind == WEFT_ATOMIC) {
         op->marks |= OP_HAS_MSG_ID;
         op->msg_id = peer->session.next_msg_id++;
     }
     if (op_is_one_sided(op)) {
-        op->ep->one_sided++;
-        peer->one_sided++;
+        op->owner->one_sided++;
+        queues_of(peer)->one_sided++;
     }
     if (peer->state == PEER_IDLE)
         peer_connect(peer);
-    if (list_empty(&peer->fenced) && !must_wait_at_fence(op)) {
+    if (list_empty(&queues_of(peer)->fenced) && !must_wait_at_fence(op)) {
         pass_fence(op);
         return;
     }
-    list_append(&peer->fenced, &op->queue);
+    list_append(&queues_of(peer)->fenced, &op->queue);
     peer->plain_limit = 0;
 }
 
@@ -181,7 +210,14 @@ void send_matched(struct op *op)
     if ((op->marks & OP_ANNOUNCED) && !op->route && list_empty(&op->queue))
         choose_route(op);
     else
-        op->ep->stats->dropped_packets++;
+        op->owner->station.stats->dropped_packets++;
+}
+
+void send_throttle(struct peer *peer, uint32_t turn)
+{
+    if ((int32_t)(turn - queues_of(peer)->their_turn) > 0)
+        queues_of(peer)->their_turn = turn;
+    queues_refresh(peer);
 }
 
 static void release_waiting(struct peer *peer)
@@ -191,14 +227,14 @@ static void release_waiting(struct peer *peer)
 
     peer->may_release = false;
     list_init(&held);
-    list_splice(&held, &peer->held);
+    list_splice(&held, &queues_of(peer)->held);
     while ((op = first_op(&held))) {
         list_remove(&op->queue);
         choose_route(op);
     }
-    if (list_empty(&peer->held))
+    if (list_empty(&queues_of(peer)->held))
         peer->session.held_since_ns = 0;
-    while ((op = first_op(&peer->fenced)) && !must_wait_at_fence(op)) {
+    while ((op = first_op(&queues_of(peer)->fenced)) && !must_wait_at_fence(op)) {
         list_remove(&op->queue);
         pass_fence(op);
     }
@@ -210,7 +246,7 @@ bool send_resume(struct peer *peer)
 
     if (peer->may_release)
         release_waiting(peer);
-    while ((op = first_op(&peer->runnable))) {
+    while ((op = first_op(&queues_of(peer)->runnable))) {
         if (!step(op))
             return false;
     }
@@ -233,15 +269,15 @@ static bool can_take_over(const struct op *op, const struct route *route)
 static void count_fallback(struct op *op, const struct route *to, int reason, const char *cause)
 {
     const struct route *from = op->route;
-    struct weft_stats *stats = op->ep->stats;
+    struct weft_stats *stats = op->owner->station.stats;
     struct weft_fallback_stats *entry = stats->fallbacks;
     struct weft_fallback_stats *end = entry + stats->fallback_count;
 
-    if (unlikely(op->ep->trace)) {
+    if (unlikely(op->owner->station.trace)) {
         struct trace_point at = peer_trace_point(op->peer, NULL);
 
-        trace_fallback(op->ep->trace, &at, op->id, from->declared->name, to->declared->name,
-                       reason);
+        trace_fallback(op->owner->station.trace, &at, op->id, from->declared->name,
+                       to->declared->name, reason);
     }
     while (entry < end &&
            (entry->from != from->counter || entry->to != to->counter || entry->reason != reason))
@@ -250,10 +286,10 @@ static void count_fallback(struct op *op, const struct route *to, int reason, co
         entry->count++;
         return;
     }
-    log_write(op->ep->context->log, WEFT_LOG_NOTICE,
+    log_write(op->owner->station.context->log, WEFT_LOG_NOTICE,
               "%s falls back to %s for peer %s of endpoint %s (%s): %s", from->declared->name,
-              to->declared->name, op->peer->who.name, op->ep->who.name, weft_status_name(reason),
-              cause);
+              to->declared->name, op->peer->who.name, op->owner->station.who.name,
+              weft_status_name(reason), cause);
     if (stats->fallback_count < WEFT_MAX_FALLBACK_KINDS) {
         *entry =
             (struct weft_fallback_stats){(uint16_t)from->counter, (uint16_t)to->counter, reason, 1};

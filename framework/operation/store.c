@@ -10,14 +10,14 @@
 /* Failed operations are reused once this many have gathered. */
 #define MAX_RESTING 256
 
-struct op *op_at(const struct weft_ep *ep, uint32_t index)
+struct op *op_at(const struct operations *operations, uint32_t index)
 {
-    return &ep->ops.chunks[index / CHUNK_OPS][index % CHUNK_OPS];
+    return &operations->store.chunks[index / CHUNK_OPS][index % CHUNK_OPS];
 }
 
-static bool add_chunk(struct weft_ep *ep)
+static bool add_chunk(struct operations *operations)
 {
-    struct op_store *store = &ep->ops;
+    struct op_store *store = &operations->store;
     size_t chunk_count = store->count / CHUNK_OPS;
 
     if ((chunk_count & (chunk_count - 1)) == 0) {
@@ -34,7 +34,7 @@ static bool add_chunk(struct weft_ep *ep)
         return false;
     store->chunks[chunk_count] = chunk;
     for (unsigned i = CHUNK_OPS; i-- > 0;) {
-        chunk[i].ep = ep;
+        chunk[i].owner = operations;
         chunk[i].id = store->count + i;
         chunk[i].iov = chunk[i].inline_iov;
         chunk[i].next_free = store->free;
@@ -45,11 +45,11 @@ static bool add_chunk(struct weft_ep *ep)
     return true;
 }
 
-static bool replenish(struct weft_ep *ep)
+static bool replenish(struct operations *operations)
 {
-    struct op_store *store = &ep->ops;
+    struct op_store *store = &operations->store;
 
-    if (store->resting_count < MAX_RESTING && store->count < MAX_OPS && add_chunk(ep))
+    if (store->resting_count < MAX_RESTING && store->count < MAX_OPS && add_chunk(operations))
         return true;
     store->free = store->resting;
     store->resting = NULL;
@@ -59,33 +59,24 @@ static bool replenish(struct weft_ep *ep)
     return store->free;
 }
 
-struct op *op_open(struct weft_ep *ep, struct peer *peer, uint32_t kind, bool incoming,
+struct op *op_open(struct operations *operations, struct peer *peer, uint32_t kind, bool incoming,
                    uint32_t flags, void *context)
 {
-    return ep->ops.free || replenish(ep) ? op_take(ep, peer, kind, incoming, flags, context) : NULL;
-}
-
-struct op *op_open_probe(struct peer *peer)
-{
-    struct op *op = op_open(peer->ep, peer, WEFT_EVENT, false, 0, NULL);
-
-    if (op) {
-        op->marks |= OP_PROBE;
-        op->tickets = 1;
-    }
-    return op;
+    return operations->store.free || replenish(operations)
+               ? op_take(operations, peer, kind, incoming, flags, context)
+               : NULL;
 }
 
 void op_release(struct op *op)
 {
-    struct op_store *store = &op->ep->ops;
+    struct op_store *store = &op->owner->store;
     struct op **list = op->status ? &store->resting : &store->free;
     struct peer *peer = op->peer;
 
     op_release_buffer(op);
-    pool_put(&op->ep->pool, op->cause);
+    pool_put(&op->owner->station.pool, op->cause);
     store->resting_count += op->status != 0;
-    memset(op, 0, offsetof(struct op, ep));
+    memset(op, 0, offsetof(struct op, owner));
     op->id += MAX_OPS;
     op->next_free = *list;
     *list = op;
@@ -96,16 +87,17 @@ void op_release(struct op *op)
 struct op *op_find(const struct peer *peer, uint32_t id)
 {
     uint32_t index = id % MAX_OPS;
-    struct op *op = index < peer->ep->ops.count ? op_at(peer->ep, index) : NULL;
+    struct op *op =
+        index < operations_of(peer)->store.count ? op_at(operations_of(peer), index) : NULL;
 
     if (!op || op->id != id || op->peer != peer || op->status)
         return NULL;
-    return (op->marks & (OP_LIVE | OP_POSTED | OP_PROBE | OP_RETIRED)) == OP_LIVE ? op : NULL;
+    return (op->marks & (OP_LIVE | OP_POSTED | OP_RETIRED)) == OP_LIVE ? op : NULL;
 }
 
-void ops_fini(struct weft_ep *ep)
+void ops_fini(struct operations *operations)
 {
-    for (uint32_t i = 0; i < ep->ops.count / CHUNK_OPS; i++)
-        free(ep->ops.chunks[i]);
-    free(ep->ops.chunks);
+    for (uint32_t i = 0; i < operations->store.count / CHUNK_OPS; i++)
+        free(operations->store.chunks[i]);
+    free(operations->store.chunks);
 }

@@ -43,7 +43,7 @@ static size_t link_mtu(const struct peer *peer)
 size_t weft_op_room(const struct weft_op *public, uint8_t number)
 {
     const struct op *op = (const struct op *)public;
-    const struct packet_type *type = &op->ep->plan->types[number];
+    const struct packet_type *type = &op->owner->station.plan->types[number];
     struct headers headers;
 
     if (!type->declared)
@@ -59,7 +59,7 @@ static void encode(struct op *op, const struct packet_type *type, const struct h
     struct peer *peer = op->peer;
 
     wire_encode(type, headers, to);
-    if (unlikely(op->ep->trace))
+    if (unlikely(op->owner->station.trace))
         outbox_trace(peer, NULL, true, to, wire_size(type, headers), length);
     to[0] = peer->session.table->numbers[headers->packet.type];
 }
@@ -115,7 +115,7 @@ int64_t weft_op_send(struct weft_op *public, const struct weft_outgoing *out)
 {
     struct op *op = op_of(public);
     struct peer *peer = op->peer;
-    const struct packet_type *type = &op->ep->plan->types[out->type];
+    const struct packet_type *type = &op->owner->station.plan->types[out->type];
     struct headers headers;
     int result = op_link_status(op);
 
@@ -153,7 +153,7 @@ int64_t weft_op_send(struct weft_op *public, const struct weft_outgoing *out)
     if (type->declared->flags & WEFT_PACKET_RECEIPT)
         op->marks |= OP_AWAITS_RECEIPT;
     peer->session.sent_ever = true;
-    op->ep->packets_sent++;
+    op->owner->packets_sent++;
     return (int64_t)length;
 }
 
@@ -213,7 +213,7 @@ static int post_batch(struct op *op, enum weft_transfer_verb verb, uint64_t to)
         op->tickets += result == WEFT_POSTED;
         op->cursor += transfer.remote.length;
         op->marks |= OP_TRANSFER_BEGUN;
-        op->ep->packets_sent++;
+        op->owner->packets_sent++;
     } while (op->cursor < batch_end && peer->link);
     return WEFT_OK;
 }
@@ -230,7 +230,7 @@ static int end_transfer(struct op *op, int status)
     op->marks &= ~(uint32_t)(OP_TRANSFERRING | OP_TRANSFER_BEGUN);
     if (op->cause) {
         weft_fail(status, "%s", op->cause);
-        pool_put(&op->ep->pool, op->cause);
+        pool_put(&op->owner->station.pool, op->cause);
         op->cause = NULL;
     }
     return status;
@@ -286,7 +286,7 @@ int weft_op_transfer(struct weft_op *public, enum weft_transfer_verb verb, uint6
     if (op->tickets || (op->marks & OP_STRANDED))
         return WEFT_POSTED;
     if (op->transfer_status == WEFT_ERR_AGAIN) {
-        op->ep->stats->retries++;
+        op->owner->station.stats->retries++;
         end_transfer(op, WEFT_OK);
         return weft_op_pause(public, BOUNCE_PAUSE_NS);
     }
@@ -313,18 +313,17 @@ int weft_op_transfer(struct weft_op *public, enum weft_transfer_verb verb, uint6
 
 void weft_op_transmitted(struct weft_op *ticket, int status, int vendor_code)
 {
+    if (unlikely(is_probe(ticket))) {
+        probe_returned(ticket, status);
+        return;
+    }
+
     struct op *op = op_of(ticket);
     struct peer *peer = op->peer;
 
     op->tickets--;
     if (!status)
         peer->session.backoff_ns = 0;
-    if (unlikely(op->marks & OP_PROBE)) {
-        op_release(op);
-        if (!status)
-            link_proved(peer);
-        return;
-    }
     if (status && !op->status)
         op->vendor_code = vendor_code;
 
@@ -344,4 +343,20 @@ void weft_op_transmitted(struct weft_op *ticket, int status, int vendor_code)
     } else {
         op_fail(op, status == WEFT_ERR_AGAIN ? WEFT_ERR_HARDWARE : status);
     }
+}
+
+void weft_link_bounce(struct weft_link *link, const void *packet, size_t length,
+                      struct weft_op *ticket)
+{
+    struct peer *peer = ((struct link *)link)->peer;
+    /* A probe has its answer, and a failed operation should not wait for the copy to leave. */
+    bool waits = ticket && !is_probe(ticket) && !op_of(ticket)->status;
+
+    if ((outbox_bounce(peer, packet, length, waits ? ticket : NULL) && waits) || !ticket)
+        return;
+
+    uint64_t backoff_ns = peer->session.backoff_ns;
+
+    weft_op_transmitted(ticket, peer_is_lost(peer) ? WEFT_ERR_PEER_LOST : WEFT_OK, 0);
+    peer->session.backoff_ns = backoff_ns; /* this ticket proves no delivery */
 }

@@ -1,6 +1,6 @@
 /* The handshake: what the two sides have, and so which route table holds between them. */
 #include "base/bytes.h"
-#include "operation/match.h"
+#include "peer.h"
 #include <stdlib.h>
 
 #define FEATURE_DELIVERY_COMPLETE (1U << 1)
@@ -13,7 +13,7 @@
 /* As in the roster, a module that a live swap has dropped counts too: it goes on serving. */
 static uint64_t features_with(const struct peer *peer, uint32_t capabilities)
 {
-    const struct plan *plan = peer->ep->plan;
+    const struct plan *plan = peer->station->plan;
     uint64_t features =
         FEATURE_DELIVERY_COMPLETE | (capabilities & WEFT_HW_RAW_ADDRESS ? FEATURE_WANTS_CONNID : 0);
 
@@ -50,7 +50,7 @@ static uint64_t v4_routes(const struct weft_config *config)
 static void negotiate(struct peer *peer)
 {
     struct session *session = &peer->session;
-    const struct plan *plan = peer->ep->plan;
+    const struct plan *plan = peer->station->plan;
     uint8_t numbers[UINT8_MAX + 1];
 
     if (!peer->link)
@@ -76,7 +76,7 @@ static void negotiate(struct peer *peer)
                                                : v4_routes(plan->config);
     }
 
-    const struct table *table = table_get(&peer->ep->tables, plan, &terms, numbers);
+    const struct table *table = table_get(&peer->station->tables, plan, &terms, numbers);
 
     if (!table) {
         peer_lose(peer, WEFT_ERR_NO_MEMORY, 0);
@@ -84,7 +84,7 @@ static void negotiate(struct peer *peer)
     }
     session->table = table;
     peer->may_release = true;
-    peer_refresh(peer);
+    peer->plain_limit = 0;
     peer_schedule(peer);
 }
 
@@ -94,14 +94,14 @@ static struct handshake own_handshake(const struct peer *peer)
 
     return (struct handshake){.features = features_with(peer, device->capabilities),
                               .weft = true,
-                              .connid = peer->ep->who.identity.connid,
+                              .connid = peer->station->who.identity.connid,
                               .device_version = device->version};
 }
 
 /* A live swap may have brought features that the handshake did not have. */
 static void send_roster(struct peer *peer)
 {
-    const struct plan *plan = peer->ep->plan;
+    const struct plan *plan = peer->station->plan;
     uint64_t features = peer->link ? own_handshake(peer).features : 0;
     struct headers headers = {.packet = {.type = TYPE_ROSTER, .own = {plan->epoch, features}}};
 
@@ -147,13 +147,13 @@ static void keep_roster(struct peer *peer, uint32_t epoch, const uint8_t *roster
 
 static bool is_self(const struct peer *peer)
 {
-    return memcmp(peer->who.raw, peer->ep->who.raw, RAW_ADDRESS_SIZE) == 0;
+    return memcmp(peer->who.raw, peer->station->who.raw, RAW_ADDRESS_SIZE) == 0;
 }
 
 static void greet_self(struct peer *peer)
 {
     struct session *session = &peer->session;
-    const struct plan *plan = peer->ep->plan;
+    const struct plan *plan = peer->station->plan;
 
     session->handshake = own_handshake(peer);
     session->handshake_port = link_port(peer->link);
@@ -172,7 +172,6 @@ void handshake_on_link(struct peer *peer)
 void handshake_on_first_packet(struct peer *peer)
 {
     peer->session.heard_ever = true;
-    peer_refresh(peer);
     if (peer->state == PEER_IDLE)
         peer_connect(peer);
     send_handshake(peer);
@@ -197,7 +196,7 @@ void handshake_receive(struct peer *peer, const struct port *port, const struct 
 
     if (session->handshake_received ||
         !handshake_decode(decoded->bytes, decoded->size, &handshake)) {
-        peer->ep->stats->dropped_packets++;
+        peer->station->stats->dropped_packets++;
         return;
     }
     handshake.features |= session->handshake.features; /* of a roster that overtook it */
@@ -216,7 +215,6 @@ void handshake_receive(struct peer *peer, const struct port *port, const struct 
     if (handshake.weft)
         send_roster(peer);
     negotiate(peer);
-    flow_consider(peer);
 }
 
 void roster_receive(struct peer *peer, const struct decoded *decoded)

@@ -1,5 +1,5 @@
 /* Links: finding the first hardware that reaches a peer, and hearing from hardware about them. */
-#include "operation/op.h"
+#include "peer.h"
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,7 +10,7 @@ static const char *port_name(const struct port *port)
 
 static struct weft_hardware_stats *port_stats(const struct port *port)
 {
-    return &port->ep->stats->hardware[port - port->ep->ports];
+    return &port->station->stats->hardware[port - port->station->ports];
 }
 
 static const uint8_t *find_locator(const struct peer *peer, const struct port *port,
@@ -63,7 +63,7 @@ static struct link *link_get(struct peer *peer, struct port *port)
     };
     peer->links = link;
     if (list_empty(&peer->active))
-        list_append(&peer->ep->active, &peer->active);
+        list_append(&peer->station->active, &peer->active);
     return link;
 }
 
@@ -86,8 +86,8 @@ static void pass_over(struct peer *peer, struct port *port, struct link *link, i
     struct session *session = &peer->session;
     char *tried;
 
-    log_write(peer->ep->context->log, WEFT_LOG_INFO, "%s does not reach %s: %s", port_name(port),
-              peer->who.name, weft_last_error());
+    log_write(peer->station->context->log, WEFT_LOG_INFO, "%s does not reach %s: %s",
+              port_name(port), peer->who.name, weft_last_error());
     if (asprintf(&tried, "%s%s%s: %s", session->cause ? session->cause : "",
                  session->cause ? "; " : "", port_name(port), weft_last_error()) >= 0) {
         free(session->cause);
@@ -121,8 +121,8 @@ void link_proved(struct peer *peer)
 
 static bool has_other_choice(const struct peer *peer)
 {
-    for (unsigned i = peer->session.next_port; i < peer->ep->port_count; i++) {
-        if (has_locator(peer, &peer->ep->ports[i]))
+    for (unsigned i = peer->session.next_port; i < peer->station->port_count; i++) {
+        if (has_locator(peer, &peer->station->ports[i]))
             return true;
     }
     return false;
@@ -136,16 +136,22 @@ static int prove(struct link *link)
     if (!port_can(link_port(link), WEFT_HW_RAW_ADDRESS) || link->inbound || !has_other_choice(peer))
         return WEFT_DONE;
 
-    struct op *ticket = op_open_probe(peer);
+    int result = outbox_probe(link, probe_ticket(peer));
 
-    if (!ticket)
-        return WEFT_ERR_NO_MEMORY;
-
-    int result = outbox_probe(link, &ticket->public);
-
-    if (result != WEFT_POSTED)
-        op_release(ticket);
+    peer->probe.out += result == WEFT_POSTED;
     return result;
+}
+
+void probe_returned(struct weft_op *ticket, int status)
+{
+    struct peer *peer = container_of(ticket, struct peer, probe);
+
+    if (--peer->probe.out == 0 && peer->state == PEER_FAILED)
+        peer_schedule(peer); /* to be reaped */
+    if (!status) {
+        peer->session.backoff_ns = 0;
+        link_proved(peer);
+    }
 }
 
 /* Returns whether to go on to the next port now. */
@@ -189,9 +195,9 @@ void peer_connect(struct peer *peer)
 
     if (peer->state > PEER_SEEKING)
         return;
-    ep_tick_soon(peer->ep);
-    while (session->next_port < peer->ep->port_count) {
-        if (!try_port(peer, &peer->ep->ports[session->next_port++]))
+    station_tick_soon(peer->station);
+    while (session->next_port < peer->station->port_count) {
+        if (!try_port(peer, &peer->station->ports[session->next_port++]))
             return;
     }
     weft_fail(WEFT_ERR_UNREACHABLE, "%s",
@@ -204,7 +210,7 @@ struct weft_link *weft_port_link(struct weft_port *public, const void *address, 
     struct port *port = (struct port *)public;
     struct peer *peer = NULL;
 
-    peer_meet(port->ep, address, length, &peer);
+    peer_meet(port->station, address, length, &peer);
     if (!peer)
         return NULL;
     /* A new connection is a new session. Without connections, it may be the old one's packet. */
@@ -264,7 +270,7 @@ bool weft_port_shed(struct weft_port *port)
 
 void weft_port_drop(struct weft_port *port)
 {
-    ((struct port *)port)->ep->stats->dropped_packets++;
+    ((struct port *)port)->station->stats->dropped_packets++;
 }
 
 bool weft_port_sender(struct weft_port *public, const void *packet, size_t length, uint32_t *connid,
@@ -273,7 +279,8 @@ bool weft_port_sender(struct weft_port *public, const void *packet, size_t lengt
     struct decoded decoded;
     struct handshake handshake;
 
-    if (wire_decode(((struct port *)public)->ep->plan->types, packet, length, length, &decoded))
+    if (wire_decode(((struct port *)public)->station->plan->types, packet, length, length,
+                    &decoded))
         return false;
     *raw_address = decoded.headers.raw_address;
     *connid = (uint32_t)decoded.headers.field[WEFT_FIELD_CONNID];

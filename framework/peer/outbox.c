@@ -1,7 +1,7 @@
 /* Packets that are sent from a copy: the core's own, and those that bounced. */
 #include "base/bytes.h"
-#include "operation/op.h"
-#include <weft/inspect.h>
+#include "peer.h"
+#include "wire/describe.h"
 
 #define FIRST_BACKOFF_NS 50000U
 #define LONGEST_BACKOFF_NS (100 * MILLISECOND_NS)
@@ -19,7 +19,7 @@ struct trace_point peer_trace_point(const struct peer *peer, const struct port *
 {
     if (!port && peer->link)
         port = link_port(peer->link);
-    return (struct trace_point){context_now_ns(peer->ep->context), peer->who.name,
+    return (struct trace_point){context_now_ns(peer->station->context), peer->who.name,
                                 port ? port->device->module.public.name : ""};
 }
 
@@ -29,8 +29,8 @@ void outbox_trace(struct peer *peer, const struct port *port, bool sent, const v
     struct trace_point at = peer_trace_point(peer, port);
     char text[512];
 
-    weft_packet_describe(peer->ep->context, packet, captured, length, text, sizeof(text));
-    trace_packet(peer->ep->trace, &at, sent, length, text);
+    wire_describe(peer->station->plan->types, packet, captured, length, text, sizeof(text));
+    trace_packet(peer->station->trace, &at, sent, length, text);
 }
 
 /* Returns as commit() does, or WEFT_ERR_AGAIN. */
@@ -42,7 +42,7 @@ static int transmit(struct link *link, const void *packet, size_t length, struct
     if (!room)
         return WEFT_ERR_AGAIN;
     memcpy(room, packet, length);
-    if (unlikely(port->ep->trace))
+    if (unlikely(port->station->trace))
         outbox_trace(link->peer, port, true, packet, length, length);
     return port->hardware->commit(&link->public, length, ticket);
 }
@@ -50,7 +50,7 @@ static int transmit(struct link *link, const void *packet, size_t length, struct
 static bool keep(struct peer *peer, struct list *list, const void *packet, size_t length,
                  struct weft_op *ticket)
 {
-    struct letter *letter = pool_get(&peer->ep->pool, sizeof(*letter) + length);
+    struct letter *letter = pool_get(&peer->station->pool, sizeof(*letter) + length);
 
     if (!letter) {
         peer_lose(peer, WEFT_ERR_NO_MEMORY, 0);
@@ -61,7 +61,7 @@ static bool keep(struct peer *peer, struct list *list, const void *packet, size_
     memcpy(letter->bytes, packet, length);
     list_append(list, &letter->node);
     if (list == &peer->backlog) {
-        peer->ep->backlog++;
+        peer->station->backlog++;
         peer_owe(peer);
         peer->plain_limit = 0;
         peer_schedule(peer);
@@ -84,8 +84,8 @@ uint16_t outbox_identify(const struct peer *peer, const struct packet_type *type
 {
     const struct link *link = peer->link ? peer->link : peer->trial;
 
-    headers->field[WEFT_FIELD_CONNID] = peer->ep->who.identity.connid;
-    headers->raw_address = peer->ep->who.raw;
+    headers->field[WEFT_FIELD_CONNID] = peer->station->who.identity.connid;
+    headers->raw_address = peer->station->who.raw;
     if (type_has(type, WEFT_FIELD_CONNID))
         return WIRE_CONNID;
     /* A connection says who it is from. */
@@ -98,7 +98,7 @@ uint16_t outbox_identify(const struct peer *peer, const struct packet_type *type
 
 static size_t encode(const struct peer *peer, struct headers *headers, uint8_t *packet)
 {
-    const struct packet_type *type = &peer->ep->plan->types[headers->packet.type];
+    const struct packet_type *type = &peer->station->plan->types[headers->packet.type];
 
     headers->packet.flags |= outbox_identify(peer, type, headers);
     wire_encode(type, headers, packet);
@@ -140,16 +140,15 @@ static struct letter *first_letter(const struct list *list)
 static void discard(struct peer *peer, struct letter *letter)
 {
     list_remove(&letter->node);
-    pool_put(&peer->ep->pool, letter);
+    pool_put(&peer->station->pool, letter);
 }
 
 /* Only a ticket that comes back ends the back-off, and injects and control packets have none. */
 static void lend_ticket(struct peer *peer, struct letter *letter)
 {
     if (letter && !letter->ticket && peer->session.backoff_ns) {
-        struct op *probe = op_open_probe(peer);
-
-        letter->ticket = probe ? &probe->public : NULL;
+        letter->ticket = probe_ticket(peer);
+        peer->probe.out++;
     }
 }
 
@@ -162,11 +161,11 @@ bool outbox_flush(struct peer *peer)
 
         if (result == WEFT_ERR_AGAIN)
             break;
-        peer->ep->backlog--;
+        peer->station->backlog--;
         peer->owed--;
         discard(peer, letter);
         if (ticket && result == WEFT_DONE)
-            weft_op_transmitted(ticket, WEFT_OK, 0);
+            peer->station->above->transmitted(ticket, WEFT_OK, 0);
     }
     return list_empty(&peer->backlog);
 }
@@ -180,16 +179,19 @@ void outbox_release_deferred(struct peer *peer)
     }
 }
 
-void outbox_forget_ticket(struct peer *peer, struct weft_op *ticket)
+unsigned outbox_forget_ticket(struct peer *peer, struct weft_op *ticket)
 {
+    unsigned count = 0;
+
     weft_list_each (node, &peer->backlog) {
         struct letter *letter = container_of(node, struct letter, node);
 
         if (letter->ticket == ticket) {
             letter->ticket = NULL;
-            op_of(ticket)->tickets--;
+            count++;
         }
     }
+    return count;
 }
 
 void outbox_clear(struct peer *peer)
@@ -201,18 +203,18 @@ void outbox_clear(struct peer *peer)
     while ((letter = first_letter(&peer->backlog))) {
         struct weft_op *ticket = letter->ticket;
 
-        peer->ep->backlog--;
+        peer->station->backlog--;
         peer->owed--;
         discard(peer, letter);
         if (ticket)
-            weft_op_transmitted(ticket, WEFT_ERR_PEER_LOST, 0);
+            peer->station->above->transmitted(ticket, WEFT_ERR_PEER_LOST, 0);
     }
 }
 
 static void back_off(struct peer *peer)
 {
     struct session *session = &peer->session;
-    uint64_t now_ns = context_now_ns(peer->ep->context);
+    uint64_t now_ns = context_now_ns(peer->station->context);
 
     if (peer->due_ns)
         return; /* the rest of one burst */
@@ -222,25 +224,15 @@ static void back_off(struct peer *peer)
                                               : FIRST_BACKOFF_NS;
     session->bounced_ns = now_ns;
     /* Senders that bounced together should not all come back together. */
-    peer->due_ns = now_ns + session->backoff_ns + peer->ep->who.identity.connid % FIRST_BACKOFF_NS;
+    peer->due_ns =
+        now_ns + session->backoff_ns + peer->station->who.identity.connid % FIRST_BACKOFF_NS;
 }
 
-void weft_link_bounce(struct weft_link *public, const void *packet, size_t length,
-                      struct weft_op *ticket)
+bool outbox_bounce(struct peer *peer, const void *packet, size_t length, struct weft_op *ticket)
 {
-    struct peer *peer = ((struct link *)public)->peer;
-    /* A probe has its answer, and a failed operation should not wait for the copy to leave. */
-    bool returns = ticket && (op_of(ticket)->status || (op_of(ticket)->marks & OP_PROBE));
-
-    peer->ep->stats->retries++;
-    if (!peer_is_lost(peer) && keep(peer, &peer->backlog, packet, length, returns ? NULL : ticket))
-        back_off(peer);
-    else
-        returns = ticket;
-    if (returns) {
-        uint64_t backoff_ns = peer->session.backoff_ns;
-
-        weft_op_transmitted(ticket, peer_is_lost(peer) ? WEFT_ERR_PEER_LOST : WEFT_OK, 0);
-        peer->session.backoff_ns = backoff_ns; /* this ticket proves no delivery */
-    }
+    peer->station->stats->retries++;
+    if (peer_is_lost(peer) || !keep(peer, &peer->backlog, packet, length, ticket))
+        return false;
+    back_off(peer);
+    return true;
 }

@@ -1,10 +1,8 @@
 /* The table of peers: found by handle or by address. */
+#include "peer.h"
 #include "base/bytes.h"
-#include "operation/op.h"
 #include <inttypes.h>
 #include <stdlib.h>
-
-#define PLAIN_FLAGS (WEFT_TAGGED | WEFT_DATA | WEFT_COPY | WEFT_INJECT | WEFT_USER_FLAGS)
 
 static struct key address_key(const struct who *who)
 {
@@ -14,10 +12,15 @@ static struct key address_key(const struct who *who)
 
 static void give_handle(struct peer *peer, uint32_t slot)
 {
-    struct peer_table *table = &peer->ep->peers;
+    struct peer_table *table = &peer->station->peers;
 
     table->generation = table->generation % INT32_MAX + 1;
     peer->handle = (uint64_t)table->generation << 32 | slot;
+}
+
+void peer_renew_handle(struct peer *peer)
+{
+    give_handle(peer, (uint32_t)peer->handle);
 }
 
 static bool make_room(struct peer_table *table)
@@ -41,15 +44,16 @@ static bool make_room(struct peer_table *table)
     return true;
 }
 
-static void start_session(struct peer *peer)
+static void start_session(struct peer *peer, bool is_new)
 {
-    uint32_t first = (uint32_t)peer->ep->context->settings.first_msg_id;
+    uint32_t first = (uint32_t)peer->station->context->settings.first_msg_id;
 
     free(peer->session.roster);
     free(peer->session.cause);
     peer->session = (struct session){.next_msg_id = first, .expected_msg_id = first};
     peer->state = PEER_IDLE;
     peer->due_ns = 0;
+    peer->station->above->prepare(peer, is_new);
 }
 
 static bool keep_address(struct peer *peer, const uint8_t *address, size_t length,
@@ -66,18 +70,18 @@ static bool keep_address(struct peer *peer, const uint8_t *address, size_t lengt
     return true;
 }
 
-static int add_peer(struct weft_ep *ep, const uint8_t *address, size_t length,
+static int add_peer(struct station *station, const uint8_t *address, size_t length,
                     const struct who *who, struct peer **added)
 {
-    struct peer_table *table = &ep->peers;
+    struct peer_table *table = &station->peers;
 
-    if (table->used - table->vacant_count >= ep->context->settings.max_peers)
+    if (table->used - table->vacant_count >= station->context->settings.max_peers)
         return weft_fail(WEFT_ERR_LIMIT,
                          "the endpoint has %" PRIu64 " peers: remove some, or raise "
                          "limits.peers",
-                         ep->context->settings.max_peers);
+                         station->context->settings.max_peers);
 
-    struct peer *peer = calloc(1, sizeof(*peer));
+    struct peer *peer = calloc(1, station->above->peer_size);
 
     if (!peer || !make_room(table) || !keep_address(peer, address, length, who)) {
         free(peer);
@@ -85,22 +89,23 @@ static int add_peer(struct weft_ep *ep, const uint8_t *address, size_t length,
     }
 
     uint32_t slot = table->vacant_count ? table->vacant[--table->vacant_count] : table->used++;
-    struct list *lists[] = {&peer->fenced,   &peer->held,  &peer->runnable, &peer->backlog,
-                            &peer->deferred, &peer->early, &peer->busy,     &peer->active};
 
-    for (size_t i = 0; i < sizeof(lists) / sizeof(*lists); i++)
-        list_init(lists[i]);
-    peer->ep = ep;
+    list_init(&peer->backlog);
+    list_init(&peer->deferred);
+    list_init(&peer->busy);
+    list_init(&peer->active);
+    peer->probe.kind = WEFT_EVENT;
+    peer->station = station;
     peer->sender_key = 2 * ((uint64_t)slot + 1);
     give_handle(peer, slot);
-    start_session(peer);
+    start_session(peer, true);
     table->slots[slot] = peer;
     keyed_append(&table->by_address, &peer->by_address, address_key(who));
     *added = peer;
     return WEFT_OK;
 }
 
-int peer_meet(struct weft_ep *ep, const uint8_t *address, size_t length, struct peer **met)
+int peer_meet(struct station *station, const uint8_t *address, size_t length, struct peer **met)
 {
     struct who who;
     int status = address_read(address, length, &who);
@@ -108,10 +113,10 @@ int peer_meet(struct weft_ep *ep, const uint8_t *address, size_t length, struct 
     if (status)
         return status;
 
-    struct keyed_node *node = keyed_first(&ep->peers.by_address, address_key(&who));
+    struct keyed_node *node = keyed_first(&station->peers.by_address, address_key(&who));
 
     if (!node)
-        return add_peer(ep, address, length, &who, met);
+        return add_peer(station, address, length, &who, met);
 
     struct peer *peer = container_of(node, struct peer, by_address);
     bool knew_secret = peer->address_length != RAW_ADDRESS_SIZE;
@@ -131,12 +136,12 @@ int peer_meet(struct weft_ep *ep, const uint8_t *address, size_t length, struct 
 void peer_revive(struct peer *peer)
 {
     if (peer->state == PEER_FAILED)
-        start_session(peer);
+        start_session(peer, false);
 }
 
 static void peer_free(struct peer *peer)
 {
-    struct peer_table *table = &peer->ep->peers;
+    struct peer_table *table = &peer->station->peers;
     uint32_t slot = (uint32_t)peer->handle;
 
     list_remove(&peer->busy);
@@ -153,39 +158,19 @@ static void peer_free(struct peer *peer)
 void peer_reap(struct peer *peer)
 {
     if ((peer->state == PEER_IDLE || peer->state == PEER_FAILED) && !peer->inserted && !peer->ops &&
-        !peer->messages && !peer->links)
+        !peer->messages && !peer->links && !peer->probe.out)
         peer_free(peer);
 }
 
-void peers_fini(struct weft_ep *ep)
+void peers_fini(struct station *station)
 {
-    for (uint32_t slot = 0; slot < ep->peers.used; slot++) {
-        if (ep->peers.slots[slot])
-            peer_free(ep->peers.slots[slot]);
+    for (uint32_t slot = 0; slot < station->peers.used; slot++) {
+        if (station->peers.slots[slot])
+            peer_free(station->peers.slots[slot]);
     }
-    free(ep->peers.slots);
-    free(ep->peers.vacant);
-    keyed_fini(&ep->peers.by_address);
-}
-
-void peer_refresh(struct peer *peer)
-{
-    const struct session *session = &peer->session;
-    const struct table *table = session->table;
-
-    peer->takes_plain = session->heard_ever && list_empty(&peer->early) && !peer->ep->trace;
-    peer->plain_limit = 0;
-    if (!peer->link || !session->greeted || !table->plain_route || peer->ep->trace ||
-        session->their_turn % 2 || !list_empty(&peer->fenced) || !list_empty(&peer->held) ||
-        !list_empty(&peer->runnable) || !list_empty(&peer->backlog) ||
-        port_can(link_port(peer->link), WEFT_HW_RAW_ADDRESS))
-        return;
-    /* Where transmitting takes time, only an inject has no completion to wait for it. */
-    peer->plain_flags = port_can(link_port(peer->link), WEFT_HW_INSTANT) ? 0 : WEFT_INJECT;
-    peer->plain_mask = ~PLAIN_FLAGS | peer->plain_flags;
-    peer->plain_limit = table->plain_limit;
-    peer->plain_stats = &peer->ep->stats->routes[table->plain_route->counter];
-    memcpy(peer->plain_types, table->plain_route->declared->plain_types, 2);
+    free(station->peers.slots);
+    free(station->peers.vacant);
+    keyed_fini(&station->peers.by_address);
 }
 
 int peer_unknown(weft_peer_t handle)
@@ -193,95 +178,4 @@ int peer_unknown(weft_peer_t handle)
     return weft_fail(
         WEFT_ERR_INVALID,
         "0x%" PRIx64 " is not a peer of this endpoint: it was never inserted, or is gone", handle);
-}
-
-int weft_peer_insert(struct weft_ep *ep, const struct weft_address *address, void *peer_context,
-                     weft_peer_t *handle)
-{
-    struct peer *peer = NULL;
-
-    if (!address || !handle)
-        return weft_fail(WEFT_ERR_INVALID, "weft_peer_insert() was given NULL");
-
-    int status = ep_enter(ep);
-
-    if (status)
-        return status;
-    status = peer_meet(ep, address->bytes, address->length, &peer);
-    if (peer) {
-        peer_revive(peer);
-        peer->inserted = true;
-        peer->context = peer_context;
-        *handle = peer->handle;
-    }
-    ep_leave(ep);
-    return status;
-}
-
-/* The session outlives the handle: the peer does not know of the removal, and if it is inserted
- * again the msg_ids must still agree. It goes once the peer does. */
-static void remove_peer(struct peer *peer)
-{
-    ops_fail_all(peer->ep, peer, WEFT_ERR_CANCELED, 0, "the peer was removed", 0);
-    peer->session.held_since_ns = 0;
-    peer->inserted = false;
-    peer->context = NULL;
-    give_handle(peer, (uint32_t)peer->handle);
-    peer_reap(peer);
-}
-
-int weft_peer_remove(struct weft_ep *ep, weft_peer_t handle)
-{
-    int status = ep_enter(ep);
-
-    if (status)
-        return status;
-
-    struct peer *peer = peer_find(ep, handle);
-
-    if (peer)
-        remove_peer(peer);
-    else
-        status = peer_unknown(handle);
-    ep_leave(ep);
-    return status;
-}
-
-const char *weft_peer_hardware(struct weft_ep *ep, weft_peer_t handle)
-{
-    if (ep_enter(ep))
-        return NULL;
-
-    const struct peer *peer = peer_find(ep, handle);
-    const char *name =
-        peer && peer->link ? link_port(peer->link)->device->module.public.name : NULL;
-
-    ep_leave(ep);
-    return name;
-}
-
-uint64_t *weft_op_peer_word(struct weft_op *public, const struct weft_module *self)
-{
-    struct peer *peer = op_of(public)->peer;
-
-    if (!peer->module_words)
-        peer->module_words = calloc(MAX_MODULES, sizeof(*peer->module_words));
-    if (!peer->module_words) {
-        weft_fail(WEFT_ERR_NO_MEMORY, "no memory for a module's state");
-        return NULL;
-    }
-    return &peer->module_words[((const struct module *)self)->index];
-}
-
-bool weft_op_peer_is_weft(const struct weft_op *op)
-{
-    return peer_is_weft(((const struct op *)op)->peer);
-}
-
-bool weft_op_peer_has(const struct weft_op *op, unsigned feature_bit)
-{
-    const struct session *session = &((const struct op *)op)->peer->session;
-
-    return session->handshake_received && feature_bit < 64 &&
-           session->handshake.features >> feature_bit & 1;
 }

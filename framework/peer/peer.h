@@ -2,7 +2,7 @@
 #ifndef FRAMEWORK_PEER_H
 #define FRAMEWORK_PEER_H
 
-#include "endpoint/ep.h"
+#include "station.h"
 
 struct link {
     struct weft_link public;
@@ -32,12 +32,10 @@ struct session {
     bool heard_ever, sent_ever;
     bool addressed; /* the application has started an operation towards it */
     bool handshake_sent, handshake_received;
-    bool greeted;        /* the handshake has come, and from Weft the roster too */
-    bool owes_msg_id;    /* one was abandoned, which only Weft can be told */
-    bool maybe_reached;  /* it counts as unreachable only if it never sent anything */
-    bool ran_short;      /* hardware was passed over for want of something in this process */
-    uint32_t our_turn;   /* odd while we ask the peer only to announce its messages */
-    uint32_t their_turn; /* odd while it asks that of us */
+    bool greeted;       /* the handshake has come, and from Weft the roster too */
+    bool owes_msg_id;   /* one was abandoned, which only Weft can be told */
+    bool maybe_reached; /* it counts as unreachable only if it never sent anything */
+    bool ran_short;     /* hardware was passed over for want of something in this process */
     uint32_t deferred_count;
     uint32_t last_words; /* times that it was heard after it was lost */
     uint64_t backoff_ns, bounced_ns;
@@ -47,37 +45,36 @@ struct session {
     char *cause; /* why it failed; before that, the hardware that was passed over */
 };
 
+/* The ticket for packets that only test the way. Like an operation, it starts with its kind. */
+struct probe {
+    _Alignas(struct weft_op) uint32_t kind;
+    uint32_t out;
+};
+
 struct peer {
     weft_peer_t handle;
     void *context;
-    struct weft_ep *ep;
+    struct station *station;
     struct link *link; /* to send on; NULL unless PEER_READY */
     const struct weft_hardware *hardware;
-    /* A message needs no operation if it is shorter than plain_limit and its flags, masked, are
-     * plain_flags. The limit is 0 whenever anything stands in the way. */
+    /* Only a message shorter than this can be plain. Whatever gets in the way makes it 0, and asks
+     * for attention. */
     uint64_t plain_limit;
-    uint32_t plain_mask, plain_flags;
-    uint8_t plain_types[2];
     bool takes_plain; /* its messages need nothing but a matching receive */
     bool heard;       /* since the last look */
     bool inserted;
-    bool may_release; /* `held` or `fenced` is worth another look */
+    bool may_release; /* operations that wait for more than room are worth another look */
     enum peer_state state;
-    uint64_t sender_key; /* stands for the peer in hash keys; even and not 0 */
-    struct weft_route_stats *plain_stats;
+    uint64_t sender_key;  /* stands for the peer in hash keys; even and not 0 */
     size_t ops, messages; /* that point at it */
     struct session session;
 
-    size_t owed; /* packets in the backlog, and its requests that are being served */
-    size_t one_sided, one_sided_running;
-    struct list fenced;   /* operations behind a fence */
-    struct list held;     /* operations that wait for the link or the handshake */
-    struct list runnable; /* operations that wait for room */
+    size_t owed;          /* packets in the backlog, and its requests that are being served */
     struct list backlog;  /* packets that wait for room */
     struct list deferred; /* private packets, until the handshake shows that it is Weft */
-    struct list early;    /* messages that came before their turn */
     struct list busy, active;
     uint64_t due_ns, due_tick;
+    struct probe probe;
 
     struct link *links, *trial;
     uint64_t *module_words;
@@ -109,10 +106,10 @@ static inline bool peer_is_weft(const struct peer *peer)
 
 /* ---- peer.c: the table of peers ---- */
 
-static inline struct peer *peer_find(const struct weft_ep *ep, weft_peer_t handle)
+static inline struct peer *peer_find(const struct station *station, weft_peer_t handle)
 {
     struct peer *peer =
-        (uint32_t)handle < ep->peers.used ? ep->peers.slots[(uint32_t)handle] : NULL;
+        (uint32_t)handle < station->peers.used ? station->peers.slots[(uint32_t)handle] : NULL;
 
     return peer && peer->handle == handle ? peer : NULL;
 }
@@ -121,7 +118,7 @@ static inline struct peer *peer_find(const struct weft_ep *ep, weft_peer_t handl
 int peer_unknown(weft_peer_t handle);
 
 /* Finds the peer with this address, or adds it. */
-int peer_meet(struct weft_ep *ep, const uint8_t *address, size_t length, struct peer **peer);
+int peer_meet(struct station *station, const uint8_t *address, size_t length, struct peer **peer);
 
 /* Gives a failed peer a fresh start. */
 void peer_revive(struct peer *peer);
@@ -129,10 +126,16 @@ void peer_revive(struct peer *peer);
 /* Frees a peer that nothing needs any more. */
 void peer_reap(struct peer *peer);
 
-/* Works out again whether plain messages may pass, after anything they depend on has changed. */
-void peer_refresh(struct peer *peer);
+void peer_renew_handle(struct peer *peer);
+void peers_fini(struct station *station);
 
-void peers_fini(struct weft_ep *ep);
+/* Has the next progress attend to the peer. */
+static inline void peer_schedule(struct peer *peer)
+{
+    peer->station->restless = true;
+    if (list_empty(&peer->busy))
+        list_append(&peer->station->busy, &peer->busy);
+}
 
 /* ---- link.c: choosing hardware, and what hardware reports ---- */
 
@@ -140,6 +143,18 @@ void peers_fini(struct weft_ep *ep);
 void peer_connect(struct peer *peer);
 void link_proved(struct peer *peer);
 void links_close(struct peer *peer, bool only_passed_over);
+
+static inline struct weft_op *probe_ticket(struct peer *peer)
+{
+    return (struct weft_op *)&peer->probe;
+}
+
+static inline bool is_probe(const struct weft_op *ticket)
+{
+    return *(const uint32_t *)ticket == WEFT_EVENT;
+}
+
+void probe_returned(struct weft_op *ticket, int status);
 
 /* ---- handshake.c ---- */
 
@@ -170,28 +185,19 @@ int outbox_probe(struct link *link, struct weft_op *ticket);
 bool outbox_flush(struct peer *peer);
 
 void outbox_release_deferred(struct peer *peer);
-void outbox_forget_ticket(struct peer *peer, struct weft_op *ticket);
+
+/* Keeps a packet that bounced, with its ticket, and backs off. Returns false if it is not kept. */
+bool outbox_bounce(struct peer *peer, const void *packet, size_t length, struct weft_op *ticket);
+
+/* Returns how many of the kept packets had the ticket. */
+unsigned outbox_forget_ticket(struct peer *peer, struct weft_op *ticket);
 void outbox_clear(struct peer *peer);
 
 void outbox_trace(struct peer *peer, const struct port *port, bool sent, const void *packet,
                   size_t captured, size_t length);
 struct trace_point peer_trace_point(const struct peer *peer, const struct port *port);
 
-/* ---- lifetime.c: attending to peers, and losing them ---- */
-
-/* Has the next progress attend to the peer. */
-static inline void peer_schedule(struct peer *peer)
-{
-    peer->ep->restless = true;
-    if (list_empty(&peer->busy))
-        list_append(&peer->ep->busy, &peer->busy);
-}
-
-/* Returns whether anything moved. */
-bool peers_attend(struct weft_ep *ep);
-
-/* Time-outs and probes. The application has made no progress for absent_ns. */
-void peers_sweep(struct weft_ep *ep, uint64_t now_ns, uint64_t absent_ns);
+/* ---- loss.c ---- */
 
 /* Starts to fail the peer, for the reason in the error text. */
 void peer_lose(struct peer *peer, int status, int vendor_code);
@@ -202,7 +208,10 @@ void peer_owe(struct peer *peer);
 /* The error of a lost peer, with its text. */
 int peer_error(const struct peer *peer);
 
-/* Ends all links, for closing. */
-void peers_disconnect(struct weft_ep *ep);
+/* Gives what a lost peer sent before some more time to arrive. */
+void peer_await_last_words(struct peer *peer);
+
+/* Ends its links, and drops the packets that wait for them. */
+void peer_disconnect(struct peer *peer);
 
 #endif

@@ -4,7 +4,7 @@
 #ifndef FRAMEWORK_PLAN_H
 #define FRAMEWORK_PLAN_H
 
-#include "context.h"
+#include "config/module.h"
 #include "wire/wire.h"
 
 /* Fits the smallest packet. */
@@ -43,6 +43,15 @@ int plan_open(struct weft_context *context, struct weft_config *config, struct p
 
 /* Closes this plan alone, and stops the modules that it added. */
 void plan_close(struct plan *plan);
+
+/* Starts the configuration and puts it in force. Takes it over on success. */
+int plan_adopt(struct weft_context *context, struct weft_config *config);
+
+/* The same for one that is read anew. Needs the context's lock. */
+int plan_swap(struct weft_context *context, const struct weft_context_attr *attr);
+
+/* With weft.follow, applies the configuration file again if it has changed. */
+void plan_follow(struct weft_context *context);
 
 static inline struct plan *context_plan(struct weft_context *context)
 {

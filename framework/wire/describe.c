@@ -1,10 +1,10 @@
 /* Packets as text, for traces. */
+#include "describe.h"
 #include "address.h"
 #include "base/bytes.h"
-#include "context.h"
-#include "routing/plan.h"
 #include <inttypes.h>
-#include <weft/inspect.h>
+#include <stdarg.h>
+#include <stdio.h>
 
 struct line {
     char *next;
@@ -76,18 +76,15 @@ static bool add_handshake(struct line *line, const uint8_t *bytes, size_t size)
     return true;
 }
 
-int weft_packet_describe(struct weft_context *context, const void *packet, size_t captured,
-                         size_t length, char *text, size_t text_size)
+int wire_describe(const struct packet_type *types, const void *packet, size_t captured,
+                  size_t length, char *text, size_t text_size)
 {
     struct line line = {text, text_size};
     struct decoded decoded;
 
-    if (!context || !packet || !text || !text_size)
-        return weft_fail(WEFT_ERR_INVALID, "weft_packet_describe() was given NULL");
     captured = min_u64(captured, length);
 
-    const char *fault =
-        wire_decode(context_plan(context)->types, packet, captured, length, &decoded);
+    const char *fault = wire_decode(types, packet, captured, length, &decoded);
 
     if (!fault) {
         const struct weft_packet *body = &decoded.headers.packet;

@@ -2,11 +2,15 @@
 #ifndef FRAMEWORK_CONTEXT_H
 #define FRAMEWORK_CONTEXT_H
 
-#include "config/config.h"
-#include "observe/log.h"
+#include "log.h"
+#include "settings.h"
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/stat.h>
+#include <weft/hardware.h>
+#include <weft/stats.h>
+
+#define MILLISECOND_NS UINT64_C(1000000)
 
 struct module {
     struct weft_module public;
@@ -41,13 +45,6 @@ struct weft_context {
     uint64_t seen_at_ns;
 };
 
-/* A context with only its settings and log. NULL, with the error text set, if memory ran out. */
-struct weft_context *context_new(const struct weft_config *config);
-void context_free(struct weft_context *context);
-
-/* With weft.follow, applies the configuration file again if it has changed. */
-void context_follow(struct weft_context *context);
-
 /* In a forked child. Its sockets, rings and devices are the parent's, so closing does nothing. */
 bool context_is_inherited(const struct weft_context *context);
 
@@ -55,12 +52,5 @@ uint64_t context_now_ns(struct weft_context *context);
 
 /* Bytes that are hard to guess. */
 int context_random(struct weft_context *context, void *bytes, size_t length);
-
-int devices_open(struct weft_context *context, const struct weft_config *config);
-void devices_close(struct weft_context *context);
-
-int module_start(struct module *module, struct weft_context *context,
-                 const struct weft_config *config, const struct config_module *loaded);
-void module_stop(struct module *module);
 
 #endif

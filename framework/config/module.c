@@ -1,7 +1,5 @@
-/* Started modules, and what they may ask of their context. */
-#include "context.h"
-#include <string.h>
-#include <time.h>
+/* Starting and stopping modules, and the options that they ask for. */
+#include "module.h"
 
 int module_start(struct module *module, struct weft_context *context,
                  const struct weft_config *config, const struct config_module *loaded)
@@ -40,18 +38,4 @@ const char *weft_option_text(const struct weft_module *self, const char *name)
     const struct module *module = (const struct module *)self;
 
     return config_text(module->config, module->loaded, name);
-}
-
-void weft_log(const struct weft_module *self, enum weft_log_level level, const char *format, ...)
-{
-    va_list args;
-
-    va_start(args, format);
-    log_vwrite(self->context->log, level, self->name, format, args);
-    va_end(args);
-}
-
-uint64_t weft_now_ns(const struct weft_module *self)
-{
-    return context_now_ns(self->context);
 }

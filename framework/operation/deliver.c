@@ -1,6 +1,5 @@
-/* Where every packet comes in: it is checked, and given to its operation or to the core. */
-#include "base/bytes.h"
-#include "match.h"
+/* Giving an arrived packet to its operation, or opening the one that it asks for. */
+#include "op.h"
 
 static int answer_announcement(struct op *op)
 {
@@ -75,7 +74,7 @@ int receive_request(struct peer *peer, const struct decoded *decoded)
         return WEFT_OK;
 
     uint32_t flags = kind == WEFT_WRITE && (headers->packet.flags & WIRE_DATA) ? WEFT_DATA : 0;
-    struct op *op = op_open(peer->ep, peer, kind, true, flags, NULL);
+    struct op *op = op_open(operations_of(peer), peer, kind, true, flags, NULL);
 
     if (!op)
         return WEFT_ERR_AGAIN;
@@ -94,7 +93,7 @@ int receive_request(struct peer *peer, const struct decoded *decoded)
     return WEFT_OK;
 }
 
-static void receive_reply(struct peer *peer, const struct decoded *decoded)
+void receive_reply(struct peer *peer, const struct decoded *decoded)
 {
     const uint64_t *field = decoded->headers.field;
     struct op *op = op_find(peer, (uint32_t)field[WEFT_FIELD_RECEIVER_OP]);
@@ -108,70 +107,10 @@ static void receive_reply(struct peer *peer, const struct decoded *decoded)
     } else if (op && decoded->type->module) {
         receive_deliver(op, decoded);
     } else {
-        peer->ep->stats->dropped_packets++;
+        peer->station->stats->dropped_packets++;
         /* Its operation failed before the peer's had a name to be told by. */
         if (!op && type_has(decoded->type, WEFT_FIELD_SENDER_OP))
             reject_op(peer, (uint32_t)field[WEFT_FIELD_SENDER_OP],
                       weft_fail(WEFT_ERR_CANCELED, "the operation has ended there"));
     }
-}
-
-static void receive_throttle(struct peer *peer, uint32_t turn)
-{
-    if ((int32_t)(turn - peer->session.their_turn) > 0)
-        peer->session.their_turn = turn;
-    peer_refresh(peer);
-}
-
-static int dispatch(struct link *link, const struct decoded *decoded)
-{
-    struct peer *peer = link->peer;
-    uint8_t packet_class = decoded->type->declared->packet_class;
-    uint8_t number = decoded->headers.packet.type;
-
-    if (packet_class == WEFT_PACKET_MESSAGE || packet_class == WEFT_PACKET_ATOMIC ||
-        number == TYPE_ABANDON)
-        return order_receive(peer, decoded);
-    if (packet_class != WEFT_PACKET_REPLY)
-        return receive_request(peer, decoded);
-
-    if (number == TYPE_HANDSHAKE)
-        handshake_receive(peer, link_port(link), decoded);
-    else if (number == TYPE_ROSTER)
-        roster_receive(peer, decoded);
-    else if (number == TYPE_REJECT)
-        reject_receive(peer, decoded);
-    else if (number == TYPE_THROTTLE)
-        receive_throttle(peer, (uint32_t)decoded->headers.packet.own[0]);
-    else
-        receive_reply(peer, decoded);
-    return WEFT_OK;
-}
-
-int receive_packet(struct link *link, const uint8_t *bytes, size_t size)
-{
-    struct peer *peer = link->peer;
-    struct weft_ep *ep = peer->ep;
-    struct decoded decoded;
-    const char *fault = wire_decode(ep->plan->types, bytes, size, size, &decoded);
-
-    if (peer->state == PEER_FAILED)
-        return WEFT_OK;
-    if (unlikely(ep->trace))
-        outbox_trace(peer, link_port(link), false, bytes, size, size);
-    if (fault) {
-        ep->stats->dropped_packets++;
-        log_write(ep->context->log, WEFT_LOG_NOTICE,
-                  "dropped a packet from %s: type %u, %zu bytes, %s", peer->who.name,
-                  size ? bytes[0] : 0, size, fault);
-        return WEFT_OK;
-    }
-    if (!peer->session.heard_ever)
-        handshake_on_first_packet(peer);
-
-    int status = dispatch(link, &decoded);
-
-    /* A refused packet is offered again and again, which says nothing about its sender. */
-    peer->heard |= status == WEFT_OK;
-    return status;
 }

@@ -24,53 +24,55 @@ struct envelope envelope_of(const struct decoded *decoded)
 /* Turns are numbered, since two THROTTLE packets may overtake each other. */
 static void take_turn(struct peer *peer)
 {
-    struct headers headers = {.packet = {.type = TYPE_THROTTLE, .own = {++peer->session.our_turn}}};
+    struct headers headers = {
+        .packet = {.type = TYPE_THROTTLE, .own = {++sender_of(peer)->our_turn}}};
 
-    peer->ep->throttled_peers += peer->session.our_turn % 2 ? 1 : SIZE_MAX;
+    matcher_of(peer)->throttled_peers += sender_of(peer)->our_turn % 2 ? 1 : SIZE_MAX;
     outbox_control(peer, &headers, NULL, 0);
 }
 
 void flow_consider(struct peer *peer)
 {
-    struct weft_ep *ep = peer->ep;
+    struct matcher *matcher = matcher_of(peer);
 
-    if (ep->held_bytes <= ep->context->settings.max_unexpected || peer->session.our_turn % 2 ||
-        !peer_is_weft(peer) || !peer->messages)
+    if (matcher->held_bytes <= matcher->station.context->settings.max_unexpected ||
+        sender_of(peer)->our_turn % 2 || !peer_is_weft(peer) || !peer->messages)
         return;
-    log_write(ep->context->log, WEFT_LOG_INFO,
+    log_write(matcher->station.context->log, WEFT_LOG_INFO,
               "unexpected messages have passed memory.max_unexpected; %s will hold its own back",
               peer->who.name);
     take_turn(peer);
 }
 
-static void relent(struct weft_ep *ep)
+static void relent(struct matcher *matcher)
 {
-    weft_list_each (node, &ep->active) {
+    weft_list_each (node, &matcher->station.active) {
         struct peer *peer = container_of(node, struct peer, active);
 
-        if (peer->session.our_turn % 2)
+        if (sender_of(peer)->our_turn % 2)
             take_turn(peer);
     }
 }
 
 bool flow_refuses(const struct peer *peer, const struct decoded *decoded)
 {
-    const struct weft_ep *ep = peer->ep;
-    uint64_t limit = ep->context->settings.max_unexpected;
+    const struct matcher *matcher = matcher_of(peer);
+    uint64_t limit = matcher->station.context->settings.max_unexpected;
 
-    if (ep->held_bytes <= limit)
+    if (matcher->held_bytes <= limit)
         return false;
     /* Until its handshake has come, which this packet may be in the way of, it may be Weft. */
     if (peer->session.handshake_received && !peer_is_weft(peer))
         return true;
-    return ep->held_bytes - limit >
+    return matcher->held_bytes - limit >
            (decoded->headers.packet.type >= FIRST_PRIVATE_TYPE ? ANNOUNCEMENT_HEADROOM : HEADROOM);
 }
 
 bool message_append(struct weft_message *message, const struct decoded *decoded)
 {
-    struct weft_ep *ep = message->peer->ep;
-    struct stored_packet *packet = pool_get(&ep->pool, sizeof(*packet) + decoded->size);
+    struct matcher *matcher = matcher_of(message->peer);
+    struct stored_packet *packet =
+        pool_get(&matcher->station.pool, sizeof(*packet) + decoded->size);
 
     if (!packet)
         return false;
@@ -79,14 +81,14 @@ bool message_append(struct weft_message *message, const struct decoded *decoded)
     copy_bytes(packet->bytes, decoded->bytes, decoded->size);
     *message->last = packet;
     message->last = &packet->next;
-    ep->held_bytes += pool_footprint(packet);
+    matcher->held_bytes += pool_footprint(packet);
     flow_consider(message->peer);
     return true;
 }
 
 struct weft_message *message_open(struct peer *peer, const struct decoded *decoded)
 {
-    struct weft_message *message = pool_get(&peer->ep->pool, sizeof(*message));
+    struct weft_message *message = pool_get(&peer->station->pool, sizeof(*message));
 
     if (!message)
         return NULL;
@@ -98,7 +100,7 @@ struct weft_message *message_open(struct peer *peer, const struct decoded *decod
     message->status = WEFT_OK;
     message->has_id = false;
     peer->messages++;
-    peer->ep->held_bytes += pool_footprint(message);
+    matcher_of(peer)->held_bytes += pool_footprint(message);
     if (message_append(message, decoded))
         return message;
     message_close(message);
@@ -108,26 +110,35 @@ struct weft_message *message_open(struct peer *peer, const struct decoded *decod
 void message_forget_id(struct weft_message *message)
 {
     if (message->has_id)
-        keyed_remove(&message->peer->ep->held, &message->by_id);
+        keyed_remove(&matcher_of(message->peer)->held, &message->by_id);
     message->has_id = false;
 }
 
 void message_close(struct weft_message *message)
 {
     struct peer *peer = message->peer;
-    struct weft_ep *ep = peer->ep;
+    struct matcher *matcher = matcher_of(peer);
 
     message_forget_id(message);
     list_remove(&message->queue);
     for (struct stored_packet *packet = message->packets, *next; packet; packet = next) {
         next = packet->next;
-        ep->held_bytes -= pool_footprint(packet);
-        pool_put(&ep->pool, packet);
+        matcher->held_bytes -= pool_footprint(packet);
+        pool_put(&matcher->station.pool, packet);
     }
-    ep->held_bytes -= pool_footprint(message);
-    pool_put(&ep->pool, message);
+    matcher->held_bytes -= pool_footprint(message);
+    pool_put(&matcher->station.pool, message);
     if (--peer->messages == 0 && peer->state == PEER_FAILED)
         peer_schedule(peer); /* to be reaped */
-    if (ep->throttled_peers && ep->held_bytes <= ep->context->settings.max_unexpected / 2)
-        relent(ep);
+    if (matcher->throttled_peers &&
+        matcher->held_bytes <= matcher->station.context->settings.max_unexpected / 2)
+        relent(matcher);
+}
+
+void sender_disconnect(struct peer *peer)
+{
+    peer->takes_plain = false;
+    if (sender_of(peer)->our_turn % 2)
+        matcher_of(peer)->throttled_peers--;
+    sender_of(peer)->our_turn = 0;
 }

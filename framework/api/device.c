@@ -1,12 +1,12 @@
-/* Opening hardware, for a context or just to look at it. */
-#include "context.h"
+/* Opening a context's hardware. */
+#include "assembly.h"
 #include "routing/select.h"
 #include <stdlib.h>
 #include <string.h>
 #include <weft/config.h>
 
-static int start_device(struct device *device, struct weft_context *context,
-                        const struct weft_config *config, unsigned listed)
+int device_start(struct device *device, struct weft_context *context,
+                 const struct weft_config *config, unsigned listed)
 {
     const struct config_module *loaded = config->hardware[listed];
 
@@ -21,7 +21,7 @@ static int start_device(struct device *device, struct weft_context *context,
     return module_start(&device->module, context, config, loaded);
 }
 
-static int open_started(struct device *device)
+int device_open(struct device *device)
 {
     const struct weft_hardware *hardware = device->hardware;
     int status = hardware->open_device ? hardware->open_device(&device->public) : WEFT_OK;
@@ -39,11 +39,11 @@ static int add_device(struct weft_context *context, const struct weft_config *co
 {
     struct device *device = &context->devices[context->device_count];
     const struct config_module *loaded = config->hardware[listed];
-    int status = start_device(device, context, config, listed);
+    int status = device_start(device, context, config, listed);
 
     if (status)
         return status;
-    status = open_started(device);
+    status = device_open(device);
     if (status) {
         weft_fail(status, "%s cannot open: %s", loaded->info.name, weft_last_error());
         module_stop(&device->module);
@@ -78,51 +78,6 @@ void devices_close(struct weft_context *context)
     context->simulator = NULL;
     while (context->device_count)
         module_stop(&context->devices[--context->device_count].module);
-}
-
-static int probe(struct weft_context *context, const struct weft_config *config, unsigned listed,
-                 struct weft_device *found, weft_report_fn *report, void *arg)
-{
-    struct device *device = &context->devices[0];
-    char cause[1024];
-    int status = start_device(device, context, config, listed);
-
-    *found = device->public;
-    if (status)
-        return status;
-    status = open_started(device);
-    snprintf(cause, sizeof(cause), "%s", weft_last_error());
-    if (!status)
-        *found = device->public;
-    if (report && device->hardware->inspect)
-        device->hardware->inspect(&device->module.public, report, arg);
-    module_stop(&device->module);
-    return status ? weft_fail(status, "%s", cause) : WEFT_OK;
-}
-
-int weft_config_probe(const struct weft_config *config, const char *hardware,
-                      struct weft_device *found, weft_report_fn *report, void *arg)
-{
-    unsigned listed = 0;
-
-    if (!config || !hardware || !found)
-        return weft_fail(WEFT_ERR_INVALID, "weft_config_probe() was given NULL");
-    while (listed < config->hardware_count &&
-           strcmp(config->hardware[listed]->info.name, hardware) != 0)
-        listed++;
-    if (listed == config->hardware_count)
-        return weft_fail(WEFT_ERR_NOT_FOUND, "%s is not in weft.hardware", hardware);
-
-    struct weft_context *context = context_new(config);
-
-    if (!context)
-        return WEFT_ERR_NO_MEMORY;
-
-    int status = probe(context, config, listed, found, report, arg);
-
-    found->module = NULL;
-    context_free(context);
-    return status;
 }
 
 const void *weft_hardware_service(struct weft_context *context, const char *name, uint32_t version,

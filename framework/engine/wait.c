@@ -1,6 +1,6 @@
 /* Sleeping. One epoll set holds the ports' descriptors, a timer, and an event for other threads. */
 #include "base/bytes.h"
-#include "operation/op.h"
+#include "ep.h"
 #include <errno.h>
 #include <limits.h>
 #include <sched.h>
@@ -37,9 +37,9 @@ int sleeper_open(struct weft_ep *ep)
         sleeper->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
         good = watch(sleeper, sleeper->timer_fd, TIMER_EVENT);
     }
-    for (unsigned i = 0; good && i < ep->port_count; i++) {
-        if (ep->ports[i].public.fd >= 0) {
-            good = watch(sleeper, ep->ports[i].public.fd, i);
+    for (unsigned i = 0; good && i < ep->station.port_count; i++) {
+        if (ep->station.ports[i].public.fd >= 0) {
+            good = watch(sleeper, ep->station.ports[i].public.fd, i);
             sleeper->has_port_fds = true;
         }
     }
@@ -70,7 +70,7 @@ void sleeper_service_ports(struct weft_ep *ep)
         if (events[i].data.u32 >= WEFT_MAX_HARDWARE)
             continue;
 
-        struct port *port = &ep->ports[events[i].data.u32];
+        struct port *port = &ep->station.ports[events[i].data.u32];
 
         if (port->hardware->service)
             port->hardware->service(&port->public);
@@ -85,28 +85,15 @@ void sleeper_kick(struct weft_ep *ep)
     ep->sleeper.armed = false;
 }
 
-void weft_ep_wake(struct weft_ep *ep)
-{
-    if (!ep)
-        return;
-    atomic_store(&ep->sleeper.woken, true);
-    eventfd_write(ep->sleeper.wake_fd, 1);
-}
-
-int weft_ep_fd(struct weft_ep *ep)
-{
-    return ep ? ep->sleeper.epoll_fd : weft_fail(WEFT_ERR_INVALID, "the endpoint is NULL");
-}
-
 static uint64_t next_deadline_ns(struct weft_ep *ep)
 {
-    bool sweeps = !list_empty(&ep->active) || ep->context->settings.follow;
+    bool sweeps = !list_empty(&ep->station.active) || ep->station.context->settings.follow;
     uint64_t due_ns = sweeps ? ep->sweep_ns : WEFT_UNLIMITED;
 
-    if (!list_empty(&ep->busy) || !list_empty(&ep->paused))
-        due_ns = min_u64(due_ns, ep->peers_due_ns);
-    for (unsigned i = 0; i < ep->port_count; i++)
-        due_ns = min_u64(due_ns, ep->ports[i].public.service_at_ns);
+    if (!list_empty(&ep->station.busy) || !list_empty(&ep->operations.paused))
+        due_ns = min_u64(due_ns, ep->station.peers_due_ns);
+    for (unsigned i = 0; i < ep->station.port_count; i++)
+        due_ns = min_u64(due_ns, ep->station.ports[i].public.service_at_ns);
     return due_ns;
 }
 
@@ -126,7 +113,7 @@ static void set_timer(struct sleeper *sleeper, uint64_t due_ns)
 
 static bool has_work(const struct weft_ep *ep)
 {
-    return ep->restless && !list_empty(&ep->busy);
+    return ep->station.restless && !list_empty(&ep->station.busy);
 }
 
 /* Returns whether it is safe to sleep, provided that `woken` is then found clear. */
@@ -135,16 +122,16 @@ static bool arm(struct weft_ep *ep)
     struct sleeper *sleeper = &ep->sleeper;
     eventfd_t ignored;
 
-    ep_tick_soon(ep);
-    if (ep->put_off) {
-        ep->put_off = false;
-        ep->patience = 0;
+    station_tick_soon(&ep->station);
+    if (ep->matcher.put_off) {
+        ep->matcher.put_off = false;
+        ep->matcher.patience = 0;
         return false;
     }
-    if (has_work(ep) || ep->context->simulator)
+    if (has_work(ep) || ep->station.context->simulator)
         return false;
-    for (unsigned i = 0; i < ep->port_count; i++) {
-        struct port *port = &ep->ports[i];
+    for (unsigned i = 0; i < ep->station.port_count; i++) {
+        struct port *port = &ep->station.ports[i];
 
         if (port->hardware->flush)
             port->hardware->flush(&port->public);
@@ -173,28 +160,24 @@ static void leave_armed(struct weft_ep *ep)
 /* Hardware that cannot say when it has work must be looked at now and then. */
 static bool can_wake_us(const struct weft_ep *ep)
 {
-    for (unsigned i = 0; i < ep->port_count; i++) {
-        if (ep->ports[i].public.fd < 0)
+    for (unsigned i = 0; i < ep->station.port_count; i++) {
+        if (ep->station.ports[i].public.fd < 0)
             return false;
     }
     return true;
 }
 
-int weft_ep_arm(struct weft_ep *ep)
+int ep_arm_and_leave(struct weft_ep *ep)
 {
-    int status = ep_enter(ep);
+    uint64_t before = ep->operations.completions;
 
-    if (status)
-        return status;
-
-    uint64_t before = ep->completions;
-
-    if (!arm(ep) || ep->completions != before || atomic_exchange(&ep->sleeper.woken, false)) {
+    if (!arm(ep) || ep->operations.completions != before ||
+        atomic_exchange(&ep->sleeper.woken, false)) {
         ep_leave(ep);
         return WEFT_ERR_AGAIN;
     }
     if (!can_wake_us(ep))
-        set_timer(&ep->sleeper, context_now_ns(ep->context) + MILLISECOND_NS);
+        set_timer(&ep->sleeper, context_now_ns(ep->station.context) + MILLISECOND_NS);
     ep->sleeper.armed = ep->shared;
     leave_armed(ep);
     return WEFT_OK;
@@ -203,7 +186,7 @@ int weft_ep_arm(struct weft_ep *ep)
 static void sleep_for(struct weft_ep *ep, uint64_t longest_ns)
 {
     struct epoll_event event;
-    uint64_t before = ep->completions;
+    uint64_t before = ep->operations.completions;
 
     /* The event is cleared by the last to wake, so let the others wake first. */
     if (ep->sleeper.count && ep->sleeper.kicked) {
@@ -212,7 +195,7 @@ static void sleep_for(struct weft_ep *ep, uint64_t longest_ns)
         ep_enter(ep);
         return;
     }
-    if (!arm(ep) || ep->completions != before || atomic_load(&ep->sleeper.woken))
+    if (!arm(ep) || ep->operations.completions != before || atomic_load(&ep->sleeper.woken))
         return;
     if (!can_wake_us(ep))
         longest_ns = min_u64(longest_ns, MILLISECOND_NS);
@@ -224,7 +207,7 @@ static void sleep_for(struct weft_ep *ep, uint64_t longest_ns)
     ep_enter(ep);
     ep->sleeper.kicked |= ready == 1 && event.data.u32 == WAKE_EVENT;
     ep->sleeper.count--;
-    ep_tick_soon(ep);
+    station_tick_soon(&ep->station);
 }
 
 static bool was_woken(struct weft_ep *ep)
@@ -233,9 +216,9 @@ static bool was_woken(struct weft_ep *ep)
            atomic_exchange(&ep->sleeper.woken, false);
 }
 
-static void wait_for_completion(struct weft_ep *ep, uint64_t before, int timeout_ms)
+void ep_wait(struct weft_ep *ep, uint64_t before, int timeout_ms)
 {
-    struct weft_context *context = ep->context;
+    struct weft_context *context = ep->station.context;
     uint64_t busy_ns = context_now_ns(context);
     uint64_t end_ns =
         timeout_ms < 0 ? WEFT_UNLIMITED : busy_ns + (uint64_t)timeout_ms * MILLISECOND_NS;
@@ -244,9 +227,9 @@ static void wait_for_completion(struct weft_ep *ep, uint64_t before, int timeout
     for (;;) {
         bool moved = false;
 
-        for (unsigned i = 0; i < spins && ep->completions == before; i++)
+        for (unsigned i = 0; i < spins && ep->operations.completions == before; i++)
             moved |= ep_progress(ep);
-        if (ep->completions != before || was_woken(ep))
+        if (ep->operations.completions != before || was_woken(ep))
             return;
 
         uint64_t now_ns = context_now_ns(context);
@@ -264,21 +247,4 @@ static void wait_for_completion(struct weft_ep *ep, uint64_t before, int timeout
             ep_enter(ep);
         }
     }
-}
-
-int weft_ep_wait(struct weft_ep *ep, int timeout_ms)
-{
-    int status = ep_enter(ep);
-
-    if (status)
-        return status;
-
-    uint64_t before = ep->completions;
-
-    ep_progress(ep);
-    if (ep->completions == before && timeout_ms != 0)
-        wait_for_completion(ep, before, timeout_ms);
-    status = (int)min_u64(ep->completions - before, INT_MAX);
-    ep_leave(ep);
-    return status;
 }

@@ -8,7 +8,7 @@ static uint32_t msg_id_of(const struct decoded *decoded)
 
 static struct weft_message *find_held(const struct peer *peer, uint32_t msg_id, bool early)
 {
-    struct keyed_node *node = keyed_first(&peer->ep->held, id_key(peer, msg_id, early));
+    struct keyed_node *node = keyed_first(&matcher_of(peer)->held, id_key(peer, msg_id, early));
 
     return node ? container_of(node, struct weft_message, by_id) : NULL;
 }
@@ -38,7 +38,8 @@ static void abandon(struct op *op, struct weft_message *message, const struct de
 /* A packet whose msg_id has had its turn: a later segment, a fallback, or a leftover. */
 static int carry_on(struct peer *peer, const struct decoded *decoded, bool kept)
 {
-    struct keyed_node *node = keyed_first(&peer->ep->open, id_key(peer, msg_id_of(decoded), false));
+    struct keyed_node *node =
+        keyed_first(&matcher_of(peer)->open, id_key(peer, msg_id_of(decoded), false));
     struct op *op = node ? container_of(node, struct op, key) : NULL;
     struct weft_message *message = op ? NULL : find_held(peer, msg_id_of(decoded), false);
     bool is_segment =
@@ -51,7 +52,7 @@ static int carry_on(struct peer *peer, const struct decoded *decoded, bool kept)
     else if (is_segment && message)
         return append(message, decoded, kept);
     else
-        peer->ep->stats->dropped_packets++;
+        peer->station->stats->dropped_packets++;
     return WEFT_OK;
 }
 
@@ -65,8 +66,8 @@ static int keep_early(struct peer *peer, const struct decoded *decoded)
     if (!message)
         return WEFT_ERR_AGAIN;
     message->has_id = true;
-    keyed_append(&peer->ep->held, &message->by_id, id_key(peer, msg_id_of(decoded), true));
-    list_append(&peer->early, &message->queue);
+    keyed_append(&matcher_of(peer)->held, &message->by_id, id_key(peer, msg_id_of(decoded), true));
+    list_append(&sender_of(peer)->early, &message->queue);
     peer->takes_plain = false;
     return WEFT_OK;
 }
@@ -76,7 +77,7 @@ static void refuse_orphan(struct peer *peer, const struct decoded *decoded)
     weft_fail(WEFT_ERR_REJECTED,
               "no module in the receiver's weft.protocols takes packets of type %u",
               decoded->headers.packet.type);
-    log_write(peer->ep->context->log, WEFT_LOG_NOTICE, "rejected a request from %s: %s",
+    log_write(peer->station->context->log, WEFT_LOG_NOTICE, "rejected a request from %s: %s",
               peer->who.name, weft_last_error());
     reject_message(peer, msg_id_of(decoded), WEFT_ERR_REJECTED);
 }
@@ -105,7 +106,7 @@ static void replay(struct peer *peer, struct weft_message *message)
     for (struct stored_packet *packet = message->packets; packet; packet = packet->next) {
         int status = WEFT_ERR_PROTOCOL;
 
-        if (!wire_decode(peer->ep->plan->types, packet->bytes, packet->size, packet->size,
+        if (!wire_decode(peer->station->plan->types, packet->bytes, packet->size, packet->size,
                          &decoded))
             status = packet == message->packets ? take_turn(peer, &decoded, true)
                                                 : carry_on(peer, &decoded, true);
@@ -131,10 +132,21 @@ int order_receive(struct peer *peer, const struct decoded *decoded)
 
     int status = take_turn(peer, decoded, false);
 
-    if (status || list_empty(&peer->early))
+    if (status || list_empty(&sender_of(peer)->early))
         return status;
     while ((message = find_held(peer, peer->session.expected_msg_id, true)))
         replay(peer, message);
-    peer_refresh(peer);
+    sender_refresh(peer);
     return WEFT_OK;
+}
+
+void sender_init(struct peer *peer)
+{
+    list_init(&sender_of(peer)->early);
+}
+
+void sender_refresh(struct peer *peer)
+{
+    peer->takes_plain = peer->session.heard_ever && list_empty(&sender_of(peer)->early) &&
+                        peer->station->context->settings.plain;
 }

@@ -1,6 +1,6 @@
 /* Structs that carry their size, and so may be older or newer than this library's. */
-#ifndef CONFIG_SIZED_H
-#define CONFIG_SIZED_H
+#ifndef FRAMEWORK_SIZED_H
+#define FRAMEWORK_SIZED_H
 
 #include <stdbool.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #ifndef FRAMEWORK_MATCH_H
 #define FRAMEWORK_MATCH_H
 
-#include "op.h"
+#include "operation/op.h"
 
 #define ANY_SENDER 0
 
@@ -30,6 +30,58 @@ struct weft_message {
     int status; /* set when no more of it will come */
     bool has_id;
 };
+
+/* Receives that wait for messages, and messages that wait for receives. Most messages take the
+ * oldest receive, so a receive is indexed only once a message has passed it by. */
+struct matcher {
+    union { /* the one starts with the other */
+        struct operations operations;
+        struct station station;
+    };
+    struct list fresh; /* receives not yet indexed, oldest first; all are newer than the rest */
+    size_t receives, indexed;
+    struct keyed exact;   /* indexed receives with no ignore mask, by tag and sender */
+    struct list masked;   /* the other indexed receives, oldest first */
+    struct list arrivals; /* messages, oldest first */
+    struct keyed by_tag;  /* messages, each under its sender and under "any" */
+    struct list claimed;
+    size_t messages;
+    uint32_t cancel_cursor;
+    bool put_off; /* a message was left with the hardware, which will not wake us for it */
+    uint8_t patience;
+    struct keyed open; /* matched receives still under way, by sender and msg_id */
+    struct keyed held; /* unmatched and early messages, the same */
+    size_t held_bytes;
+    size_t throttled_peers;
+};
+
+/* A peer, with the messages that it has sent. */
+struct sender {
+    struct queues queues;
+    struct list early; /* messages that came before their turn */
+    uint32_t our_turn; /* odd while we ask it only to announce its messages */
+};
+
+static inline struct matcher *matcher_of(const struct peer *peer)
+{
+    return (struct matcher *)peer->station;
+}
+
+static inline struct matcher *matcher_over(const struct op *op)
+{
+    return (struct matcher *)op->owner;
+}
+
+static inline struct sender *sender_of(const struct peer *peer)
+{
+    return (struct sender *)peer;
+}
+
+static inline void set_pattern(struct op *op, uint32_t flags, uint64_t tag, uint64_t ignore)
+{
+    op->tag = flags & WEFT_TAGGED ? tag : 0;
+    op->ignore = flags & WEFT_TAGGED ? ignore : 0;
+}
 
 static inline struct key match_key(uint64_t sender_key, uint32_t flags, uint64_t tag)
 {
@@ -98,8 +150,14 @@ int match_claimed(struct op *op, struct weft_message *message);
 /* Drops a waiting message whose sender cancelled it, unless it is claimed. */
 void match_withdraw(struct weft_message *message);
 
+int match_peek(struct matcher *matcher, weft_peer_t handle, uint64_t tag, uint64_t ignore,
+               uint32_t flags, struct weft_completion *found, struct weft_message **claimed);
+
+/* An unmatched receive with this context, or NULL. */
+struct op *matcher_find_context(struct matcher *matcher, const void *context);
+
 void messages_orphan(struct peer *peer, int status);
-void messages_drop_all(struct weft_ep *ep);
+void messages_drop_all(struct matcher *matcher);
 
 /* ---- message.c: keeping messages, within the limit ---- */
 
@@ -117,18 +175,18 @@ bool flow_refuses(const struct peer *peer, const struct decoded *decoded);
 /* Asks the peer only to announce its messages, if too many are waiting here. */
 void flow_consider(struct peer *peer);
 
+void sender_disconnect(struct peer *peer);
+
 /* ---- receive.c ---- */
 
-/* Takes any packet. Returns WEFT_OK or WEFT_ERR_AGAIN. */
-int receive_packet(struct link *link, const uint8_t *bytes, size_t size);
-
-/* Runs the packet's step on its operation. */
-void receive_deliver(struct op *op, const struct decoded *decoded);
-
-/* Opens the operation that a peer's write, read or atomic asks for, or returns WEFT_ERR_AGAIN. */
-int receive_request(struct peer *peer, const struct decoded *decoded);
+int start_receive(struct matcher *matcher, struct peer *peer, const struct weft_request *request);
 
 /* ---- order.c ---- */
+
+void sender_init(struct peer *peer);
+
+/* Works out again whether the peer's messages can be plain. */
+void sender_refresh(struct peer *peer);
 
 /* Takes a packet that has a msg_id. Returns WEFT_OK or WEFT_ERR_AGAIN. */
 int order_receive(struct peer *peer, const struct decoded *decoded);

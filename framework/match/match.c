@@ -2,21 +2,6 @@
 #include "match.h"
 #include "base/bytes.h"
 
-bool matcher_init(struct matcher *matcher)
-{
-    list_init(&matcher->fresh);
-    list_init(&matcher->masked);
-    list_init(&matcher->arrivals);
-    list_init(&matcher->claimed);
-    return keyed_init(&matcher->exact) && keyed_init(&matcher->by_tag);
-}
-
-void matcher_fini(struct matcher *matcher)
-{
-    keyed_fini(&matcher->exact);
-    keyed_fini(&matcher->by_tag);
-}
-
 static void index_receive(struct matcher *matcher, struct op *op)
 {
     list_remove(&op->queue);
@@ -36,6 +21,15 @@ void matcher_unindex(struct matcher *matcher, struct op *op)
     matcher->indexed--;
     if (!op->ignore)
         keyed_remove(&matcher->exact, &op->key);
+}
+
+static void leave(struct op *op)
+{
+    if (op->marks & OP_POSTED)
+        matcher_remove(matcher_over(op), op);
+    else
+        keyed_remove(&matcher_over(op)->open, &op->key);
+    op->marks &= ~(uint32_t)OP_OPEN;
 }
 
 static struct op *older_exact(const struct matcher *matcher, struct key key, struct op *best)
@@ -72,7 +66,7 @@ struct op *matcher_find(struct matcher *matcher, const struct peer *peer, uint32
 
 static void add_waiting(struct weft_message *message)
 {
-    struct matcher *matcher = &message->peer->ep->matcher;
+    struct matcher *matcher = matcher_of(message->peer);
     const struct envelope *envelope = &message->envelope;
 
     matcher->messages++;
@@ -85,7 +79,7 @@ static void add_waiting(struct weft_message *message)
 
 static void remove_waiting(struct weft_message *message)
 {
-    struct matcher *matcher = &message->peer->ep->matcher;
+    struct matcher *matcher = matcher_of(message->peer);
 
     matcher->messages--;
     list_remove(&message->queue);
@@ -128,7 +122,7 @@ static void open_message(struct op *op, struct peer *peer, const struct envelope
     op->data = envelope->data;
     op->msg_id = envelope->msg_id;
     op->marks |= OP_OPEN | OP_HAS_MSG_ID;
-    keyed_append(&op->ep->open, &op->key, id_key(peer, op->msg_id, false));
+    keyed_append(&matcher_over(op)->open, &op->key, id_key(peer, op->msg_id, false));
     op_activate(op);
 }
 
@@ -147,7 +141,7 @@ static bool has_room(const struct op *op, uint64_t length)
 static void retire(struct op *buffer)
 {
     if (buffer->marks & OP_POSTED)
-        matcher_remove(&buffer->ep->matcher, buffer);
+        matcher_remove(matcher_over(buffer), buffer);
     buffer->marks |= OP_RETIRED | OP_FINISHED;
     op_settle(buffer);
 }
@@ -156,7 +150,7 @@ static void retire(struct op *buffer)
 static struct op *carve(struct op *buffer, uint64_t length, bool *full)
 {
     uint32_t flags = (buffer->public.flags & ~(uint32_t)WEFT_MULTI) | WEFT_PART;
-    struct op *part = op_open(buffer->ep, NULL, WEFT_SEND, true, flags, buffer->context);
+    struct op *part = op_open(buffer->owner, NULL, WEFT_SEND, true, flags, buffer->context);
 
     if (!part)
         return NULL;
@@ -180,17 +174,17 @@ static int keep_unexpected(struct peer *peer, const struct decoded *decoded, boo
         return WEFT_ERR_AGAIN;
     if (!decoded->type->plain_size) {
         message->has_id = true;
-        keyed_append(&peer->ep->held, &message->by_id,
+        keyed_append(&matcher_of(peer)->held, &message->by_id,
                      id_key(peer, message->envelope.msg_id, false));
     }
     add_waiting(message);
-    peer->ep->stats->unexpected_messages++;
+    peer->station->stats->unexpected_messages++;
     return WEFT_OK;
 }
 
 int match_arrival(struct peer *peer, const struct decoded *decoded, bool kept)
 {
-    struct matcher *matcher = &peer->ep->matcher;
+    struct matcher *matcher = matcher_of(peer);
     struct envelope envelope = envelope_of(decoded);
     struct op *op;
 
@@ -230,7 +224,8 @@ static void consume(struct op *op, struct weft_message *message)
         op->marks |= OP_ORPHANED | OP_PEER_KNOWS;
     for (struct stored_packet *packet = message->packets; packet && op; packet = packet->next) {
         /* It was sound when it came, but a peer that shares memory may have changed it since. */
-        if (wire_decode(peer->ep->plan->types, packet->bytes, packet->size, packet->size, &decoded))
+        if (wire_decode(peer->station->plan->types, packet->bytes, packet->size, packet->size,
+                        &decoded))
             op_fail(op, weft_fail(WEFT_ERR_PROTOCOL, "a packet changed as it was read"));
         else
             receive_deliver(op, &decoded);
@@ -245,7 +240,7 @@ static void consume(struct op *op, struct weft_message *message)
 /* Fills a new WEFT_MULTI buffer with waiting messages. Returns whether it can take more. */
 static bool fill(struct op *buffer, struct weft_message *message)
 {
-    struct matcher *matcher = &buffer->ep->matcher;
+    struct matcher *matcher = matcher_over(buffer);
     bool full = false;
 
     while (message && !full && has_room(buffer, message->envelope.length)) {
@@ -265,7 +260,7 @@ int match_receive(struct op *op)
 {
     struct peer *peer = op->peer;
     struct weft_message *message =
-        find_waiting(&op->ep->matcher, peer, op->public.flags, op->tag, op->ignore);
+        find_waiting(matcher_over(op), peer, op->public.flags, op->tag, op->ignore);
 
     if (message && !(op->public.flags & WEFT_MULTI)) {
         remove_waiting(message);
@@ -280,16 +275,16 @@ int match_receive(struct op *op)
         retire(op);
         return WEFT_OK;
     }
-    matcher_add(&op->ep->matcher, op);
+    matcher_add(matcher_over(op), op);
     /* Only a link can tell that the peer has gone. */
     if (peer && peer->state == PEER_IDLE)
         peer_connect(peer);
     return WEFT_OK;
 }
 
-static bool is_claimed(const struct weft_ep *ep, const struct weft_message *message)
+static bool is_claimed(const struct matcher *matcher, const struct weft_message *message)
 {
-    weft_list_each (node, &ep->matcher.claimed) {
+    weft_list_each (node, &matcher->claimed) {
         if (node == &message->queue)
             return true;
     }
@@ -298,7 +293,7 @@ static bool is_claimed(const struct weft_ep *ep, const struct weft_message *mess
 
 int match_claimed(struct op *op, struct weft_message *message)
 {
-    if (!is_claimed(op->ep, message)) {
+    if (!is_claimed(matcher_over(op), message)) {
         op_release(op);
         return weft_fail(WEFT_ERR_INVALID, "the message is not one that this endpoint has claimed");
     }
@@ -308,7 +303,7 @@ int match_claimed(struct op *op, struct weft_message *message)
 
 void match_withdraw(struct weft_message *message)
 {
-    if (is_claimed(message->peer->ep, message))
+    if (is_claimed(matcher_of(message->peer), message))
         return;
     remove_waiting(message);
     message_close(message);
@@ -334,27 +329,27 @@ static void close_all(struct list *list)
 
 void messages_orphan(struct peer *peer, int status)
 {
-    close_all(&peer->early);
+    close_all(&sender_of(peer)->early);
     if (peer->messages) {
-        orphan_in(&peer->ep->matcher.arrivals, peer, status);
-        orphan_in(&peer->ep->matcher.claimed, peer, status);
+        orphan_in(&matcher_of(peer)->arrivals, peer, status);
+        orphan_in(&matcher_of(peer)->claimed, peer, status);
     }
 }
 
-void messages_drop_all(struct weft_ep *ep)
+void messages_drop_all(struct matcher *matcher)
 {
-    close_all(&ep->matcher.arrivals);
-    close_all(&ep->matcher.claimed);
-    for (uint32_t slot = 0; slot < ep->peers.used; slot++) {
-        if (ep->peers.slots[slot])
-            close_all(&ep->peers.slots[slot]->early);
+    close_all(&matcher->arrivals);
+    close_all(&matcher->claimed);
+    for (uint32_t slot = 0; slot < matcher->station.peers.used; slot++) {
+        if (matcher->station.peers.slots[slot])
+            close_all(&sender_of(matcher->station.peers.slots[slot])->early);
     }
 }
 
-static int peek(struct weft_ep *ep, weft_peer_t handle, uint64_t tag, uint64_t ignore,
-                uint32_t flags, struct weft_completion *found, struct weft_message **claimed)
+int match_peek(struct matcher *matcher, weft_peer_t handle, uint64_t tag, uint64_t ignore,
+               uint32_t flags, struct weft_completion *found, struct weft_message **claimed)
 {
-    struct peer *peer = peer_find(ep, handle);
+    struct peer *peer = peer_find(&matcher->station, handle);
     bool tagged = flags & WEFT_TAGGED;
 
     if (!peer && handle != WEFT_ANY_PEER)
@@ -363,7 +358,7 @@ static int peek(struct weft_ep *ep, weft_peer_t handle, uint64_t tag, uint64_t i
         return weft_fail(WEFT_ERR_INVALID, "weft_peek() takes no flag but WEFT_TAGGED");
 
     struct weft_message *message =
-        find_waiting(&ep->matcher, peer, flags, tagged ? tag : 0, tagged ? ignore : 0);
+        find_waiting(matcher, peer, flags, tagged ? tag : 0, tagged ? ignore : 0);
 
     /* Callers poll with this, so a miss formats no text. */
     if (!message)
@@ -378,38 +373,20 @@ static int peek(struct weft_ep *ep, weft_peer_t handle, uint64_t tag, uint64_t i
                                       .full_length = message->envelope.length};
     if (claimed) {
         remove_waiting(message);
-        list_append(&ep->matcher.claimed, &message->queue);
+        list_append(&matcher->claimed, &message->queue);
         *claimed = message;
     }
     return WEFT_OK;
 }
 
-int weft_peek(struct weft_ep *ep, weft_peer_t peer, uint64_t tag, uint64_t ignore, uint32_t flags,
-              struct weft_completion *found, size_t found_size, struct weft_message **claimed)
-{
-    struct weft_completion completion;
-    int status = ep_enter(ep);
-
-    if (status)
-        return status;
-    status = peek(ep, peer, tag, ignore, flags, &completion, claimed);
-    ep_leave(ep);
-    if (status == WEFT_OK && found) {
-        memset(found, 0, found_size);
-        memcpy(found, &completion, min_u64(found_size, sizeof(completion)));
-    }
-    return status;
-}
-
 /* The search goes on from the last hit, so cancelling many in a row stays cheap. */
-static struct op *find_posted(struct weft_ep *ep, const void *context)
+struct op *matcher_find_context(struct matcher *matcher, const void *context)
 {
-    struct matcher *matcher = &ep->matcher;
 
-    for (uint32_t i = 0; i < ep->ops.count && matcher->receives; i++) {
-        uint32_t distance = i % 2 ? ep->ops.count - (i + 1) / 2 : i / 2;
-        uint32_t index = (matcher->cancel_cursor + distance) % ep->ops.count;
-        struct op *op = op_at(ep, index);
+    for (uint32_t i = 0; i < matcher->operations.store.count && matcher->receives; i++) {
+        uint32_t distance = i % 2 ? matcher->operations.store.count - (i + 1) / 2 : i / 2;
+        uint32_t index = (matcher->cancel_cursor + distance) % matcher->operations.store.count;
+        struct op *op = op_at(&matcher->operations, index);
 
         if ((op->marks & OP_POSTED) && op->context == context) {
             matcher->cancel_cursor = index;
@@ -419,19 +396,21 @@ static struct op *find_posted(struct weft_ep *ep, const void *context)
     return NULL;
 }
 
-int weft_cancel(struct weft_ep *ep, void *context)
+bool matcher_init(struct matcher *matcher)
 {
-    int status = ep_enter(ep);
+    list_init(&matcher->fresh);
+    list_init(&matcher->masked);
+    list_init(&matcher->arrivals);
+    list_init(&matcher->claimed);
+    matcher->operations.leave_matcher = leave;
+    return keyed_init(&matcher->open) && keyed_init(&matcher->held) &&
+           keyed_init(&matcher->exact) && keyed_init(&matcher->by_tag);
+}
 
-    if (status)
-        return status;
-
-    struct op *op = find_posted(ep, context);
-
-    if (op)
-        op_fail(op, weft_fail(WEFT_ERR_CANCELED, "it was canceled"));
-    else
-        status = weft_fail(WEFT_ERR_NOT_FOUND, "no unmatched receive has that context");
-    ep_leave(ep);
-    return status;
+void matcher_fini(struct matcher *matcher)
+{
+    keyed_fini(&matcher->open);
+    keyed_fini(&matcher->held);
+    keyed_fini(&matcher->exact);
+    keyed_fini(&matcher->by_tag);
 }

@@ -1,0 +1,237 @@
+/* Opening and closing endpoints. */
+#include "engine/ep.h"
+#include "observe/stats.h"
+#include "sized.h"
+#include <stdlib.h>
+#include <unistd.h>
+
+#define DRAIN_NS (2000 * MILLISECOND_NS)
+
+static int open_port(struct weft_ep *ep, struct device *device)
+{
+    struct port *port = &ep->station.ports[ep->station.port_count];
+
+    *port = (struct port){
+        .public = {.device = &device->public,
+                   .identity = &ep->station.who.identity,
+                   .address = &ep->station.address,
+                   .fd = -1,
+                   .polled = true,
+                   .service_at_ns = WEFT_UNLIMITED},
+        .hardware = device->hardware,
+        .device = device,
+        .station = &ep->station,
+    };
+
+    const char *name = device->module.public.name;
+    int status = port->hardware->open_port(&port->public);
+
+    if (status)
+        return weft_fail(status, "%s cannot open a port: %s", name, weft_last_error());
+    snprintf(ep->station.stats->hardware[ep->station.port_count].name, WEFT_MAX_NAME, "%s", name);
+    ep->station.stats->hardware_count = ++ep->station.port_count;
+    return WEFT_OK;
+}
+
+static int open_ports(struct weft_ep *ep)
+{
+    struct weft_context *context = ep->station.context;
+    const struct weft_port *opened[WEFT_MAX_HARDWARE];
+    struct weft_identity identity;
+    int status = context_random(context, identity.secret, WEFT_SECRET_SIZE);
+
+    if (status)
+        return status;
+    identity_derive(&identity);
+    ep->station.who.identity = identity;
+    for (unsigned i = 0; i < context->device_count; i++) {
+        bool others = ep->station.port_count || i + 1 < context->device_count;
+
+        status = open_port(ep, &context->devices[i]);
+        if (status && !(others && context->devices[i].module.loaded->optional))
+            return status;
+        if (status)
+            log_write(context->log, WEFT_LOG_NOTICE, "%s; going on without it", weft_last_error());
+        else
+            opened[ep->station.port_count - 1] =
+                &ep->station.ports[ep->station.port_count - 1].public;
+    }
+    status = address_build(&ep->station.address, &identity, opened, ep->station.port_count);
+    if (!status)
+        status =
+            address_read(ep->station.address.bytes, ep->station.address.length, &ep->station.who);
+    ep->station.who.identity = identity; /* a raw address does not hold it */
+    return status;
+}
+
+static void close_ports(struct weft_ep *ep)
+{
+    while (ep->station.port_count) {
+        struct port *port = &ep->station.ports[--ep->station.port_count];
+
+        port->hardware->close_port(&port->public);
+    }
+}
+
+static void ep_free(struct weft_ep *ep)
+{
+    close_ports(ep);
+    sleeper_close(ep);
+    if (ep->station.trace)
+        trace_close(ep->station.trace);
+    if (ep->station.stats)
+        stats_close(ep->station.stats, ep->stats_fd, ep->station.context->log);
+    peers_fini(&ep->station);
+    ops_fini(&ep->operations);
+    matcher_fini(&ep->matcher);
+    pool_fini(&ep->station.pool);
+    tables_free(ep->station.tables);
+    pthread_mutex_destroy(&ep->lock);
+    free(ep);
+}
+
+static const struct above above = {sizeof(struct sender), peers_prepare, weft_op_transmitted};
+
+static int ep_init(struct weft_ep *ep)
+{
+    pthread_mutexattr_t checked;
+
+    pthread_mutexattr_init(&checked);
+    pthread_mutexattr_settype(&checked, PTHREAD_MUTEX_ERRORCHECK);
+    pthread_mutex_init(&ep->lock, &checked);
+    pthread_mutexattr_destroy(&checked);
+    ep->sleeper.epoll_fd = ep->sleeper.wake_fd = ep->sleeper.timer_fd = -1;
+    ep->station.peers_due_ns = WEFT_UNLIMITED;
+    list_init(&ep->station.busy);
+    list_init(&ep->operations.flushes);
+    list_init(&ep->operations.paused);
+    list_init(&ep->station.active);
+    station_tick_soon(&ep->station);
+
+    ep->station.stats = stats_open(&ep->stats_fd);
+    if (!ep->station.stats || !matcher_init(&ep->matcher) ||
+        !keyed_init(&ep->station.peers.by_address))
+        return weft_fail(WEFT_ERR_NO_MEMORY, "no memory for an endpoint");
+    ep_adopt_plan(ep);
+
+    int status = open_ports(ep);
+
+    if (!status)
+        status = sleeper_open(ep);
+    if (status)
+        return status;
+    snprintf(ep->station.stats->endpoint, sizeof(ep->station.stats->endpoint), "%s",
+             ep->station.who.name);
+    ep->station.trace = trace_open(ep->station.who.name, ep->station.context->log);
+    return WEFT_OK;
+}
+
+static void count_endpoint(struct weft_context *context, int change)
+{
+    pthread_mutex_lock(&context->lock);
+    context->endpoint_count += (unsigned)change;
+    pthread_mutex_unlock(&context->lock);
+}
+
+int weft_ep_open(struct weft_context *context, const struct weft_ep_attr *given,
+                 struct weft_ep **opened)
+{
+    struct weft_ep_attr attr = {0};
+    int status = take_sized(&attr, sizeof(attr), SIZE_THROUGH(struct weft_ep_attr, flags), given,
+                            "weft_ep_attr");
+
+    if (status)
+        return status;
+    if (!context || !opened || !attr.sink)
+        return weft_fail(WEFT_ERR_INVALID, "an endpoint needs a context, a sink and a place to go");
+    if (context_is_inherited(context))
+        return weft_fail(WEFT_ERR_INVALID, "this context was opened before a fork; open a new one");
+    if (attr.flags & ~(uint64_t)(WEFT_EP_SHARED | WEFT_EP_PROGRESS_THREAD))
+        return weft_fail(WEFT_ERR_INVALID, "weft_ep_attr has unknown flags");
+
+    struct weft_ep *ep = calloc(1, sizeof(*ep));
+
+    if (!ep)
+        return weft_fail(WEFT_ERR_NO_MEMORY, "no memory for an endpoint");
+    ep->station.context = context;
+    ep->station.above = &above;
+    ep->operations.room = context->settings.max_operations;
+    ep->operations.sink = attr.sink;
+    ep->operations.sink_arg = attr.sink_arg;
+    ep->shared = attr.flags & WEFT_EP_SHARED;
+    status = ep_init(ep);
+    if (status) {
+        ep_free(ep);
+        return status;
+    }
+    count_endpoint(context, 1);
+    *opened = ep;
+    return WEFT_OK;
+}
+
+static bool has_unsent_work(struct weft_ep *ep)
+{
+    bool unsent = ep->operations.unfinished || ep->station.backlog;
+
+    for (unsigned i = 0; i < ep->station.port_count; i++) {
+        struct port *port = &ep->station.ports[i];
+
+        unsent |= port->hardware->flush && port->hardware->flush(&port->public) == WEFT_POSTED;
+    }
+    return unsent;
+}
+
+static void drain(struct weft_ep *ep)
+{
+    uint64_t deadline_ns = context_now_ns(ep->station.context) + DRAIN_NS;
+
+    for (unsigned i = 0; i < ep->station.port_count; i++)
+        ep->station.ports[i].public.closing = true;
+    while (has_unsent_work(ep) && context_now_ns(ep->station.context) < deadline_ns) {
+        if (ep_progress(ep) || ep->idle_calls < 1000 || ep->station.context->simulator)
+            continue;
+        usleep(200);
+        station_tick_soon(&ep->station);
+    }
+}
+
+int weft_ep_close(struct weft_ep *ep)
+{
+    if (!ep || context_is_inherited(ep->station.context))
+        return WEFT_OK;
+
+    int status = ep_enter(ep);
+
+    if (status)
+        return status;
+    drain(ep);
+    ep_refresh_levels(ep);
+
+    peers_disconnect(ep);
+    ops_fail_all(&ep->operations, NULL, WEFT_ERR_CANCELED, 0, "the endpoint was closed",
+                 OP_PEER_KNOWS);
+    close_ports(ep);
+    ops_forget_tickets(&ep->operations);
+    messages_drop_all(&ep->matcher);
+
+    struct weft_context *context = ep->station.context;
+
+    ep_leave(ep);
+    ep_free(ep);
+    count_endpoint(context, -1);
+    return WEFT_OK;
+}
+
+void weft_ep_address(const struct weft_ep *ep, struct weft_address *address)
+{
+    *address = ep->station.address;
+}
+
+const struct weft_stats *weft_ep_stats(struct weft_ep *ep)
+{
+    if (ep_enter(ep) == WEFT_OK) {
+        ep_refresh_levels(ep);
+        ep_leave(ep);
+    }
+    return ep ? ep->station.stats : NULL;
+}

@@ -1,0 +1,37 @@
+/* Looking for a waiting message, and taking back a receive. */
+#include "base/bytes.h"
+#include "engine/ep.h"
+
+int weft_peek(struct weft_ep *ep, weft_peer_t peer, uint64_t tag, uint64_t ignore, uint32_t flags,
+              struct weft_completion *found, size_t found_size, struct weft_message **claimed)
+{
+    struct weft_completion completion;
+    int status = ep_enter(ep);
+
+    if (status)
+        return status;
+    status = match_peek(&ep->matcher, peer, tag, ignore, flags, &completion, claimed);
+    ep_leave(ep);
+    if (status == WEFT_OK && found) {
+        memset(found, 0, found_size);
+        memcpy(found, &completion, min_u64(found_size, sizeof(completion)));
+    }
+    return status;
+}
+
+int weft_cancel(struct weft_ep *ep, void *context)
+{
+    int status = ep_enter(ep);
+
+    if (status)
+        return status;
+
+    struct op *op = matcher_find_context(&ep->matcher, context);
+
+    if (op)
+        op_fail(op, weft_fail(WEFT_ERR_CANCELED, "it was canceled"));
+    else
+        status = weft_fail(WEFT_ERR_NOT_FOUND, "no unmatched receive has that context");
+    ep_leave(ep);
+    return status;
+}

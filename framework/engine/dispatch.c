@@ -1,0 +1,73 @@
+/* Where every packet comes in: it is checked, and given to its operation or to the core. */
+#include "ep.h"
+#include "match/plain.h"
+
+static void receive_handshake(struct link *link, const struct decoded *decoded)
+{
+    handshake_receive(link->peer, link_port(link), decoded);
+    flow_consider(link->peer);
+}
+
+static int dispatch(struct link *link, const struct decoded *decoded)
+{
+    struct peer *peer = link->peer;
+    uint8_t packet_class = decoded->type->declared->packet_class;
+    uint8_t number = decoded->headers.packet.type;
+
+    if (packet_class == WEFT_PACKET_MESSAGE || packet_class == WEFT_PACKET_ATOMIC ||
+        number == TYPE_ABANDON)
+        return order_receive(peer, decoded);
+    if (packet_class != WEFT_PACKET_REPLY)
+        return receive_request(peer, decoded);
+
+    if (number == TYPE_HANDSHAKE)
+        receive_handshake(link, decoded);
+    else if (number == TYPE_ROSTER)
+        roster_receive(peer, decoded);
+    else if (number == TYPE_REJECT)
+        reject_receive(peer, decoded);
+    else if (number == TYPE_THROTTLE)
+        send_throttle(peer, (uint32_t)decoded->headers.packet.own[0]);
+    else
+        receive_reply(peer, decoded);
+    return WEFT_OK;
+}
+
+static __attribute__((noinline)) int receive_packet(struct link *link, const uint8_t *bytes,
+                                                    size_t size)
+{
+    struct peer *peer = link->peer;
+    struct weft_ep *ep = ep_of(peer);
+    struct decoded decoded;
+    const char *fault = wire_decode(ep->station.plan->types, bytes, size, size, &decoded);
+
+    if (peer->state == PEER_FAILED)
+        return WEFT_OK;
+    if (unlikely(ep->station.trace))
+        outbox_trace(peer, link_port(link), false, bytes, size, size);
+    if (fault) {
+        ep->station.stats->dropped_packets++;
+        log_write(ep->station.context->log, WEFT_LOG_NOTICE,
+                  "dropped a packet from %s: type %u, %zu bytes, %s", peer->who.name,
+                  size ? bytes[0] : 0, size, fault);
+        return WEFT_OK;
+    }
+    if (!peer->session.heard_ever) {
+        handshake_on_first_packet(peer);
+        sender_refresh(peer);
+    }
+
+    int status = dispatch(link, &decoded);
+
+    /* A refused packet is offered again and again, which says nothing about its sender. */
+    peer->heard |= status == WEFT_OK;
+    return status;
+}
+
+int weft_link_receive(struct weft_link *public, const void *packet, size_t length)
+{
+    struct link *link = (struct link *)public;
+    int status = plain_receive(link, packet, length);
+
+    return likely(status != NOT_PLAIN) ? status : receive_packet(link, packet, length);
+}

@@ -1,0 +1,8 @@
+framework_libweft_la_SOURCES += \
+	framework/engine/dispatch.c \
+	framework/engine/enter.c \
+	framework/engine/ep.h \
+	framework/engine/peers.c \
+	framework/engine/progress.c \
+	framework/engine/progress.h \
+	framework/engine/wait.c

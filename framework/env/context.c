@@ -1,0 +1,52 @@
+/* What every part may ask of a context: the time, chance and the log. */
+#include "context.h"
+#include <errno.h>
+#include <string.h>
+#include <sys/random.h>
+#include <time.h>
+#include <unistd.h>
+
+bool context_is_inherited(const struct weft_context *context)
+{
+    return context->pid != getpid();
+}
+
+uint64_t context_now_ns(struct weft_context *context)
+{
+    struct timespec now;
+
+    if (context->simulator)
+        return context->simulator->hardware->now_ns(&context->simulator->public);
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000U + (uint64_t)now.tv_nsec;
+}
+
+int context_random(struct weft_context *context, void *bytes, size_t length)
+{
+    if (context->simulator && context->simulator->hardware->random) {
+        context->simulator->hardware->random(&context->simulator->public, bytes, length);
+        return WEFT_OK;
+    }
+    for (size_t filled = 0; filled < length;) {
+        ssize_t got = getrandom((char *)bytes + filled, length - filled, 0);
+
+        if (got < 0 && errno != EINTR)
+            return weft_fail(WEFT_ERR_SYSTEM, "getrandom() failed: %s", strerror(errno));
+        filled += got > 0 ? (size_t)got : 0;
+    }
+    return WEFT_OK;
+}
+
+void weft_log(const struct weft_module *self, enum weft_log_level level, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    log_vwrite(self->context->log, level, self->name, format, args);
+    va_end(args);
+}
+
+uint64_t weft_now_ns(const struct weft_module *self)
+{
+    return context_now_ns(self->context);
+}

@@ -1,0 +1,30 @@
+#ifndef FRAMEWORK_SETTINGS_H
+#define FRAMEWORK_SETTINGS_H
+
+#include <weft/weft.h>
+
+enum wait_mode {
+    WAIT_SPIN,
+    WAIT_YIELD,
+    WAIT_SLEEP
+};
+
+/* The core's own options, which config/options.c declares and explains. */
+struct core_settings {
+    bool follow;
+    bool plain;
+    uint64_t max_registrations;
+    bool registration_cache;
+    uint64_t max_unexpected;
+    uint64_t max_operations;
+    uint64_t max_receives;
+    uint64_t max_peers;
+    uint64_t handshake_timeout_ns;
+    uint64_t probe_interval_ns;
+    uint64_t first_msg_id;
+    enum wait_mode wait_mode;
+    uint64_t spin_ns;
+    enum weft_log_level log_level;
+};
+
+#endif

@@ -1,0 +1,13 @@
+framework_libweft_la_SOURCES += \
+	framework/operation/buffer.c \
+	framework/operation/deliver.c \
+	framework/operation/op.c \
+	framework/operation/op.h \
+	framework/operation/plain.c \
+	framework/operation/plain.h \
+	framework/operation/report.c \
+	framework/operation/send.c \
+	framework/operation/start.c \
+	framework/operation/store.c \
+	framework/operation/terms.c \
+	framework/operation/transmit.c

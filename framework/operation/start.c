@@ -1,0 +1,100 @@
+/* Turning a checked request into an operation that this side starts. */
+#include "base/bytes.h"
+#include "op.h"
+
+static void gather(uint8_t *to, const struct weft_request *request)
+{
+    for (size_t i = 0; i < request->iov_count; to += request->iov[i++].iov_len)
+        copy_bytes(to, request->iov[i].iov_base, request->iov[i].iov_len);
+}
+
+/* An atomic's buffer is where its result goes. */
+static int take_atomic(struct op *op, const struct weft_request *request, uint64_t length)
+{
+    uint8_t *operands = op->copy = pool_get(&op->owner->station.pool, 2 * length);
+
+    if (!operands)
+        return WEFT_ERR_NO_MEMORY;
+    memset(operands, 0, 2 * length);
+    if (request->atomic_op != WEFT_ATOMIC_READ)
+        gather(operands, request);
+    if (request->atomic_op >= WEFT_ATOMIC_SWAP_EQ)
+        copy_bytes(operands + length, request->compare, length);
+    op->public.operands = operands;
+    op->public.datatype = (uint16_t)request->datatype;
+    op->public.atomic_op = (uint16_t)request->atomic_op;
+    op->public.fetching = request->result;
+    return op_set_buffer(op, &(struct iovec){request->result ? request->result : operands, length},
+                         1);
+}
+
+static int take_buffer(struct op *op, const struct weft_request *request, uint64_t length)
+{
+    if (request->kind == WEFT_ATOMIC)
+        return take_atomic(op, request, length);
+    if (!(request->flags & (WEFT_COPY | WEFT_INJECT)))
+        return op_set_buffer(op, request->iov, request->iov_count);
+    op->copy = pool_get(&op->owner->station.pool, length);
+    if (!op->copy)
+        return WEFT_ERR_NO_MEMORY;
+    gather(op->copy, request);
+    return op_set_buffer(op, &(struct iovec){op->copy, length}, 1);
+}
+
+static uint32_t traits_of(const struct op *op)
+{
+    uint32_t traits = op->public.flags & WEFT_DELIVERY ? WEFT_TRAIT_DELIVERY : 0;
+
+    if (op->iov_count > WEFT_MAX_REMOTE)
+        traits |= WEFT_TRAIT_LONG_VECTOR;
+    if (op->public.flags & WEFT_DATA)
+        traits |= WEFT_TRAIT_DATA | (op->data > UINT32_MAX ? WEFT_TRAIT_WIDE_DATA : 0) |
+                  (op->iov_count > 1 || op->public.remote_count > 1 ? WEFT_TRAIT_VECTORED_DATA : 0);
+    return traits;
+}
+
+int start_outgoing(struct peer *peer, const struct weft_request *request, uint64_t length)
+{
+    struct op *op =
+        op_open(operations_of(peer), peer, request->kind, false, request->flags, request->context);
+    int status = op ? take_buffer(op, request, length) : WEFT_ERR_NO_MEMORY;
+
+    if (status) {
+        if (op)
+            op_release(op);
+        return status;
+    }
+    op->public.length = length;
+    op->tag = request->flags & WEFT_TAGGED ? request->tag : 0;
+    op->data = request->flags & WEFT_DATA ? request->data : 0;
+    if (request->kind != WEFT_SEND) {
+        op->public.remote_count = (uint8_t)request->remote_count;
+        for (size_t i = 0; i < request->remote_count; i++)
+            op->public.remote[i] = request->remote[i];
+    }
+    op->traits = traits_of(op);
+    operations_of(peer)->unpolled_cost += MESSAGE_COST + min_u64(length, UNPOLLED_LIMIT / 16);
+    send_submit(op);
+    /* An application that only injects makes no progress, so its queue would never shrink. */
+    if ((request->flags & WEFT_INJECT) && !list_empty(&queues_of(peer)->runnable) && peer->link &&
+        send_resume(peer))
+        queues_refresh(peer);
+    return WEFT_OK;
+}
+
+int start_flush(struct operations *operations, struct peer *peer,
+                const struct weft_request *request)
+{
+    struct op *op = op_open(operations, peer, WEFT_FLUSH, false, request->flags, request->context);
+
+    if (!op)
+        return WEFT_ERR_NO_MEMORY;
+    operations->room--;
+    op_activate(op);
+    op->awaited = peer ? queues_of(peer)->one_sided : operations->one_sided;
+    if (op->awaited)
+        list_append(&operations->flushes, &op->queue);
+    else
+        op_advance(op, WEFT_DONE);
+    return WEFT_OK;
+}

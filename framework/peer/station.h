@@ -1,0 +1,70 @@
+/* A station is an endpoint as its peers see it: its address, its ports and its table of peers. The
+ * layers above keep their own state behind it, in one block that belongs to one thread at a time.
+ */
+#ifndef FRAMEWORK_STATION_H
+#define FRAMEWORK_STATION_H
+
+#include "observe/trace.h"
+#include "routing/table.h"
+#include "wire/address.h"
+#include <weft/kit/keyed.h>
+#include <weft/kit/pool.h>
+
+#define ERROR_SIZE 1536
+
+struct peer;
+
+struct port {
+    struct weft_port public;
+    const struct weft_hardware *hardware;
+    struct device *device;
+    struct station *station;
+};
+
+struct peer_table {
+    struct peer **slots;
+    uint32_t *vacant; /* a stack of free slots */
+    uint32_t size, used, vacant_count;
+    uint32_t generation;
+    struct keyed by_address;
+};
+
+/* All that this layer knows of those above it. */
+struct above {
+    size_t peer_size;                                /* with their state behind it */
+    void (*prepare)(struct peer *peer, bool is_new); /* a session starts */
+    void (*transmitted)(struct weft_op *ticket, int status, int vendor_code);
+};
+
+struct station {
+    bool restless; /* a busy peer has work that no hardware event will announce */
+    uint8_t calls_to_clock;
+    unsigned port_count;
+    struct weft_context *context;
+    const struct plan *plan;
+    struct weft_stats *stats;
+    struct trace *trace;
+    struct list busy; /* peers with something to do on the next progress */
+    struct peer_table peers;
+    struct port ports[WEFT_MAX_HARDWARE];
+
+    const struct above *above;
+    size_t backlog;     /* packets that wait for room */
+    struct list active; /* peers in use */
+    struct pool pool;
+    struct table *tables;
+    uint64_t ticks;
+    uint64_t coarse_ns;    /* the coarse clock at the last tick */
+    uint64_t peers_due_ns; /* the earliest time that a busy peer waits for */
+    struct who who;
+    struct weft_address address;
+};
+
+/* Makes the next progress look at the clock and the descriptors. */
+static inline void station_tick_soon(struct station *station)
+{
+    station->calls_to_clock = 1;
+    station->coarse_ns = 0;
+}
+
+#endif
