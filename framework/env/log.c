@@ -1,5 +1,4 @@
 #include "log.h"
-#include "output.h"
 #include <errno.h>
 #include <inttypes.h>
 #include <pthread.h>
@@ -104,7 +103,7 @@ void log_vwrite(struct log *log, enum weft_log_level level, const char *source, 
         length = snprintf(raw, sizeof(raw), "%.64s: ", source);
     vsnprintf(raw + length, sizeof(raw) - (size_t)length, format, args);
 
-    size_t used = output_escape(line, LINE_SIZE, raw);
+    size_t used = log_escape(line, LINE_SIZE, raw);
     if (withheld)
         snprintf(line + used, sizeof(line) - used, " (and %" PRIu64 " more like it)", withheld);
     deliver(log, level, line);
@@ -118,4 +117,22 @@ void log_write(struct log *log, enum weft_log_level level, const char *format, .
     va_start(args, format);
     log_vwrite(log, level, NULL, format, args);
     va_end(args);
+}
+
+size_t log_escape(char *to, size_t size, const char *text)
+{
+    size_t length = 0;
+    bool second_half = false; /* of a C1 control in UTF-8, which terminals obey too */
+
+    for (const uint8_t *at = (const uint8_t *)text; *at && length + sizeof("\\xNN") <= size; at++) {
+        bool first_half = *at == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0;
+
+        if (*at < ' ' || *at == 0x7f || first_half || second_half)
+            length += (size_t)sprintf(to + length, "\\x%02x", *at);
+        else
+            to[length++] = (char)*at;
+        second_half = first_half;
+    }
+    to[length] = '\0';
+    return length;
 }

@@ -17,4 +17,7 @@ void log_write(struct log *log, enum weft_log_level level, const char *format, .
 void log_vwrite(struct log *log, enum weft_log_level level, const char *source, const char *format,
                 va_list args) WEFT_PRINTF(4, 0);
 
+/* Copies as much of `text` as fits, with control characters as \xNN. Returns the copy's length. */
+size_t log_escape(char *to, size_t size, const char *text);
+
 #endif

@@ -1,6 +1,7 @@
 /* Keeps borrowed registrations for the next transfer, on hardware where they are costly to make.
  * A registration holds on to pages, not addresses, so an entry goes as soon as its addresses may
  * mean other pages. */
+#include "config/config.h"
 #include "region.h"
 #include <weft/config.h>
 

@@ -83,21 +83,3 @@ bool output_write(int fd, const char *bytes, size_t length)
     }
     return true;
 }
-
-size_t output_escape(char *to, size_t size, const char *text)
-{
-    size_t length = 0;
-    bool second_half = false; /* of a C1 control in UTF-8, which terminals obey too */
-
-    for (const uint8_t *at = (const uint8_t *)text; *at && length + sizeof("\\xNN") <= size; at++) {
-        bool first_half = *at == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0;
-
-        if (*at < ' ' || *at == 0x7f || first_half || second_half)
-            length += (size_t)sprintf(to + length, "\\x%02x", *at);
-        else
-            to[length++] = (char)*at;
-        second_half = first_half;
-    }
-    to[length] = '\0';
-    return length;
-}

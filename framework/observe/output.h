@@ -16,7 +16,4 @@ const char *output_kind(uint32_t kind);
 /* Writes all of it, or returns false with errno set. */
 bool output_write(int fd, const char *bytes, size_t length);
 
-/* Copies as much of `text` as fits, with control characters as \xNN. Returns the copy's length. */
-size_t output_escape(char *to, size_t size, const char *text);
-
 #endif

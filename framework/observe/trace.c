@@ -22,7 +22,7 @@ struct trace {
 
 static void add_text(struct trace *trace, const char *text)
 {
-    trace->used += output_escape(trace->buffer + trace->used, FIELD_SIZE, text ? text : "");
+    trace->used += log_escape(trace->buffer + trace->used, FIELD_SIZE, text ? text : "");
     trace->buffer[trace->used++] = '\t';
 }
 

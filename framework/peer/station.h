@@ -7,6 +7,7 @@
 #include "observe/trace.h"
 #include "routing/table.h"
 #include "wire/address.h"
+#include <string.h>
 #include <weft/kit/keyed.h>
 #include <weft/kit/pool.h>
 
