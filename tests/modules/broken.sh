@@ -36,8 +36,11 @@ expect_status 1 sh -c "$(tail -n 1 first)"
 cmp first err || fail "the seed did not replay"
 expect_status 0 weft conform proto_lab --promise sizes
 
-breaks hw_lab sizes 'never completed' 's/recv(channel->fd, channel->packet, MTU, 0)/recv(channel->fd, channel->packet, MTU - 1, 0)/'
-breaks hw_lab pressure 'cannot send' 's/if (has_room(channel))/if (true)/'
-breaks hw_lab processes 'not woken' 's/EPOLLIN | (channel->lacked_room ? EPOLLOUT : 0)/0/'
-breaks hw_lab processes 'never noticed' '/weft_link_fail(ended->link/s/.*/;/'
-breaks hw_lab leaks 'descriptors stayed open' 's/close(sockets->listener);/;/'
+breaks hw_lab sizes 'byte' 's/memcpy(frame->bytes, request->local, carried)/memset(frame->bytes, 1, carried)/'
+breaks hw_lab pressure 'never completed' 's/ || errno != EAGAIN;/ || true;/'
+breaks hw_lab company 'crashed' 's/if (link->locator_length != LOCATOR_SIZE)/if (link->identity->connid == link->port->identity->connid) abort(); &/'
+breaks hw_lab absence 'never completed' 's/^        return status;/        return WEFT_POSTED;/'
+breaks hw_lab processes 'not woken' 's/^    \.flush = flush,/.arm = oversleep,/
+    s/^static int open_device/static int oversleep(struct weft_port *port) { return sleep(4); }\n&/'
+breaks hw_lab processes 'never noticed' '/"the peer hung up"/d'
+breaks hw_lab leaks 'descriptors stayed open' 's/events_fini(&station->events);//'

@@ -6,6 +6,7 @@ enter_scratch
 
 for file in "${top_builddir:?}"/modules/*.la; do
     module=$(basename "$file" .la)
+    [ "$module" = hw_verbs ] && continue # tests/verbs tries it in a guest
     set --
     [ "$module" = hw_efa ] && set -- "$WEFT" efasim --
     expect_status 0 "$@" "$WEFT" conform "$module" --seeds 1 --timeout 30s
@@ -18,6 +19,19 @@ expect_status 2 "$WEFT" conform proto_eager --promise tidiness
 expect_status 2 "$WEFT" conform proto_eager --route longcts
 expect_status 2 "$WEFT" conform proto_eager --seed -1
 expect_status 2 "$WEFT" conform proto_eager --set memory.typo=1
+expect_status 2 "$WEFT" conform proto_eager --peer-set memory.typo=1
+expect_status 2 "$WEFT" conform proto_eager --pause soon
+
+# The second endpoint alone gets --peer-set: without the module that answers them, reads fail.
+expect_status 1 "$WEFT" conform hw_shm --route read_short --promise order --timeout 5s \
+    --peer-set weft.protocols=proto_eager,proto_longcts
+expect_text err "conform hw_shm --peer-set 'weft.protocols=proto_eager,proto_longcts' --promise order"
+
+# A missing device is not the module's fault.
+if [ -e "$top_builddir/modules/hw_efa.la" ]; then
+    expect_status 2 "$WEFT" conform hw_efa --set hw_efa.device=absent
+    expect_text err 'cannot be tried on this host'
+fi
 echo "not a module" >proto_text.so
 expect_status 1 "$WEFT" conform proto_text.so
 expect_text err 'broke the promise "loads"'

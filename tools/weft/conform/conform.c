@@ -1,27 +1,31 @@
 /* The command: which promises there are, and what is said about them. */
 #include "conform.h"
 #include "commands.h"
-#include <errno.h>
 #include <getopt.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <weft/config.h>
+
+#define MAX_SILENCE_MS 5000
+#define USUAL_PAUSE_MS 200
+#define PLAIN_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./="
 
 static const char help[] =
     "Usage: weft conform MODULE [OPTION]...\n\n"
     "Tries the promises that every module makes, and stops at the first that is broken.\n"
     "MODULE is an installed module's name, or the path of a module or of its directory.\n"
     "A protocol runs on the simulator, and hardware under every route that it can carry.\n\n"
-    "  --promise NAME  Try only this promise\n"
-    "  --route NAME    Try only this route\n"
-    "  --seed N        Try only this seed\n"
-    "  --seeds N       Try N seeds, and ten times as many for faults and garbage (default 2)\n"
-    "  --timeout TIME  How long a step may take (default 10s)\n"
-    "  --debug         Stay in this process, show the log, and trap on a failure, for a "
-    "debugger\n\n"
+    "  --promise NAME        Try only this promise\n"
+    "  --route NAME          Try only this route\n"
+    "  --seed N              Try only this seed\n"
+    "  --seeds N             Try N seeds, and 10 times as many for faults and garbage (default 2)\n"
+    "  --quick               Try one seed, and most promises on one route\n"
+    "  --peer-set KEY=VALUE  A setting for the second endpoint alone, such as another device\n"
+    "  --timeout TIME        How long a step may take (default 10s)\n"
+    "  --pause TIME          How long an application makes no calls on hardware (default 200ms)\n"
+    "  --debug               Stay in this process, show the log, and trap on a failure\n\n"
     "Example:\n"
     "  weft conform ./proto_lab.so --set proto_lab.window=4K\n";
 
@@ -33,6 +37,8 @@ enum scope {
     REAL_HARDWARE_ONLY = 1 << 3,
     MANY_SEEDS = 1 << 4,
     SLOW = 1 << 5, /* so on hardware, each seed takes one route */
+    HARDWARE_ONLY = 1 << 6,
+    EVERY_ROUTE = 1 << 7, /* even with --quick */
 };
 
 static const struct promise {
@@ -41,13 +47,20 @@ static const struct promise {
     unsigned scope;
     const char *text;
 } promises[] = {
-    {"sizes", try_sizes, ANY_KIND, "Every length arrives intact, with its tag and data"},
+    {"sizes", try_sizes, ANY_KIND | EVERY_ROUTE,
+     "Every length arrives intact, with its tag and data"},
     {"order", try_order, ANY_KIND, "Operations in flight together keep their order and bytes"},
     {"truncation", try_truncation, MESSAGES, "A short receive gets the prefix and one error"},
     {"delivery", try_delivery, MESSAGES, "WEFT_DELIVERY completes only once the bytes are there"},
     {"cancel", try_cancel, MESSAGES, "A cancelled receive leaves its message for the next"},
     {"refusal", try_refusal, ONE_SIDED, "A bad key is an error and changes no memory"},
     {"pressure", try_pressure, ANY_KIND, "A stalled or full receiver loses nothing"},
+    {"pauses", try_pauses, ANY_KIND | SLOW, "A busy peer is not a dead one"},
+    {"company", try_company, ANY_KIND, "It serves several peers at once, and the endpoint itself"},
+    {"absence", try_absence, MESSAGES | HARDWARE_ONLY | SLOW,
+     "A peer that is not there is an error, and harms no other"},
+    {"restart", try_restart, MESSAGES | HARDWARE_ONLY | SLOW,
+     "A fresh start on one side loses nothing in silence"},
     {"fallback", try_fallback, ANY_KIND, "Without a registration or the module, nothing hangs"},
     {"close", try_close, ANY_KIND | SLOW, "Closing ends each operation once and frees its buffer"},
     {"faults", try_faults, ANY_KIND | PROTOCOLS_ONLY | MANY_SEEDS,
@@ -65,7 +78,9 @@ struct request {
     const char *promise, *route; /* NULL: all */
     uint64_t seed, seeds;        /* seed 0: all */
     struct trial trial;
-    char module_path[2 * PATH_MAX];
+    bool quick;
+    unsigned peer_setting_count;
+    uint64_t spoke_ms;
     const char *settings[MAX_USER_SETTINGS + 2];
 };
 
@@ -76,13 +91,26 @@ static bool applies(const struct request *request, const struct promise *promise
 {
     const struct subject *subject = request->trial.subject;
 
-    if (promise->scope & PROTOCOLS_ONLY && subject->is_hardware)
+    if (promise->scope & (subject->is_hardware ? PROTOCOLS_ONLY : HARDWARE_ONLY))
         return false;
     if (promise->scope & REAL_HARDWARE_ONLY && (!subject->is_hardware || subject->simulated))
         return false;
     return promise->scope & (route->kind == WEFT_SEND ? MESSAGES : ONE_SIDED) &&
            (!request->promise || strcmp(request->promise, promise->name) == 0) &&
            (!request->route || strcmp(request->route, route->name) == 0);
+}
+
+/* As a shell reads it back. */
+static void print_word(const char *word)
+{
+    if (*word && !word[strspn(word, PLAIN_CHARACTERS)]) {
+        fprintf(stderr, " %s", word);
+        return;
+    }
+    fputs(" '", stderr);
+    for (; *word; word++)
+        fprintf(stderr, *word == '\'' ? "'\\''" : "%c", *word);
+    fputc('\'', stderr);
 }
 
 static int report_failure(const struct request *request, const char *promise)
@@ -102,10 +130,37 @@ static int report_failure(const struct request *request, const char *promise)
               report->failure);
     fputs("To see it again:\n  weft", stderr);
     for (const char *const *word = request->cli->words; *word; word++)
-        fprintf(stderr, **word == '-' ? " %s" : " '%s'", *word);
-    fprintf(stderr, " conform %s --promise %s --route %s --seed %" PRIu64 "\n", request->module,
-            promise, trial->route->name, trial->seed);
+        print_word(*word);
+    fputs(" conform", stderr);
+    print_word(request->module);
+    for (const char *const *setting = trial->peer_settings; *setting; setting++) {
+        fputs(" --peer-set", stderr);
+        print_word(*setting);
+    }
+    if (trial->pause_ms != USUAL_PAUSE_MS)
+        fprintf(stderr, " --pause %" PRIu64 "ms", trial->pause_ms);
+    fprintf(stderr, " --promise %s --route %s --seed %" PRIu64 "\n", promise, trial->route->name,
+            trial->seed);
     return EXIT_FAILED;
+}
+
+static void say(struct request *request, const char *verdict, const struct promise *promise,
+                const char *text)
+{
+    printf("  %-7s %-11s %s\n", verdict, promise->name, text);
+    fflush(stdout);
+    request->spoke_ms = clock_ms();
+}
+
+static void show_life(struct request *request, const struct promise *promise)
+{
+    char text[WEFT_MAX_NAME + 64];
+
+    if (clock_ms() - request->spoke_ms < MAX_SILENCE_MS)
+        return;
+    snprintf(text, sizeof(text), "with seed %" PRIu64 ", on route %s", request->trial.seed,
+             request->trial.route->name);
+    say(request, "trying", promise, text);
 }
 
 /* Adds to *trials. Returns whether the promise was kept. */
@@ -114,7 +169,10 @@ static bool try_promise(struct request *request, const struct promise *promise, 
     struct trial *trial = &request->trial;
     const struct subject *subject = trial->subject;
     const struct route *routes[WEFT_MAX_ROUTES];
-    const bool one_route = promise->scope & SLOW && subject->is_hardware;
+    const bool one_route = request->quick ? !(promise->scope & EVERY_ROUTE)
+                                          : promise->scope & SLOW && subject->is_hardware;
+    /* With one route for each promise, they had better not all take the same. */
+    const uint64_t turn = request->quick ? promise - promises : 1;
     uint64_t seeds = request->seed ? 1 : request->seeds * (promise->scope & MANY_SEEDS ? 10 : 1);
     unsigned count = 0;
 
@@ -125,14 +183,14 @@ static bool try_promise(struct request *request, const struct promise *promise, 
         return true;
     for (trial->seed = request->seed ? request->seed : 1; seeds--; trial->seed++)
         for (unsigned i = 0; i < (one_route ? 1 : count); i++, ++*trials) {
-            trial->route = routes[one_route ? (trial->seed + 1) % count : i];
+            trial->route = routes[one_route ? (trial->seed + turn) % count : i];
+            show_life(request, promise);
             if (!run_isolated(trial, promise->try)) {
-                printf("  BROKEN  %-11s %s\n", promise->name, promise->text);
+                say(request, "BROKEN", promise, promise->text);
                 return false;
             }
         }
-    printf("  kept    %-11s %s\n", promise->name, promise->text);
-    fflush(stdout);
+    say(request, "kept", promise, promise->text);
     return true;
 }
 
@@ -151,6 +209,7 @@ static int try_all(struct request *request)
                                           : " route",
                subject->routes[i].name);
     putchar('\n');
+    request->spoke_ms = clock_ms();
     for (const struct promise *promise = promises; promise < promises + COUNT(promises); promise++)
         if (!try_promise(request, promise, &trials))
             return report_failure(request, promise->name);
@@ -158,71 +217,6 @@ static int try_all(struct request *request)
         return cli_usage_error("%s has no such promise or route", subject->name);
     printf("%s kept every promise that was tried, in %u trial%s.\n", subject->name, trials,
            trials > 1 ? "s" : "");
-    return EXIT_OK;
-}
-
-/* ---- The module's name and directory ---- */
-
-static bool cut_suffix(char *name)
-{
-    char *dot = strrchr(name, '.');
-
-    if (!dot || strcmp(dot, ".so") != 0)
-        return false;
-    *dot = '\0';
-    return true;
-}
-
-/* Puts `directory` before the configured ones. */
-static void search_first(struct request *request, const char *directory)
-{
-    static const char key[] = "weft.module_path=";
-    const char **setting = request->settings, *rest = "";
-    struct weft_config *config = NULL;
-
-    while (*setting && strncasecmp(*setting, key, sizeof(key) - 1) != 0)
-        setting++;
-    if (*setting)
-        rest = *setting + sizeof(key) - 1;
-    else if (weft_config_open(&(struct weft_context_attr){.size = sizeof(request->cli->attr),
-                                                          request->cli->attr.config_file},
-                              &config) == WEFT_OK)
-        rest = weft_config_find(config, "weft.module_path")->text;
-    snprintf(request->module_path, sizeof(request->module_path), "%s%s:%s", key, directory, rest);
-    *setting = request->module_path;
-    if (config)
-        weft_config_close(config);
-}
-
-static int locate(struct request *request, struct subject *subject)
-{
-    char path[PATH_MAX], given[PATH_MAX], file[2 * PATH_MAX + 8];
-    struct stat info;
-
-    snprintf(given, sizeof(given), "%s", request->module);
-    if (!cut_suffix(given) && !strchr(given, '/')) {
-        snprintf(file, sizeof(file), "%s/%s.so", given, given);
-        if (stat(file, &info) != 0) {
-            snprintf(subject->name, sizeof(subject->name), "%.*s", WEFT_MAX_NAME - 1, given);
-            return EXIT_OK;
-        }
-    }
-    if (!realpath(request->module, path) || stat(path, &info) != 0)
-        return cli_usage_error("%s: %s", request->module, strerror(errno));
-
-    char *name = strrchr(path, '/') + 1;
-
-    if (!S_ISDIR(info.st_mode) && !cut_suffix(name))
-        return cli_usage_error("%s is no module: its name does not end in .so", request->module);
-    snprintf(subject->name, sizeof(subject->name), "%.*s", WEFT_MAX_NAME - 1, name);
-    if (!S_ISDIR(info.st_mode))
-        name[-1] = '\0';
-    snprintf(file, sizeof(file), "%s/%s.so", path, subject->name);
-    if (stat(file, &info) != 0)
-        return cli_usage_error("%s: %s; is it built?", file, strerror(errno));
-    /* A file that is no module at all is not listed, and loading it will say why. */
-    snprintf(subject->path, sizeof(subject->path), "%.*s", PATH_MAX - 1, file);
-    search_first(request, *path ? path : "/");
     return EXIT_OK;
 }
 
@@ -247,7 +241,8 @@ static int conform(struct request *request)
         return cli_error("out of memory");
     trial->subject = &trial->report->subject;
 
-    int status = locate(request, &trial->report->subject);
+    int status =
+        locate_subject(request->cli, request->module, &trial->report->subject, request->settings);
 
     if (status == EXIT_OK)
         status = try_all(request);
@@ -268,12 +263,12 @@ static int parse_count(const char *option, uint64_t *count)
     return EXIT_OK;
 }
 
-static int parse_timeout(uint64_t *ms)
+static int parse_time(const char *option, uint64_t *ms)
 {
     uint64_t ns;
 
     if (weft_parse_time(optarg, &ns) != WEFT_OK || ns < 1000000)
-        return cli_usage_error("--timeout takes a time such as 30s, not \"%s\"", optarg);
+        return cli_usage_error("%s takes a time such as 30s, not \"%s\"", option, optarg);
     *ms = ns / 1000000 < INT_MAX ? ns / 1000000 : INT_MAX;
     return EXIT_OK;
 }
@@ -292,7 +287,18 @@ static int take_option(struct request *request, int option, char **argv)
     case 'n':
         return parse_count("--seeds", &request->seeds);
     case 't':
-        return parse_timeout(&request->trial.patience_ms);
+        return parse_time("--timeout", &request->trial.patience_ms);
+    case 'w':
+        return parse_time("--pause", &request->trial.pause_ms);
+    case 'q':
+        request->quick = true;
+        request->seeds = 1;
+        return EXIT_OK;
+    case 'P':
+        if (request->peer_setting_count == MAX_USER_SETTINGS)
+            return cli_usage_error("more than %d of --peer-set", MAX_USER_SETTINGS);
+        request->trial.peer_settings[request->peer_setting_count++] = optarg;
+        return EXIT_OK;
     case 'd':
         request->trial.in_debugger = true;
         request->trial.patience_ms = INT_MAX;
@@ -305,12 +311,20 @@ static int take_option(struct request *request, int option, char **argv)
 int conform_command(const struct cli *cli, int argc, char **argv)
 {
     static const struct option options[] = {
-        {"promise", required_argument, NULL, 'p'}, {"route", required_argument, NULL, 'r'},
-        {"seed", required_argument, NULL, 's'},    {"seeds", required_argument, NULL, 'n'},
-        {"timeout", required_argument, NULL, 't'}, {"debug", no_argument, NULL, 'd'},
-        {"help", no_argument, NULL, 'h'},          {0},
+        {"promise", required_argument, NULL, 'p'},
+        {"route", required_argument, NULL, 'r'},
+        {"seed", required_argument, NULL, 's'},
+        {"seeds", required_argument, NULL, 'n'},
+        {"timeout", required_argument, NULL, 't'},
+        {"debug", no_argument, NULL, 'd'},
+        {"pause", required_argument, NULL, 'w'},
+        {"quick", no_argument, NULL, 'q'},
+        {"peer-set", required_argument, NULL, 'P'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
     };
-    struct request request = {.cli = cli, .seeds = 2, .trial.patience_ms = 10000};
+    struct request request = {
+        .cli = cli, .seeds = 2, .trial.patience_ms = 10000, .trial.pause_ms = USUAL_PAUSE_MS};
 
     for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
         if (option == 'h') {

@@ -9,6 +9,7 @@
 #include <weft/stats.h>
 
 #define COUNT(array) (sizeof(array) / sizeof(*(array)))
+#define MAX_USER_SETTINGS 200
 #define SIMULATOR "hw_sim" /* what protocols are tried on */
 
 struct route {
@@ -25,8 +26,8 @@ struct subject {
     char path[PATH_MAX];
     char other_protocols[2048]; /* a list for the ini */
     bool is_hardware;
-    bool simulated; /* hardware that keeps its own clock, and so lives in one process */
-    uint32_t mtu;
+    bool simulated;             /* hardware that keeps its own clock, and so lives in one process */
+    uint32_t capabilities, mtu; /* of the hardware that trials run on */
     unsigned route_count;
     struct route routes[WEFT_MAX_ROUTES];
 };
@@ -43,16 +44,25 @@ struct report {
 /* One promise, tried on one route with one seed. */
 struct trial {
     struct weft_context_attr attr;
+    const char *peer_settings[MAX_USER_SETTINGS + 1]; /* for side b alone */
     struct report *report;
     const struct subject *subject;
     const struct route *route;
     uint64_t seed;
     uint64_t random_state;
     uint64_t patience_ms;
-    bool in_debugger; /* no child process, and a failure traps */
+    uint64_t pause_ms; /* how long an application stays away from real hardware */
+    bool in_debugger;  /* no child process, and a failure traps */
 };
 
 typedef void trial_fn(struct trial *trial);
+
+/* ---- locate.c ---- */
+
+/* Names the subject after `module`, a name or a path. For a path, it makes `settings`, which has
+ * room for one more, search that directory first. Returns an exit status. */
+int locate_subject(const struct cli *cli, const char *module, struct subject *subject,
+                   const char **settings);
 
 /* ---- isolate.c ---- */
 
@@ -69,12 +79,10 @@ void must(struct trial *trial, int status, const char *what);
 uint64_t clock_ms(void);
 uint64_t random_below(struct trial *trial, uint64_t limit);
 
-/* ---- rig.c: two endpoints that prefer the trial's route ---- */
-
-#define MAX_USER_SETTINGS 200
+/* ---- rig.c: endpoints that prefer the trial's route ---- */
 
 struct settings {
-    const char *list[MAX_USER_SETTINGS + 32];
+    const char *list[2 * MAX_USER_SETTINGS + 32];
     unsigned count;
     char text[8192];
     size_t used;
@@ -83,26 +91,40 @@ struct settings {
 /* Starts with the user's settings. A later one replaces an earlier one of the same key. */
 void settings_from_user(struct settings *settings, const struct trial *trial);
 void settings_add(struct settings *settings, const char *format, ...) WEFT_PRINTF(2, 3);
+/* Those of --peer-set. */
+void settings_add_peers(struct settings *settings, const struct trial *trial);
 /* The usual settings of a side: the module is loaded and the route preferred. */
 void settings_for_side(struct settings *settings, const struct trial *trial, bool with_module);
 
+enum role {
+    SIDE_A,
+    SIDE_B,
+    SIDE_C,
+    SIDES
+};
+
 struct side {
+    enum role role;
     struct weft_context *context;
     struct weft_ep *ep;
-    weft_peer_t peer;
-    bool stalled;
+    weft_peer_t peers[SIDES];
+    bool stalled; /* its application makes no calls */
 };
 
 struct rig {
     struct trial *trial;
-    struct side a, b; /* a starts every operation */
+    struct side a, b, c; /* c is closed in most trials */
     struct job *jobs;
-    bool turbulent; /* operations may fail, though not in silence */
-    bool corrupt;   /* not even their bytes can be trusted */
+    unsigned alarms; /* failures that an application was told of, other than a job's */
+    bool turbulent;  /* operations may fail, though not in silence */
+    bool corrupt;    /* not even their bytes can be trusted */
 };
 
-void side_open(struct side *side, struct trial *trial, const struct settings *settings,
-               weft_sink_fn *sink, void *sink_arg);
+void side_open(struct side *side, enum role role, struct trial *trial,
+               const struct settings *settings, weft_sink_fn *sink, void *sink_arg);
+void side_meet(struct side *side, const struct side *other, struct trial *trial);
+/* Returns whether the endpoint claims to have delivered every send that succeeded. */
+bool side_close_endpoint(struct side *side, struct trial *trial);
 void side_close(struct side *side, struct trial *trial);
 /* NULL stands for the usual settings. */
 void rig_open(struct rig *rig, struct trial *trial, const struct settings *a,
@@ -111,6 +133,8 @@ void rig_open(struct rig *rig, struct trial *trial, const struct settings *a,
 void rig_close(struct rig *rig);
 void rig_pump(struct rig *rig, unsigned rounds);
 void rig_wait(struct rig *rig, bool (*is_over)(const void *arg), const void *arg, const char *what);
+/* The others go on for a long time, while this side's application is away. */
+void rig_pause(struct rig *rig, struct side *side);
 const struct weft_sim_service *rig_sim(struct rig *rig, struct weft_module **provider);
 
 /* ---- job.c: one operation, seen from both ends ---- */
@@ -123,6 +147,7 @@ struct ending {
 
 struct job {
     /* Set by job_new(), and free to change until either end is posted. */
+    struct side *from, *to;
     uint32_t kind, flags;
     size_t length, room; /* room: of the receive */
     uint64_t tag;
@@ -138,16 +163,27 @@ struct job {
     struct ending initiator, responder;
 };
 
+/* From side a to side b. */
 struct job *job_new(struct rig *rig, uint32_t kind, size_t length);
 /* Of the route's kind, with the flags and the number of pieces left to chance. */
 struct job *job_random(struct rig *rig, size_t length);
+/* The same, at a length near `wish` that the route can carry. */
+struct job *job_near(struct rig *rig, size_t wish);
+/* Makes it go the other way, and returns it. */
+struct job *job_reverse(struct job *job);
 void job_start(struct job *job);
+/* Starts a message with WEFT_NOW. Returns false if it cannot leave yet. */
+bool job_start_now(struct job *job);
 /* Posts a message's receive. Other kinds need none. */
 void job_receive(struct job *job);
 void job_wait_initiator(struct job *job);
+void job_wait_responder(struct job *job, const char *complaint);
 void job_wait(struct job *job);
+void jobs_wait(struct rig *rig);
 /* Both ends, in either order, and the wait. */
 void job_run(struct job *job);
+/* Requires that no message is left over, and that nothing has landed a second time. */
+void jobs_check_once(struct rig *rig);
 /* Makes any further access to the buffers of that side's operations a crash. */
 void jobs_forbid(struct rig *rig, const struct side *side);
 void jobs_free(struct rig *rig);
@@ -156,6 +192,8 @@ weft_sink_fn job_sink;
 /* Bytes that depend on their position. With an even seed they are compressible. */
 void fill_bytes(uint8_t *bytes, size_t length, uint64_t seed);
 size_t random_length(struct trial *trial);
+/* A length that the route can carry, if there is one near `wish`. */
+size_t length_near(const struct route *route, size_t wish);
 
 /* ---- The promises ---- */
 
@@ -167,6 +205,8 @@ void run_burst(struct rig *rig, unsigned count);
 trial_fn describe_subject;
 trial_fn try_sizes, try_order, try_truncation, try_delivery, try_cancel, try_refusal, try_pressure;
 trial_fn try_fallback, try_close, try_faults, try_garbage, try_leaks;
+trial_fn try_sent, try_deadlock, try_pauses;
+trial_fn try_company, try_absence, try_links, try_restart;
 trial_fn try_processes;
 
 #endif

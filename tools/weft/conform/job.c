@@ -7,7 +7,8 @@
 #include <sys/param.h>
 
 #define UNTOUCHED 0
-#define SLACK 64 /* bytes behind each buffer, which must stay untouched */
+#define SPENT 0xee /* fills a source that is the application's again */
+#define SLACK 64   /* bytes behind each buffer, which must stay untouched */
 
 static const char *const kind_names[] = {"message", "write", "read", "atomic"};
 
@@ -26,6 +27,11 @@ void fill_bytes(uint8_t *bytes, size_t length, uint64_t seed)
 size_t random_length(struct trial *trial)
 {
     return random_below(trial, (uint64_t)4 << random_below(trial, 19));
+}
+
+size_t length_near(const struct route *route, size_t wish)
+{
+    return MIN(MAX(MIN(wish, route->largest ? route->largest : wish), route->smallest), 64 << 20);
 }
 
 /* Pages of its own, so that they can be taken away. */
@@ -47,7 +53,9 @@ struct job *job_new(struct rig *rig, uint32_t kind, size_t length)
         broken(rig->trial, "out of memory");
     if (kind == WEFT_ATOMIC)
         length = 1 + length % WEFT_MAX_ATOMIC;
-    *job = (struct job){.kind = kind,
+    *job = (struct job){.from = &rig->a,
+                        .to = &rig->b,
+                        .kind = kind,
                         .flags = kind == WEFT_WRITE || kind == WEFT_ATOMIC ? WEFT_DELIVERY : 0,
                         .length = length,
                         .room = length,
@@ -82,6 +90,20 @@ struct job *job_random(struct rig *rig, size_t length)
     return job;
 }
 
+struct job *job_near(struct rig *rig, size_t wish)
+{
+    return job_random(rig, length_near(rig->trial->route, wish));
+}
+
+struct job *job_reverse(struct job *job)
+{
+    struct side *from = job->from;
+
+    job->from = job->to;
+    job->to = from;
+    return job;
+}
+
 /* ---- Posting ---- */
 
 static void announce(const struct job *job)
@@ -106,17 +128,18 @@ static bool is_posted(const void *arg)
     return (*posting->status = weft_post(posting->ep, &posting->request)) != WEFT_ERR_AGAIN;
 }
 
-static void post(struct ending *ending, const struct side *side, struct weft_request request,
-                 uint8_t *buffer, size_t length)
+static void post(struct ending *ending, struct weft_request request, uint8_t *buffer, size_t length)
 {
     struct job *job = ending->job;
+    const struct side *side = ending == &job->initiator ? job->from : job->to;
+    const struct side *other = ending == &job->initiator ? job->to : job->from;
     struct iovec iov[WEFT_MAX_REMOTE];
     int status;
 
     for (size_t i = 0, at = 0; i < job->pieces; at += iov[i++].iov_len)
         iov[i] = (struct iovec){buffer + at, i + 1 < job->pieces ? length / 4 : length - at};
     request.size = sizeof(request);
-    request.peer = side->peer;
+    request.peer = side->peers[other->role];
     request.context = ending;
     request.tag = job->tag;
     request.iov = iov;
@@ -134,7 +157,7 @@ static void post(struct ending *ending, const struct side *side, struct weft_req
 void job_receive(struct job *job)
 {
     if (job->kind == WEFT_SEND)
-        post(&job->responder, &job->rig->b,
+        post(&job->responder,
              (struct weft_request){.kind = WEFT_RECV, .flags = job->flags & WEFT_TAGGED},
              job->target, job->room);
 }
@@ -151,7 +174,7 @@ void job_start(struct job *job)
 
     if (job->kind != WEFT_SEND) {
         must(rig->trial,
-             weft_region_open(rig->b.context, far, MAX(job->length, 1),
+             weft_region_open(job->to->context, far, MAX(job->length, 1),
                               WEFT_REMOTE_READABLE | WEFT_REMOTE_WRITABLE, &job->region),
              "opening a region");
         remote.key = weft_region_key(job->region) ^ job->key_flaw;
@@ -159,7 +182,22 @@ void job_start(struct job *job)
         request.remote_count = 1;
         request.atomic_op = WEFT_ATOMIC_SUM;
     }
-    post(&job->initiator, &rig->a, request, reading ? job->target : job->source, job->length);
+    post(&job->initiator, request, reading ? job->target : job->source, job->length);
+}
+
+bool job_start_now(struct job *job)
+{
+    job->flags &= WEFT_TAGGED | WEFT_DATA;
+    announce(job);
+
+    int status = weft_send(job->from->ep, job->from->peers[job->to->role], job->source, job->length,
+                           job->tag, job->serial, job->flags | WEFT_INJECT | WEFT_NOW, NULL);
+
+    if (status == WEFT_ERR_AGAIN)
+        return false;
+    must(job->rig->trial, status, "posting with WEFT_NOW");
+    memset(job->source, SPENT, job->length);
+    return true;
 }
 
 /* ---- Judging ---- */
@@ -214,7 +252,7 @@ static void judge(struct ending *ending, const struct weft_completion *completio
         return;
     if (!is_initiator)
         check_arrival(job, completion);
-    else if ((job->flags & WEFT_DELIVERY || job->kind == WEFT_READ) && rig->b.ep)
+    else if ((job->flags & WEFT_DELIVERY || job->kind == WEFT_READ) && job->to->ep)
         check_bytes(job, job->room, "when the initiator was told that all had");
 }
 
@@ -233,6 +271,7 @@ void job_sink(void *arg, const struct weft_completion *completion)
 
     if (completion->kind == WEFT_EVENT && !rig->turbulent)
         broken(rig->trial, "an endpoint reported: %s", completion->error);
+    rig->alarms += completion->kind == WEFT_EVENT;
     if (completion->kind == WEFT_EVENT || (is_write && (rig->corrupt || completion->status < 0)))
         return;
 
@@ -247,7 +286,7 @@ void job_sink(void *arg, const struct weft_completion *completion)
     if (!rig->corrupt)
         judge(ending, completion);
     if (ending == &job->initiator && job->kind != WEFT_READ && completion->status == WEFT_OK)
-        memset(job->source, 0xee, job->length);
+        memset(job->source, SPENT, job->length);
 }
 
 static bool has_ended(const void *arg)
@@ -263,13 +302,24 @@ void job_wait_initiator(struct job *job)
     rig_wait(job->rig, has_ended, &job->initiator, "it never completed");
 }
 
+void job_wait_responder(struct job *job, const char *complaint)
+{
+    announce(job);
+    rig_wait(job->rig, has_ended, &job->responder, complaint);
+}
+
 void job_wait(struct job *job)
 {
     job_wait_initiator(job);
     job->responder.awaited |=
         job->kind == WEFT_WRITE && job->flags & WEFT_DATA && !job->rig->turbulent;
-    announce(job);
-    rig_wait(job->rig, has_ended, &job->responder, "it never completed at the target");
+    job_wait_responder(job, "it never completed at the target");
+}
+
+void jobs_wait(struct rig *rig)
+{
+    for (struct job *job = rig->jobs; job; job = job->next)
+        job_wait(job);
 }
 
 void job_run(struct job *job)
@@ -288,10 +338,24 @@ void job_run(struct job *job)
 
 /* ---- Afterwards ---- */
 
+void jobs_check_once(struct rig *rig)
+{
+    struct weft_completion found;
+
+    rig_pump(rig, 200);
+    for (const struct job *job = rig->jobs; job; job = job->next) {
+        announce(job);
+        check_bytes(job, job->room, "some time after it had completed");
+        if (weft_peek(job->to->ep, WEFT_ANY_PEER, job->tag, 0, job->flags & WEFT_TAGGED, &found,
+                      sizeof(found), NULL) == WEFT_OK)
+            broken(rig->trial, "a message arrived twice");
+    }
+}
+
 void jobs_forbid(struct rig *rig, const struct side *side)
 {
     for (const struct job *job = rig->jobs; job; job = job->next) {
-        const bool has_source = (side == &rig->a) != (job->kind == WEFT_READ);
+        const bool has_source = (side == job->from) != (job->kind == WEFT_READ);
 
         mprotect(has_source ? job->source : job->target, job->length + SLACK, PROT_NONE);
     }

@@ -1,7 +1,10 @@
 tools_weft_weft_SOURCES += \
+	tools/weft/conform/busy.c \
 	tools/weft/conform/conform.c tools/weft/conform/conform.h \
 	tools/weft/conform/isolate.c \
 	tools/weft/conform/job.c \
+	tools/weft/conform/locate.c \
+	tools/weft/conform/peers.c \
 	tools/weft/conform/processes.c \
 	tools/weft/conform/rig.c \
 	tools/weft/conform/subject.c \

@@ -17,6 +17,7 @@
 struct player {
     struct trial *trial;
     struct side side;
+    weft_peer_t peer;
     unsigned slow_steps;
     bool ended;
     int status;
@@ -38,7 +39,7 @@ static void note_ending(void *arg, const struct weft_completion *completion)
              completion->error ? completion->error : "");
 }
 
-static struct player *player_open(struct trial *trial, int line)
+static struct player *player_open(struct trial *trial, enum role role, int line)
 {
     struct player *player = calloc(1, sizeof(*player));
     struct weft_address own, other;
@@ -49,13 +50,12 @@ static struct player *player_open(struct trial *trial, int line)
     settings_for_side(&settings, trial, true);
     settings_add(&settings, "wait.mode=sleep");
     settings_add(&settings, "wait.spin=0us");
-    side_open(&player->side, trial, &settings, note_ending, player);
+    side_open(&player->side, role, trial, &settings, note_ending, player);
     weft_ep_address(player->side.ep, &own);
     if (send(line, &own, sizeof(own), MSG_NOSIGNAL) < 0 ||
         recv(line, &other, sizeof(other), MSG_WAITALL) != sizeof(other))
         broken(trial, "the other process ended before it had an address");
-    must(trial, weft_peer_insert(player->side.ep, &other, NULL, &player->side.peer),
-         "inserting a peer");
+    must(trial, weft_peer_insert(player->side.ep, &other, NULL, &player->peer), "inserting a peer");
     player->trial = trial;
     return player;
 }
@@ -87,17 +87,17 @@ static void await_success(struct player *player, int posted)
 
 static int post_receive(struct player *player)
 {
-    return weft_recv(player->side.ep, player->side.peer, player->buffer, LARGEST, 0, 0, 0, NULL);
+    return weft_recv(player->side.ep, player->peer, player->buffer, LARGEST, 0, 0, 0, NULL);
 }
 
 static int post_send(struct player *player, const uint8_t *bytes, size_t length)
 {
-    return weft_send(player->side.ep, player->side.peer, bytes, length, 0, 0, 0, NULL);
+    return weft_send(player->side.ep, player->peer, bytes, length, 0, 0, 0, NULL);
 }
 
 _Noreturn static void echo(struct trial *trial, int line)
 {
-    struct player *player = player_open(trial, line);
+    struct player *player = player_open(trial, SIDE_B, line);
 
     for (int round = 0; round < ROUNDS; round++) {
         await_success(player, post_receive(player));
@@ -119,7 +119,7 @@ void try_processes(struct trial *trial)
     if (other == 0)
         echo(trial, line[0]);
 
-    struct player *player = player_open(trial, line[1]);
+    struct player *player = player_open(trial, SIDE_A, line[1]);
 
     for (int round = 0; round < ROUNDS; round++) {
         const size_t length = round % 10 ? random_length(trial) / 16 : LARGEST;

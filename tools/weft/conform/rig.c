@@ -1,8 +1,11 @@
 #include "conform.h"
 #include <inttypes.h>
+#include <poll.h>
 #include <sched.h>
 #include <stdarg.h>
 #include <string.h>
+
+#define SIMULATED_PAUSE_S 120
 
 /* ---- Settings ---- */
 
@@ -38,6 +41,12 @@ void settings_add(struct settings *settings, const char *format, ...)
     put(settings, text);
 }
 
+void settings_add_peers(struct settings *settings, const struct trial *trial)
+{
+    for (const char *const *setting = trial->peer_settings; *setting; setting++)
+        put(settings, *setting);
+}
+
 void settings_for_side(struct settings *settings, const struct trial *trial, bool with_module)
 {
     const struct subject *subject = trial->subject;
@@ -66,53 +75,67 @@ static void drop_line(void *arg, enum weft_log_level level, const char *text)
 {
 }
 
-void side_open(struct side *side, struct trial *trial, const struct settings *settings,
-               weft_sink_fn *sink, void *sink_arg)
+void side_open(struct side *side, enum role role, struct trial *trial,
+               const struct settings *settings, weft_sink_fn *sink, void *sink_arg)
 {
     struct weft_context_attr attr = trial->attr;
     struct weft_ep_attr ep_attr = {.size = sizeof(ep_attr), .sink = sink, .sink_arg = sink_arg};
-    struct settings usual;
+    struct settings own;
 
-    if (!settings) {
-        settings_for_side(&usual, trial, true);
-        settings = &usual;
-    }
-    attr.settings = settings->list;
+    if (settings)
+        own = *settings;
+    else
+        settings_for_side(&own, trial, true);
+    if (role == SIDE_B)
+        settings_add_peers(&own, trial);
+    attr.settings = own.list;
     attr.log = trial->in_debugger ? NULL : drop_line; /* trials provoke notices on purpose */
-    *side = (struct side){0};
+    *side = (struct side){.role = role};
     doing(trial, "opening an endpoint");
     must(trial, weft_context_open(&attr, &side->context), "opening a context");
     must(trial, weft_ep_open(side->context, &ep_attr, &side->ep), "opening an endpoint");
 }
 
-void side_close(struct side *side, struct trial *trial)
-{
-    doing(trial, "closing an endpoint");
-    if (side->ep)
-        must(trial, weft_ep_close(side->ep), "closing an endpoint");
-    if (side->context)
-        must(trial, weft_context_close(side->context), "closing a context");
-    *side = (struct side){0};
-}
-
-/* ---- The pair ---- */
-
-static void introduce(struct trial *trial, struct side *side, const struct side *other)
+void side_meet(struct side *side, const struct side *other, struct trial *trial)
 {
     struct weft_address address;
 
     weft_ep_address(other->ep, &address);
-    must(trial, weft_peer_insert(side->ep, &address, NULL, &side->peer), "inserting a peer");
+    must(trial, weft_peer_insert(side->ep, &address, NULL, &side->peers[other->role]),
+         "inserting a peer");
 }
+
+bool side_close_endpoint(struct side *side, struct trial *trial)
+{
+    doing(trial, "closing an endpoint");
+
+    int status = weft_ep_close(side->ep);
+
+    side->ep = NULL;
+    if (status != WEFT_ERR_UNDELIVERED)
+        must(trial, status, "closing an endpoint");
+    return status == WEFT_OK;
+}
+
+void side_close(struct side *side, struct trial *trial)
+{
+    if (side->ep)
+        side_close_endpoint(side, trial);
+    if (side->context)
+        must(trial, weft_context_close(side->context), "closing a context");
+    side->context = NULL;
+}
+
+/* ---- The rig ---- */
 
 void rig_open(struct rig *rig, struct trial *trial, const struct settings *a,
               const struct settings *b)
 {
     *rig = (struct rig){.trial = trial};
-    side_open(&rig->a, trial, a, job_sink, rig);
-    side_open(&rig->b, trial, b, job_sink, rig);
-    introduce(trial, &rig->a, &rig->b);
-    introduce(trial, &rig->b, &rig->a);
+    side_open(&rig->a, SIDE_A, trial, a, job_sink, rig);
+    side_open(&rig->b, SIDE_B, trial, b, job_sink, rig);
+    side_meet(&rig->a, &rig->b, trial);
+    side_meet(&rig->b, &rig->a, trial);
 }
 
 void rig_close(struct rig *rig)
@@ -121,16 +144,18 @@ void rig_close(struct rig *rig)
     rig->turbulent = true;
     side_close(&rig->a, rig->trial);
     side_close(&rig->b, rig->trial);
+    side_close(&rig->c, rig->trial);
     jobs_free(rig);
 }
 
 void rig_pump(struct rig *rig, unsigned rounds)
 {
+    const struct side *const sides[] = {&rig->a, &rig->b, &rig->c};
+
     while (rounds--) {
-        if (rig->a.ep && !rig->a.stalled)
-            weft_ep_progress(rig->a.ep);
-        if (rig->b.ep && !rig->b.stalled)
-            weft_ep_progress(rig->b.ep);
+        for (size_t i = 0; i < COUNT(sides); i++)
+            if (sides[i]->ep && !sides[i]->stalled)
+                weft_ep_progress(sides[i]->ep);
         rig->trial->report->pulse++;
     }
 }
@@ -148,6 +173,25 @@ void rig_wait(struct rig *rig, bool (*is_over)(const void *arg), const void *arg
         if (rig->trial->subject->is_hardware)
             sched_yield(); /* a device in software may need this core */
     }
+}
+
+void rig_pause(struct rig *rig, struct side *side)
+{
+    struct weft_module *provider;
+    const struct weft_sim_service *sim =
+        weft_hardware_service(side->context, WEFT_SIM_SERVICE, WEFT_SIM_VERSION, &provider);
+    const uint64_t end_ms = clock_ms() + rig->trial->pause_ms;
+
+    doing(rig->trial, "one application made no calls");
+    side->stalled = true;
+    for (unsigned step = 0; sim ? step < SIMULATED_PAUSE_S : clock_ms() < end_ms; step++) {
+        rig_pump(rig, 20);
+        if (sim)
+            sim->advance(provider, 1000000000);
+        else
+            poll(NULL, 0, 2);
+    }
+    side->stalled = false;
 }
 
 const struct weft_sim_service *rig_sim(struct rig *rig, struct weft_module **provider)

@@ -68,12 +68,33 @@ static struct weft_device probe(struct trial *trial)
     settings_for_side(&settings, trial, true);
     attr.settings = settings.list;
     must(trial, weft_config_open(&attr, &config), "loading it");
-    must(trial,
-         weft_config_probe(config, subject->is_hardware ? subject->name : SIMULATOR, &device, NULL,
-                           NULL),
-         "opening the device");
+
+    int status = weft_config_probe(config, subject->is_hardware ? subject->name : SIMULATOR,
+                                   &device, NULL, NULL);
+
+    if (status == WEFT_ERR_NO_DEVICE) {
+        trial->report->misconfigured = true;
+        broken(trial, "%s cannot be tried on this host: %s", subject->name, weft_last_error());
+    }
+    must(trial, status, "opening the device");
     weft_config_close(config);
     return device;
+}
+
+static void check_peer_settings(struct trial *trial)
+{
+    struct weft_context_attr attr = trial->attr;
+    struct weft_config *config;
+    struct settings settings;
+
+    settings_for_side(&settings, trial, true);
+    settings_add_peers(&settings, trial);
+    attr.settings = settings.list;
+    if (weft_config_open(&attr, &config) != WEFT_OK) {
+        trial->report->misconfigured = true;
+        broken(trial, "--peer-set: %s", weft_last_error());
+    }
+    weft_config_close(config);
 }
 
 /* The user's settings may name the module's own section, so the module has to be on the path. */
@@ -98,6 +119,8 @@ void describe_subject(struct trial *trial)
 
     struct weft_device device = probe(trial);
 
+    check_peer_settings(trial);
+    subject->capabilities = device.capabilities;
     subject->mtu = device.mtu;
     keep_routes(subject, device.capabilities);
 }

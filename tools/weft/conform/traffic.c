@@ -15,12 +15,6 @@ static uint64_t carried_by_route(struct rig *rig)
     return 0;
 }
 
-/* A length that the route can carry, if there is one near `wish`. */
-static size_t length_near(const struct route *route, size_t wish)
-{
-    return MIN(MAX(MIN(wish, route->largest ? route->largest : wish), route->smallest), 64 << 20);
-}
-
 void try_sizes(struct trial *trial)
 {
     const struct route *route = trial->route;
@@ -34,7 +28,7 @@ void try_sizes(struct trial *trial)
         job_run(job_random(&rig, length));
     for (int i = 0; i < 12; i++)
         job_run(job_random(&rig, random_length(trial)));
-    job_run(job_random(&rig, length_near(route, LARGEST)));
+    job_run(job_near(&rig, LARGEST));
     for (int i = 0; i < 64 && route->own && !carried_by_route(&rig); i++)
         job_run(job_new(&rig, route->kind, length_near(route, random_length(trial))));
     doing(trial, "reading the counters");
@@ -98,7 +92,7 @@ void try_delivery(struct trial *trial)
 
     rig_open(&rig, trial, NULL, NULL);
     for (size_t wish = 3; wish < LARGEST; wish *= 11) {
-        struct job *job = job_random(&rig, length_near(trial->route, wish));
+        struct job *job = job_near(&rig, wish);
 
         job->flags |= WEFT_DELIVERY;
         job_start(job);
@@ -115,7 +109,7 @@ void try_cancel(struct trial *trial)
 
     rig_open(&rig, trial, NULL, NULL);
     for (int i = 0; i < 8; i++) {
-        struct job *job = job_random(&rig, length_near(trial->route, random_length(trial)));
+        struct job *job = job_near(&rig, random_length(trial));
         struct job *successor = job_new(&rig, WEFT_SEND, job->length);
 
         /* The cancel races the message: whichever receive is left must get all of it. */
@@ -168,7 +162,7 @@ void try_pressure(struct trial *trial)
     job_run(job_random(&rig, 8));
     rig.b.stalled = true;
     for (size_t i = 0; i < COUNT(jobs); i++) {
-        jobs[i] = job_random(&rig, length_near(trial->route, random_below(trial, 16000)));
+        jobs[i] = job_near(&rig, random_below(trial, 16000));
         job_start(jobs[i]);
     }
     rig_pump(&rig, 20);

@@ -76,8 +76,7 @@ static void close_in_mid_transfer(struct trial *trial, bool initiator)
     rig.turbulent = true;
     side_close(closing, trial);
     jobs_forbid(&rig, closing);
-    for (struct job *job = rig.jobs; job; job = job->next)
-        job_wait(job);
+    jobs_wait(&rig);
     rig_close(&rig);
 }
 
@@ -125,8 +124,7 @@ void try_faults(struct trial *trial)
     weft_ep_address(victim->ep, &address);
     must(trial, sim->kill(provider, sim->node(provider, &address)), "killing a peer");
     side_close(victim, trial);
-    for (struct job *job = rig.jobs; job; job = job->next)
-        job_wait(job);
+    jobs_wait(&rig);
     rig_close(&rig);
 }
 

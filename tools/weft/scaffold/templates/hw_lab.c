@@ -1,38 +1,77 @@
-/* hw_lab: packets between one user's processes on one host, over Unix sockets.
+/* hw_lab: packets, reads and writes between processes on one host, over Unix sockets.
  *
- * Each port listens on an abstract name, which leaves no file behind. Whoever connects sends its
- * address first, and packets after that. Weft's protocols do the rest. See weft-module(7). */
-#include <errno.h>
+ * Each port listens on an abstract name, which leaves no file behind. The kit's greeting admits
+ * only callers that hold the endpoint's address. Frames follow, one in each datagram. When a link
+ * breaks, the module only says so: Weft connects again and repeats what was lost.
+ * See weft-module(7). */
 #include <poll.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/epoll.h>
+#include <sys/random.h>
 #include <sys/socket.h>
 #include <sys/un.h>
-#include <unistd.h>
-#include <weft/hardware.h>
+#include <weft/kit/descriptor.h>
+#include <weft/kit/greeter.h>
+#include <weft/kit/listener.h>
 
 #define MTU 16384
 #define LOCATOR_SIZE 8
-#define BATCH 32 /* packets from one channel in one poll */
-#define SOCKET_FLAGS (SOCK_NONBLOCK | SOCK_CLOEXEC)
+#define BATCH 32 /* frames from one channel in one poll */
+#define MAX_TRANSFERS 16
+#define SOCKET_TYPE (SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC)
 
-/* One connection. A link has two if both sides connect at once, and sends on link->state. */
+enum frame_kind {
+    PACKET,
+    READ,
+    WRITE,
+    WRITE_WITH_DATA,
+    ANSWER, /* to the oldest read or write */
+};
+
+struct frame {
+    uint16_t kind;
+    int16_t status;
+    uint32_t data;
+    struct weft_remote remote;
+    uint8_t bytes[];
+};
+
+/* A frame that waits for room in the socket, or a transfer that waits for its answer. */
+struct pending {
+    struct list node;
+    struct weft_op *ticket;
+    void *destination; /* of a read */
+    size_t length;
+    uint8_t copy[];
+};
+
+/* One connection. A link has two if both sides call at once, and sends on link->state. */
 struct channel {
-    struct channel *next;
-    struct weft_link *link; /* NULL until the peer has said who it is */
-    int fd;                 /* -1 once the peer has hung up */
-    bool lacked_room;
-    size_t held; /* the length of a packet that Weft has not taken yet */
-    uint8_t packet[MTU];
+    struct watch watch;
+    struct list node;
+    struct weft_link *link;
+    struct greeter greeter;
+    bool greeted;
+    struct list unsent, unanswered;
+    unsigned transfers;
 };
 
-/* A port's own state. Its `fd` is an epoll set of these sockets, for Weft to sleep on. */
-struct sockets {
-    int listener;
-    struct channel *channels; /* newest first */
-    uint8_t outgoing[MTU];
+struct guest {
+    struct caller caller;
+    struct greeter greeter;
 };
+
+/* A port's own state. */
+struct station {
+    struct events events;
+    struct listener listener;
+    struct list channels;
+    struct frame *in, *out, *reserved;
+};
+
+static struct station *station_of(const struct channel *channel)
+{
+    return channel->link->port->state;
+}
 
 static struct sockaddr_un socket_name(const uint8_t *locator)
 {
@@ -44,263 +83,434 @@ static struct sockaddr_un socket_name(const uint8_t *locator)
     return name;
 }
 
-static int watch(struct weft_port *port, int operation, int fd, uint32_t events)
+/* ---- Sending ---- */
+
+static struct pending *add_pending(struct list *list, struct weft_op *ticket, size_t copy_length)
 {
-    return epoll_ctl(port->fd, operation, fd, &(struct epoll_event){.events = events});
+    struct pending *pending = malloc(sizeof(*pending) + copy_length);
+
+    if (pending) {
+        *pending = (struct pending){.ticket = ticket, .length = copy_length};
+        list_append(list, &pending->node);
+    }
+    return pending;
 }
 
-/* ---- Channels ---- */
-
-static bool is_same_user(int fd)
+static void end_pending(struct pending *pending, int status)
 {
-    struct ucred peer;
-    socklen_t size = sizeof(peer);
-
-    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid();
+    list_remove(&pending->node);
+    if (pending->ticket)
+        weft_op_transmitted(pending->ticket, status, 0);
+    free(pending);
 }
 
-/* Takes over fd, and closes it on failure. */
-static struct channel *add_channel(struct weft_port *port, int fd)
+/* False if the socket is full. A hang-up is noticed when what the peer had sent has been read. */
+static bool try_send(struct channel *channel, const void *frame, size_t length)
 {
-    struct sockets *sockets = port->state;
-    struct channel *channel = is_same_user(fd) ? calloc(1, sizeof(*channel)) : NULL;
+    return send(channel->watch.fd, frame, length, MSG_NOSIGNAL) >= 0 || errno != EAGAIN;
+}
 
-    if (!channel || watch(port, EPOLL_CTL_ADD, fd, EPOLLIN) != 0) {
+/* WEFT_DONE if the frame has left. WEFT_POSTED if a copy waits, and keeps the ticket till then. */
+static int send_frame(struct channel *channel, const struct frame *frame, size_t length,
+                      struct weft_op *ticket)
+{
+    length += sizeof(*frame);
+    if (list_empty(&channel->unsent) && try_send(channel, frame, length))
+        return WEFT_DONE;
+
+    struct pending *pending = add_pending(&channel->unsent, ticket, length);
+
+    if (!pending) {
+        weft_link_fail(channel->link, WEFT_ERR_NO_MEMORY, 0, "no memory for a frame");
+        return WEFT_DONE;
+    }
+    memcpy(pending->copy, frame, length);
+    watch_want(&channel->watch, EPOLLIN | EPOLLOUT);
+    return WEFT_POSTED;
+}
+
+static void send_unsent(struct channel *channel)
+{
+    for (struct pending *next; (next = list_first(&channel->unsent, struct pending, node));) {
+        if (!try_send(channel, next->copy, next->length))
+            return;
+        end_pending(next, WEFT_OK);
+    }
+    watch_want(&channel->watch, EPOLLIN);
+}
+
+static void *reserve(struct weft_link *link, size_t length)
+{
+    struct channel *channel = link->state;
+    struct pollfd socket = {.fd = channel->watch.fd, .events = POLLOUT};
+
+    if (!list_empty(&channel->unsent))
+        return NULL;
+    /* A copy would leave only on a later call, which the application may not make. */
+    if (link->hints & WEFT_HINT_NOW && poll(&socket, 1, 0) != 1) {
+        watch_want(&channel->watch, EPOLLIN | EPOLLOUT);
+        return NULL;
+    }
+    return station_of(channel)->reserved->bytes;
+}
+
+static int commit(struct weft_link *link, size_t length, struct weft_op *ticket)
+{
+    struct channel *channel = link->state;
+
+    return send_frame(channel, station_of(channel)->reserved, length, ticket);
+}
+
+/* ---- Reads and writes ---- */
+
+/* An adapter would pin the pages here, and choose its half of the key. */
+static int register_memory(struct weft_device *device, struct weft_registration *registration)
+{
+    uint32_t key;
+
+    if (getrandom(&key, sizeof(key), 0) != sizeof(key))
+        return weft_fail(WEFT_ERR_NO_REGISTRATION, "no random key: %s", strerror(errno));
+    registration->key = (registration->key & ~(uint64_t)UINT32_MAX) | key;
+    return WEFT_OK;
+}
+
+static int deregister_memory(struct weft_device *device, struct weft_registration *registration)
+{
+    return WEFT_OK; /* weft_region_pin() refuses the key from here on */
+}
+
+static int transfer(struct weft_link *link, const struct weft_transfer *request,
+                    struct weft_op *ticket)
+{
+    struct channel *channel = link->state;
+    struct frame *frame = station_of(channel)->out;
+    const size_t carried = request->write ? request->remote.length : 0;
+
+    if (!list_empty(&channel->unsent) || channel->transfers == MAX_TRANSFERS)
+        return WEFT_ERR_AGAIN;
+
+    struct pending *pending = add_pending(&channel->unanswered, ticket, 0);
+
+    if (!pending)
+        return weft_fail(WEFT_ERR_NO_MEMORY, "no memory for a transfer");
+    pending->destination = request->local;
+    pending->length = request->remote.length - carried;
+    channel->transfers++;
+    *frame = (struct frame){.kind = request->has_data ? WRITE_WITH_DATA
+                                    : request->write  ? WRITE
+                                                      : READ,
+                            .data = request->data,
+                            .remote = request->remote};
+    if (carried)
+        memcpy(frame->bytes, request->local, carried);
+    send_frame(channel, frame, carried, NULL);
+    return WEFT_POSTED;
+}
+
+/* Does in software what the peer's adapter would do. Returns false if the frame is malformed. */
+static bool serve(struct channel *channel, const struct frame *request, size_t length)
+{
+    const bool reading = request->kind == READ;
+    struct frame *answer = station_of(channel)->out;
+    void *memory = (void *)(uintptr_t)request->remote.address;
+    struct weft_region *region;
+
+    if (reading ? request->remote.length > MTU : request->remote.length != length)
+        return false;
+
+    int status = weft_region_pin(channel->link->port->device, &request->remote,
+                                 reading ? WEFT_REMOTE_READABLE : WEFT_REMOTE_WRITABLE, &region);
+
+    *answer = (struct frame){.kind = ANSWER, .status = status};
+    if (status == WEFT_OK) {
+        memcpy(reading ? answer->bytes : memory, reading ? memory : request->bytes,
+               request->remote.length);
+        weft_region_unpin(region);
+    }
+    send_frame(channel, answer, reading && status == WEFT_OK ? request->remote.length : 0, NULL);
+    if (request->kind == WRITE_WITH_DATA && status == WEFT_OK)
+        weft_link_written(channel->link, request->data, length, WEFT_OK);
+    return true;
+}
+
+static bool take_answer(struct channel *channel, const struct frame *answer, size_t length)
+{
+    struct pending *oldest = list_first(&channel->unanswered, struct pending, node);
+
+    if (!oldest || length != (answer->status ? 0 : oldest->length))
+        return false;
+    if (length)
+        memcpy(oldest->destination, answer->bytes, length);
+    channel->transfers--;
+    end_pending(oldest,
+                answer->status ? weft_fail(WEFT_ERR_ACCESS, "the peer refused it") : WEFT_OK);
+    return true;
+}
+
+/* ---- Receiving ---- */
+
+/* Returns whether there may be more. A frame stays in the socket until Weft has taken it. */
+static bool receive_one(struct channel *channel)
+{
+    struct frame *frame = station_of(channel)->in;
+    ssize_t length = recv(channel->watch.fd, frame, sizeof(*frame) + MTU, MSG_PEEK);
+    bool good = length >= (ssize_t)sizeof(*frame);
+
+    if (length < 0) /* ECONNRESET comes once, ahead of what the peer had sent */
+        return errno == ECONNRESET;
+    length -= sizeof(*frame);
+    if (good && frame->kind == ANSWER)
+        good = take_answer(channel, frame, length);
+    else if (good && frame->kind != PACKET)
+        good = serve(channel, frame, length);
+    else if (good && weft_link_receive(channel->link, frame->bytes, length) == WEFT_ERR_AGAIN)
+        return false;
+    if (good)
+        recv(channel->watch.fd, NULL, 0, 0);
+    else
+        watch_close(&channel->watch);
+    return good;
+}
+
+/* Whether the peer is dead shows when Weft connects again. */
+static void break_link(struct weft_link *link)
+{
+    struct station *station = link->port->state;
+
+    weft_list_each (node, &station->channels) {
+        struct channel *channel = container_of(node, struct channel, node);
+
+        while (channel->link == link && channel->greeted && receive_one(channel))
+            continue;
+    }
+    weft_link_fail(link, WEFT_ERR_LINK_DOWN, 0, "the peer hung up");
+}
+
+static void greet(struct channel *channel)
+{
+    enum greeter_result result = greeter_call(&channel->greeter, channel->link);
+
+    if (result == GREETER_PROVEN) {
+        channel->greeted = true;
+        weft_link_ready(channel->link);
+    } else if (result != GREETER_PENDING) {
+        watch_close(&channel->watch);
+        weft_link_fail(channel->link,
+                       result == GREETER_ENDED ? WEFT_ERR_LINK_DOWN : WEFT_ERR_UNREACHABLE, 0, "%s",
+                       channel->greeter.finding);
+    }
+}
+
+static void channel_ready(struct watch *watch, uint32_t happened)
+{
+    struct channel *channel = container_of(watch, struct channel, watch);
+
+    if (!channel->greeted) {
+        greet(channel);
+        return;
+    }
+    if (happened & EPOLLOUT)
+        send_unsent(channel);
+    for (int i = 0; i < BATCH && receive_one(channel); i++)
+        continue;
+    if (watch->fd < 0)
+        break_link(channel->link);
+}
+
+/* ---- Links ---- */
+
+/* Takes over fd. NULL if memory ran out. */
+static struct channel *add_channel(struct weft_link *link, int fd, bool greeted)
+{
+    struct station *station = link->port->state;
+    struct channel *channel = malloc(sizeof(*channel));
+
+    if (channel) {
+        *channel = (struct channel){.link = link, .greeter.fd = fd, .greeted = greeted};
+        watch_init(&channel->watch, &station->events, fd, channel_ready);
+    }
+    if (!channel || !watch_want(&channel->watch, EPOLLIN)) {
         free(channel);
         close(fd);
         return NULL;
     }
-    channel->fd = fd;
-    channel->next = sockets->channels;
-    return sockets->channels = channel;
+    list_init(&channel->unsent);
+    list_init(&channel->unanswered);
+    list_append(&station->channels, &channel->node);
+    if (!link->state)
+        link->state = channel;
+    return channel;
 }
 
-static void hang_up(struct weft_port *port, struct channel *channel)
+/* It waits for the peer's greeting without a time-out: a busy peer is not a dead one. */
+static int connect_link(struct weft_link *link)
 {
-    if (channel->fd >= 0) {
-        watch(port, EPOLL_CTL_DEL, channel->fd, 0);
-        close(channel->fd);
+    if (link->state)
+        return WEFT_DONE; /* the peer called first */
+    if (link->locator_length != LOCATOR_SIZE)
+        return weft_fail(WEFT_ERR_INVALID, "its locator has %u bytes", link->locator_length);
+
+    struct sockaddr_un name = socket_name(link->locator);
+    int fd = descriptor_lift(socket(AF_UNIX, SOCKET_TYPE, 0));
+
+    if (fd < 0)
+        return weft_fail(WEFT_ERR_SYSTEM, "cannot make a socket: %s", strerror(errno));
+    if (connect(fd, (struct sockaddr *)&name, sizeof(name)) != 0) {
+        int status = weft_fail(errno == ECONNREFUSED ? WEFT_ERR_UNREACHABLE : WEFT_ERR_LINK_DOWN,
+                               "cannot connect: %s", strerror(errno));
+
+        close(fd);
+        return status;
     }
-    channel->fd = -1;
+    if (!add_channel(link, fd, false))
+        return weft_fail(WEFT_ERR_NO_MEMORY, "no memory for a channel");
+    return WEFT_POSTED;
 }
 
-static void remove_channel(struct weft_port *port, struct channel **place)
+/* Returns whether the caller has more to say. */
+static bool hear_caller(struct caller *caller)
 {
-    struct channel *channel = *place;
+    struct greeter *greeter = &container_of(caller, struct guest, caller)->greeter;
+    struct weft_port *port = caller->listener->events->port;
+    struct weft_address address;
 
-    *place = channel->next;
-    hang_up(port, channel);
-    free(channel);
+    greeter->fd = caller->watch.fd;
+
+    enum greeter_result result = greeter_answer(greeter, port, &address);
+
+    if (result != GREETER_PROVEN)
+        return result == GREETER_PENDING;
+
+    struct weft_link *link = weft_port_link(port, address.bytes, address.length);
+
+    greeter_decide(greeter, port, link);
+    if (link)
+        add_channel(link, watch_release(&caller->watch), true);
+    return false;
+}
+
+static void return_tickets(struct list *list)
+{
+    for (struct pending *pending; (pending = list_first(list, struct pending, node));)
+        end_pending(pending, WEFT_ERR_PEER_LOST);
+}
+
+static void close_link(struct weft_link *link)
+{
+    struct station *station = link->port->state;
+
+    weft_list_each_safe (node, &station->channels) {
+        struct channel *channel = container_of(node, struct channel, node);
+
+        if (channel->link != link)
+            continue;
+        watch_close(&channel->watch);
+        return_tickets(&channel->unsent);
+        return_tickets(&channel->unanswered);
+        list_remove(node);
+        free(channel);
+    }
 }
 
 /* ---- Ports ---- */
 
 static void close_port(struct weft_port *port)
 {
-    struct sockets *sockets = port->state;
+    struct station *station = port->state;
 
-    while (sockets->channels)
-        remove_channel(port, &sockets->channels);
-    if (sockets->listener >= 0)
-        close(sockets->listener);
-    if (port->fd >= 0)
-        close(port->fd);
-    free(sockets);
+    listener_clear(&station->listener);
+    events_fini(&station->events);
+    free(station->in);
+    free(station->out);
+    free(station->reserved);
+    free(station);
+}
+
+static int start_listening(struct station *station, const uint8_t *locator)
+{
+    struct sockaddr_un name = socket_name(locator);
+    int fd = descriptor_lift(socket(AF_UNIX, SOCKET_TYPE, 0));
+    int error = fd < 0 || bind(fd, (struct sockaddr *)&name, sizeof(name)) != 0 ? errno : 0;
+
+    if (!error)
+        error = listener_add(&station->listener, fd);
+    else if (fd >= 0)
+        close(fd);
+    return error ? weft_fail(WEFT_ERR_SYSTEM, "cannot listen: %s", strerror(error)) : WEFT_OK;
 }
 
 static int open_port(struct weft_port *port)
 {
-    struct sockets *sockets = port->state = calloc(1, sizeof(*sockets));
+    static const struct listener_rules rules = {sizeof(struct guest), hear_caller};
+    struct station *station = port->state = calloc(1, sizeof(*station));
 
-    if (!sockets)
+    if (!station)
         return weft_fail(WEFT_ERR_NO_MEMORY, "no memory for a port");
 
     /* The locator goes into the endpoint's address, and is all a peer needs to find us. */
     memcpy(port->locator, port->identity->name, LOCATOR_SIZE);
     port->locator_length = LOCATOR_SIZE;
 
-    struct sockaddr_un name = socket_name(port->locator);
+    int status = events_init(&station->events, port);
 
-    port->fd = epoll_create1(EPOLL_CLOEXEC);
-    sockets->listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCKET_FLAGS, 0);
-    if (port->fd >= 0 && sockets->listener >= 0 &&
-        bind(sockets->listener, (struct sockaddr *)&name, sizeof(name)) == 0 &&
-        listen(sockets->listener, SOMAXCONN) == 0 &&
-        watch(port, EPOLL_CTL_ADD, sockets->listener, EPOLLIN) == 0)
-        return WEFT_OK;
-
-    int status = weft_fail(WEFT_ERR_SYSTEM, "cannot listen on a socket: %s", strerror(errno));
-
-    close_port(port);
+    listener_init(&station->listener, &station->events, &rules, WEFT_UNLIMITED);
+    list_init(&station->channels);
+    station->in = calloc(1, sizeof(struct frame) + MTU);
+    station->out = calloc(1, sizeof(struct frame) + MTU);
+    station->reserved = calloc(1, sizeof(struct frame) + MTU);
+    if (!station->in || !station->out || !station->reserved)
+        status = weft_fail(WEFT_ERR_NO_MEMORY, "no memory for frames");
+    if (status == WEFT_OK)
+        status = start_listening(station, port->locator);
+    if (status != WEFT_OK)
+        close_port(port);
     return status;
 }
 
-/* ---- Links ---- */
-
-static int connect_link(struct weft_link *link)
-{
-    const struct weft_address *own = link->port->address;
-
-    if (link->state)
-        return WEFT_DONE; /* the peer connected first */
-    if (link->locator_length != LOCATOR_SIZE)
-        return weft_fail(WEFT_ERR_INVALID, "its locator has %u bytes", link->locator_length);
-
-    struct sockaddr_un name = socket_name(link->locator);
-    int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCKET_FLAGS, 0);
-
-    if (fd < 0 || connect(fd, (struct sockaddr *)&name, sizeof(name)) != 0) {
-        int status = weft_fail(WEFT_ERR_UNREACHABLE, "cannot connect: %s", strerror(errno));
-
-        if (fd >= 0)
-            close(fd);
-        return status;
-    }
-
-    struct channel *channel = link->state = add_channel(link->port, fd);
-
-    if (!channel)
-        return weft_fail(WEFT_ERR_UNREACHABLE, "it is another user's, or memory ran out");
-    channel->link = link;
-    if (send(fd, own->bytes, own->length, MSG_NOSIGNAL) < 0)
-        return weft_fail(WEFT_ERR_UNREACHABLE, "it hung up: %s", strerror(errno));
-    return WEFT_DONE;
-}
-
-static void close_link(struct weft_link *link)
-{
-    struct sockets *sockets = link->port->state;
-
-    for (struct channel **place = &sockets->channels; *place;)
-        if ((*place)->link == link)
-            remove_channel(link->port, place);
-        else
-            place = &(*place)->next;
-}
-
-/* ---- Sending ---- */
-
-static bool has_room(const struct channel *channel)
-{
-    return poll(&(struct pollfd){.fd = channel->fd, .events = POLLOUT}, 1, 0) == 1;
-}
-
-/* Asking for room here means that commit() never has to wait: hence WEFT_HW_INSTANT. */
-static void *reserve(struct weft_link *link, size_t length)
-{
-    struct sockets *sockets = link->port->state;
-    struct channel *channel = link->state;
-
-    if (has_room(channel))
-        return sockets->outgoing;
-    channel->lacked_room = true;
-    return NULL;
-}
-
-static int commit(struct weft_link *link, size_t length, struct weft_op *ticket)
-{
-    const struct sockets *sockets = link->port->state;
-    const struct channel *channel = link->state;
-
-    /* A hang-up is left to poll_port(), which first delivers what the peer had sent. */
-    if (send(channel->fd, sockets->outgoing, length, MSG_NOSIGNAL) < 0 && errno != EPIPE &&
-        errno != ECONNRESET)
-        weft_link_fail(link, WEFT_ERR_HARDWARE, errno, "cannot send: %s", strerror(errno));
-    return WEFT_DONE;
-}
-
-/* Arrivals wake the epoll set anyway. Room does so only where it was lacking. */
-static int arm(struct weft_port *port)
-{
-    struct sockets *sockets = port->state;
-    int status = WEFT_OK;
-
-    for (struct channel *channel = sockets->channels; channel; channel = channel->next) {
-        if (channel->lacked_room && has_room(channel)) {
-            channel->lacked_room = false;
-            status = WEFT_ERR_AGAIN;
-        }
-        watch(port, EPOLL_CTL_MOD, channel->fd, EPOLLIN | (channel->lacked_room ? EPOLLOUT : 0));
-    }
-    return status;
-}
-
-/* ---- Receiving ---- */
-
-/* The peer is lost once its last channel has been read to the end. */
-static void end_channel(struct weft_port *port, struct channel *ended)
-{
-    const struct sockets *sockets = port->state;
-
-    hang_up(port, ended);
-    for (const struct channel *other = sockets->channels; other; other = other->next)
-        if (other->link == ended->link && other->fd >= 0)
-            return;
-    if (ended->link)
-        weft_link_fail(ended->link, WEFT_ERR_PEER_LOST, 0, "it closed its endpoint or exited");
-}
-
-static void identify(struct weft_port *port, struct channel *channel)
-{
-    channel->link = weft_port_link(port, channel->packet, channel->held);
-    if (!channel->link)
-        hang_up(port, channel);
-    else if (!channel->link->state)
-        channel->link->state = channel;
-}
-
-/* Returns whether it passed a packet on. */
-static bool receive_one(struct weft_port *port, struct channel *channel)
-{
-    if (!channel->held) {
-        ssize_t length = recv(channel->fd, channel->packet, MTU, 0);
-
-        if (length == 0)
-            end_channel(port, channel);
-        if (length <= 0)
-            return false;
-        channel->held = length;
-    }
-    if (!channel->link)
-        identify(port, channel);
-    else if (weft_link_receive(channel->link, channel->packet, channel->held) == WEFT_ERR_AGAIN)
-        return false;
-    channel->held = 0;
-    return true;
-}
-
+/* Every event makes the port's descriptor readable, so sleeping needs no arm(). */
 static int poll_port(struct weft_port *port)
 {
-    struct sockets *sockets = port->state;
-    int count = 0;
+    return events_dispatch(&((struct station *)port->state)->events);
+}
 
-    for (int fd; (fd = accept4(sockets->listener, NULL, NULL, SOCKET_FLAGS)) >= 0;)
-        add_channel(port, fd);
-    for (struct channel *channel = sockets->channels; channel; channel = channel->next)
-        for (int i = 0; i < BATCH && channel->fd >= 0 && receive_one(port, channel); i++)
-            count++;
+static void service(struct weft_port *port)
+{
+    events_service(&((struct station *)port->state)->events);
+}
 
-    /* No close_link() will come for a stranger that left. */
-    for (struct channel **place = &sockets->channels; *place;)
-        if (!(*place)->link && (*place)->fd < 0)
-            remove_channel(port, place);
-        else
-            place = &(*place)->next;
-    return count;
+static int flush(struct weft_port *port)
+{
+    struct station *station = port->state;
+
+    weft_list_each (node, &station->channels)
+        if (port->closing && !list_empty(&container_of(node, struct channel, node)->unsent))
+            return WEFT_POSTED;
+    return WEFT_DONE;
+}
+
+static int open_device(struct weft_device *device)
+{
+    device->max_transfer = MTU;
+    return WEFT_OK;
 }
 
 static const struct weft_hardware hardware = {
     .size = sizeof(hardware),
-    .capabilities = WEFT_HW_INSTANT | WEFT_HW_REPORTS_DEATH,
+    .capabilities = WEFT_HW_READ | WEFT_HW_WRITE | WEFT_HW_DEVICE_KEYS | WEFT_HW_REPORTS_DEATH,
     .mtu = MTU,
+    .open_device = open_device,
+    .register_memory = register_memory,
+    .deregister_memory = deregister_memory,
     .open_port = open_port,
     .close_port = close_port,
     .poll = poll_port,
-    .arm = arm,
+    .service = service,
+    .flush = flush,
     .connect = connect_link,
     .close_link = close_link,
     .reserve = reserve,
     .commit = commit,
+    .transfer = transfer,
 };
 
 WEFT_MODULE(.name = "hw_lab", .help = "Processes on one host, over Unix sockets", .wire_version = 1,

@@ -1,0 +1,118 @@
+/* The promises about peers: many of them, absent ones, and ones whose links break. */
+#include "conform.h"
+
+#define BREAKS 6
+#define JOBS_PER_BREAK 5
+
+static void start_both_ends(struct job *job)
+{
+    job_receive(job);
+    job_start(job);
+}
+
+/* Everybody calls everybody at once, so that calls cross. */
+void try_company(struct trial *trial)
+{
+    struct rig rig;
+    struct side *const sides[] = {&rig.a, &rig.b, &rig.c};
+
+    rig_open(&rig, trial, NULL, NULL);
+    side_open(&rig.c, SIDE_C, trial, NULL, job_sink, &rig);
+    for (unsigned pair = 0; pair < SIDES * SIDES; pair++)
+        side_meet(sides[pair / SIDES], sides[pair % SIDES], trial);
+    for (unsigned pair = 0; pair < 2 * SIDES * SIDES; pair++) {
+        struct job *job = job_near(&rig, random_length(trial) / 8);
+
+        job->from = sides[pair / SIDES % SIDES];
+        job->to = sides[pair % SIDES];
+        start_both_ends(job);
+    }
+    jobs_wait(&rig);
+    rig_close(&rig);
+}
+
+void try_absence(struct trial *trial)
+{
+    struct settings impatient;
+    struct rig rig;
+
+    /* For hardware that cannot tell an absent peer from a busy one. */
+    settings_for_side(&impatient, trial, true);
+    settings_add(&impatient, "peer.handshake_timeout=3s");
+    rig_open(&rig, trial, &impatient, NULL);
+    side_open(&rig.c, SIDE_C, trial, NULL, job_sink, &rig);
+    side_meet(&rig.a, &rig.c, trial);
+    side_close(&rig.c, trial);
+
+    struct job *job = job_near(&rig, 8);
+
+    job->to = &rig.c;
+    job->flags |= WEFT_DELIVERY;
+    rig.turbulent = true;
+    job_start(job);
+    job_wait_initiator(job);
+    if (job->initiator.status == WEFT_OK)
+        broken(trial, "it succeeded, though its peer had closed long before");
+    rig_pump(&rig, 100);
+    rig.turbulent = false;
+    run_burst(&rig, 4);
+    rig_close(&rig);
+}
+
+/* ---- A fresh start on one side ---- */
+
+struct watch {
+    const struct job *job;
+    unsigned alarms;
+};
+
+static bool has_arrived_or_failed(const void *arg)
+{
+    const struct watch *watch = arg;
+    const struct job *job = watch->job;
+
+    return job->responder.ended || job->initiator.status < 0 || job->rig->alarms > watch->alarms;
+}
+
+/* Returns whether it arrived. If not, somebody has been told. */
+static bool send_across_restart(struct rig *rig, bool reverse)
+{
+    struct job *job = job_near(rig, random_length(rig->trial) / 64);
+    const struct watch watch = {job, rig->alarms};
+
+    job->flags = WEFT_TAGGED;
+    job->tag = job->serial;
+    if (reverse)
+        job_reverse(job);
+    /* As an application does that has heard of a loss. It changes nothing otherwise. */
+    side_meet(&rig->a, &rig->b, rig->trial);
+    side_meet(&rig->b, &rig->a, rig->trial);
+    start_both_ends(job);
+    rig_wait(rig, has_arrived_or_failed, &watch, "it never arrived, and nobody was told");
+    weft_cancel(job->to->ep, &job->responder);
+    rig_pump(rig, 100);
+    return job->responder.ended && job->responder.status == WEFT_OK;
+}
+
+void try_restart(struct trial *trial)
+{
+    struct rig rig;
+
+    rig_open(&rig, trial, NULL, NULL);
+    rig.turbulent = true;
+    for (int reverse = 0; reverse < 2; reverse++) {
+        unsigned arrived = 0;
+
+        for (int i = 0; i < 20 && arrived < 6; i++)
+            arrived += send_across_restart(&rig, (reverse + arrived) % 2);
+        must(trial, weft_peer_remove(rig.a.ep, rig.a.peers[SIDE_B]), "removing a peer");
+        rig_pump(&rig, random_below(trial, 2) * 100);
+        arrived = 0;
+        for (int i = 0; i < 20 && arrived < 4; i++)
+            arrived += send_across_restart(&rig, (reverse + arrived) % 2);
+        if (arrived < 4)
+            broken(trial,
+                   "messages kept failing after one side had removed and inserted the other");
+    }
+    rig_close(&rig);
+}
