@@ -22,3 +22,11 @@ endif
 
 TESTS += tests/perf/instruments.sh
 EXTRA_DIST += tests/perf/instruments.sh
+
+EXTRA_DIST += bench/tls.sh
+if HAVE_OPENSSL
+noinst_PROGRAMS += bench/tls_stream
+bench_tls_stream_SOURCES = bench/tls_stream.c bench/bench.h
+bench_tls_stream_CPPFLAGS = $(AM_CPPFLAGS) $(OPENSSL_CFLAGS)
+bench_tls_stream_LDADD = $(OPENSSL_LIBS)
+endif

@@ -32,6 +32,11 @@ ssize_t tls_send(struct tls *tls, const struct iovec *iov, unsigned count)
     return -1;
 }
 
+size_t tls_unreported(const struct tls *tls)
+{
+    return 0;
+}
+
 ssize_t tls_receive(struct tls *tls, const struct iovec *iov, unsigned count)
 {
     return -1;

@@ -129,11 +129,12 @@ static void expect_bytes(struct connection *connection)
 static void finish_request(struct connection *connection, bool refused)
 {
     const struct request *request = oldest_request(connection);
+    size_t encrypted = connection->tls ? tls_unreported(connection->tls) : 0;
     int status = WEFT_OK;
 
     /* Ending a write early would free a buffer that is still queued. */
     if (!request || (request->expected && !refused) ||
-        request->sent_at > connection->outbox->sent_total) {
+        request->sent_at > connection->outbox->sent_total + encrypted) {
         reject(connection, "it answered a transfer out of turn");
         return;
     }

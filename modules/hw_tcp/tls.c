@@ -302,6 +302,11 @@ ssize_t tls_send(struct tls *tls, const struct iovec *iov, unsigned count)
     return (ssize_t)sent;
 }
 
+size_t tls_unreported(const struct tls *tls)
+{
+    return tls->sealed_plain;
+}
+
 /* ---- Receiving ---- */
 
 void tls_read_ahead(struct tls *tls, bool paused)

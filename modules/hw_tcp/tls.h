@@ -28,6 +28,9 @@ enum greeter_result tls_shake(struct tls *tls);
  * the next call must start where this one ended, and may report more than it was offered. */
 ssize_t tls_send(struct tls *tls, const struct iovec *iov, unsigned count);
 
+/* How many bytes are encrypted and not yet reported. They will not be read again. */
+size_t tls_unreported(const struct tls *tls);
+
 /* As readv(). errno is EBADMSG if the stream was altered. */
 ssize_t tls_receive(struct tls *tls, const struct iovec *iov, unsigned count);
 

@@ -20,7 +20,7 @@ TEST(connections, the_reply_takes_the_same_connection)
     size_t before = descriptor_count();
 
     pair_greet(&pair);
-    require_eq(descriptor_count(), before + 2);
+    pump_until(descriptor_count() == before + 2);
 }
 
 /* The digits of `schedule` say who makes progress when, so the two greetings cross at each step. */

@@ -10,10 +10,15 @@ tests_tcp_loopback_SOURCES = \
 	tests/suite/helpers.c \
 	tests/tcp/connections.c \
 	tests/tcp/cost.c \
+	tests/tcp/crowds.c \
+	tests/tcp/events.c \
 	tests/tcp/locators.c \
 	tests/tcp/raw.c \
 	tests/tcp/raw.h \
 	tests/tcp/strangers.c
+if HAVE_OPENSSL
+tests_tcp_loopback_SOURCES += tests/tcp/tls.c
+endif
 
 tests_tcp_hosts_CFLAGS = $(HARNESS_CFLAGS)
 tests_tcp_hosts_LDADD = $(HARNESS_LIBS)

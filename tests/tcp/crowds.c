@@ -1,0 +1,117 @@
+/* Many true callers, some of them busy, and processes that are short of descriptors. */
+#include "raw.h"
+
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+SUITE(crowds);
+
+static void limit_descriptors(rlim_t count)
+{
+    struct rlimit limit;
+
+    require(getrlimit(RLIMIT_NOFILE, &limit) == 0);
+    require(setrlimit(RLIMIT_NOFILE, &(struct rlimit){count, limit.rlim_max}) == 0);
+}
+
+static struct node *client_of(struct node *owner, const struct weft_address *server)
+{
+    struct node *client = node_open_beside(owner);
+    weft_peer_t peer;
+
+    require_ok(weft_peer_insert(client->ep, server, NULL, &peer));
+    start_send(client, peer, NULL, 0, 0, WEFT_DELIVERY);
+    return client;
+}
+
+static struct node *server_open(struct child *parent, rlim_t limit, int clients)
+{
+    limit_descriptors(limit);
+    struct node *node = node_open(NULL);
+
+    for (int i = 0; i < clients; i++)
+        start_recv(node, WEFT_ANY_PEER, NULL, 0, 0, 0);
+    child_tell(parent, &node->address, sizeof(node->address));
+    return node;
+}
+
+/* With 128 descriptors, it has seats for 32 strangers. */
+static void serve_slow_callers(struct child *parent, void *unused)
+{
+    server_open(parent, 128, 48);
+    child_barrier(parent);
+}
+
+TEST(crowds, callers_that_compute_between_calls_all_get_in)
+{
+    struct child server = child_start(serve_slow_callers, NULL);
+    struct node *owner = node_open(NULL), *clients[48];
+    struct weft_address address;
+
+    child_hear(&server, &address, sizeof(address));
+    for (size_t i = 0; i < COUNT(clients); i++)
+        clients[i] = client_of(owner, &address);
+    for (size_t served = 0, round = 0; served < COUNT(clients); round++) {
+        require(round < 60, "only %zu were served", served);
+        usleep(300 * 1000); /* longer than a stranger's grace */
+        served = 0;
+        for (size_t i = 0; i < COUNT(clients); i++) {
+            weft_ep_progress(clients[i]->ep);
+            served += clients[i]->completion_count && clients[i]->completions[0].status == WEFT_OK;
+        }
+    }
+    child_barrier(&server);
+    child_join(&server);
+}
+
+static void serve_without_descriptors(struct child *parent, void *unused)
+{
+    struct node *node = server_open(parent, 64, 1);
+    clock_t before = clock();
+
+    while (dup(STDERR_FILENO) >= 0)
+        continue;
+    child_tell(parent, "", 1);
+    for (char token; recv(parent->fd, &token, 1, MSG_DONTWAIT) != 1;)
+        weft_ep_wait(node->ep, 50);
+    require(clock() - before < CLOCKS_PER_SEC, "it spins at the limit");
+    require_eq(log_count(node, "limit of 64"), 1);
+    closefrom(32);
+}
+
+TEST(crowds, a_server_that_stays_out_of_descriptors_tells_its_callers)
+{
+    struct child server = child_start(serve_without_descriptors, NULL);
+    struct node *owner = node_open(NULL);
+    struct weft_address address;
+
+    child_hear(&server, &address, sizeof(address));
+    child_hear(&server, &(char){0}, 1);
+    struct weft_completion end = await_next(client_of(owner, &address));
+    require_status(end.status, WEFT_ERR_UNREACHABLE);
+    require_text(end.error, "the process there has reached its limit of open descriptors");
+    child_tell(&server, "", 1);
+    child_join(&server);
+}
+
+static void talk_with_no_standard_streams(struct child *parent, void *unused)
+{
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        close(fd);
+    struct pair pair = pair_open(NULL, NULL);
+    weft_peer_t self = node_connect(pair.a, pair.a);
+
+    exchange(&pair, 1000);
+    exchange(&(struct pair){pair.a, pair.a, self, self}, 1000);
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        require(isfdtype(fd, S_IFSOCK) != 1);
+}
+
+TEST(crowds, no_socket_takes_the_place_of_a_closed_standard_stream)
+{
+    struct child child = child_start(talk_with_no_standard_streams, NULL);
+    child_join(&child);
+}
