@@ -14,6 +14,7 @@ PKG_PROG_PKG_CONFIG
 PKG_INSTALLDIR
 
 PKG_CHECK_MODULES([INIH], [inih])
+PKG_CHECK_MODULES([JANSSON], [jansson])
 AC_CHECK_HEADER([ltdl.h], [], [AC_MSG_ERROR([libltdl is missing (Debian: libltdl-dev)])])
 PKG_CHECK_MODULES([CRITERION], [criterion], [have_criterion=yes], [have_criterion=no])
 AM_CONDITIONAL([HAVE_CRITERION], [test "$have_criterion" = yes])

@@ -1,5 +1,6 @@
 /* Opening, reconfiguring and closing contexts. */
 #include "assembly.h"
+#include "config/watch.h"
 #include "memory/registry.h"
 #include "routing/plan.h"
 #include "wire/describe.h"
@@ -34,6 +35,7 @@ void context_free(struct weft_context *context)
         previous = plan->previous;
         plan_close(plan);
     }
+    config_watch_close(context->watch);
     log_close(context->log);
     pthread_mutex_destroy(&context->lock);
     free(context);

@@ -1,5 +1,6 @@
 /* Opening a context's hardware. */
 #include "assembly.h"
+#include "config/announce.h"
 #include "routing/select.h"
 #include <stdlib.h>
 #include <string.h>
@@ -65,11 +66,12 @@ int devices_open(struct weft_context *context, const struct weft_config *config)
                              "%s (to go on without it, list it as \"%s?\" in weft.hardware)",
                              weft_last_error(), config->hardware[i]->info.name);
         if (status)
-            log_write(context->log, WEFT_LOG_INFO, "%s", weft_last_error());
+            announce_no_device(context, config, config->hardware[i], status);
     }
     if (!context->device_count)
         return weft_fail(WEFT_ERR_NO_DEVICE,
                          "nothing in weft.hardware could be opened; `weft info` says why");
+    announce_start(context, config);
     return WEFT_OK;
 }
 

@@ -79,8 +79,7 @@ static void ep_free(struct weft_ep *ep)
     sleeper_close(ep);
     if (ep->station.trace)
         trace_close(ep->station.trace);
-    if (ep->station.stats)
-        stats_close(ep->station.stats, ep->stats_fd, ep->station.context->log);
+    stats_close(&ep->counters);
     peers_fini(&ep->station);
     ops_fini(&ep->operations);
     matcher_fini(&ep->matcher);
@@ -108,7 +107,7 @@ static int ep_init(struct weft_ep *ep)
     list_init(&ep->station.active);
     station_tick_soon(&ep->station);
 
-    ep->station.stats = stats_open(&ep->stats_fd);
+    ep->station.stats = stats_open(&ep->counters, ep->station.context->log);
     if (!ep->station.stats || !matcher_init(&ep->matcher) ||
         !keyed_init(&ep->station.peers.by_address))
         return weft_fail(WEFT_ERR_NO_MEMORY, "no memory for an endpoint");

@@ -1,6 +1,7 @@
 framework_libweft_la_CPPFLAGS += -DSYSCONFDIR='"$(sysconfdir)"'
 framework_libweft_la_LIBADD += -ldl
 framework_libweft_la_SOURCES += \
+	framework/config/announce.c framework/config/announce.h \
 	framework/config/arena.c framework/config/arena.h \
 	framework/config/catalog.c framework/config/catalog.h \
 	framework/config/config.c framework/config/config.h \

@@ -1,5 +1,13 @@
 #include "watch.h"
+#include "files.h"
+#include <stdlib.h>
 #include <sys/stat.h>
+
+struct config_watch {
+    struct arena arena;
+    struct file_list files;
+    uint64_t seen, reported; /* digests of the files' identities, sizes and times */
+};
 
 static uint64_t mix(uint64_t digest, uint64_t value)
 {
@@ -22,12 +30,13 @@ static uint64_t digest_files(const struct file_list *files)
     return digest;
 }
 
-void config_watch_start(struct config_watch *watch, const char *file)
+static void restart(struct config_watch *watch, const char *file)
 {
     struct entries entries = {&watch->arena};
     struct stat outermost;
 
-    config_watch_fini(watch);
+    arena_fini(&watch->arena);
+    *watch = (struct config_watch){0};
     /* A pipe can be read only once. */
     if (stat(file, &outermost) == 0 && !S_ISREG(outermost.st_mode))
         return;
@@ -36,10 +45,22 @@ void config_watch_start(struct config_watch *watch, const char *file)
     watch->seen = watch->reported = digest_files(&watch->files);
 }
 
-void config_watch_fini(struct config_watch *watch)
+struct config_watch *config_watch_open(const char *file)
 {
-    arena_fini(&watch->arena);
-    *watch = (struct config_watch){0};
+    struct config_watch *watch = calloc(1, sizeof(*watch));
+
+    if (watch)
+        restart(watch, file);
+    else
+        weft_fail(WEFT_ERR_NO_MEMORY, "out of memory to follow %s", file);
+    return watch;
+}
+
+void config_watch_close(struct config_watch *watch)
+{
+    if (watch)
+        arena_fini(&watch->arena);
+    free(watch);
 }
 
 bool config_watch_changed(struct config_watch *watch, const char *file)
@@ -49,6 +70,6 @@ bool config_watch_changed(struct config_watch *watch, const char *file)
     watch->seen = digest_files(&watch->files);
     if (watch->seen != before || watch->seen == watch->reported)
         return false;
-    config_watch_start(watch, file);
+    restart(watch, file);
     return true;
 }

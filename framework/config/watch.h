@@ -2,18 +2,13 @@
 #ifndef CONFIG_WATCH_H
 #define CONFIG_WATCH_H
 
-#include "files.h"
+#include <stdbool.h>
 
-/* Starts zeroed. */
-struct config_watch {
-    struct arena arena;
-    struct file_list files;
-    uint64_t seen, reported; /* digests of the files' identities, sizes and times */
-};
+struct config_watch;
 
-/* Watches `file` from its present state on, in place of what was watched before. */
-void config_watch_start(struct config_watch *watch, const char *file);
-void config_watch_fini(struct config_watch *watch);
+/* Watches `file` from its present state on. NULL, with the error text set, if memory ran out. */
+struct config_watch *config_watch_open(const char *file);
+void config_watch_close(struct config_watch *watch);
 
 /* True once for each change. A change counts only when it has stayed the same between two calls,
  * since an editor may be half way. */

@@ -3,6 +3,7 @@
 #define FRAMEWORK_EP_H
 
 #include "match/match.h"
+#include "observe/stats.h"
 
 struct sleeper {
     int epoll_fd, wake_fd, timer_fd;
@@ -28,7 +29,7 @@ struct weft_ep {
     uint64_t sweep_ns;
     struct sleeper sleeper;
     pthread_mutex_t lock;
-    int stats_fd;
+    struct stats_store counters;
 };
 
 static inline struct weft_ep *ep_of(const struct peer *peer)

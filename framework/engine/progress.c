@@ -35,6 +35,7 @@ void ep_refresh_levels(struct weft_ep *ep)
     stats->posted_receives = ep->matcher.receives;
     stats->waiting_messages = ep->matcher.messages;
     stats->waiting_bytes = ep->matcher.held_bytes;
+    stats_refreshed(&ep->counters);
 }
 
 static void tick(struct weft_ep *ep)

@@ -6,7 +6,7 @@
 #include "settings.h"
 #include <pthread.h>
 #include <stdatomic.h>
-#include <sys/stat.h>
+#include <sys/types.h>
 #include <weft/hardware.h>
 #include <weft/stats.h>
 
@@ -40,8 +40,7 @@ struct weft_context {
     _Atomic(struct plan *) plan; /* the protocols and routes in force */
     pthread_mutex_t lock;        /* for changing the plan, and what follows */
     unsigned endpoint_count;
-    /* The configuration file as it was when last applied, and when last looked at. */
-    struct stat applied, seen;
+    struct config_watch *watch; /* with weft.follow and a file */
     uint64_t seen_at_ns;
 };
 

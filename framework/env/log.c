@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -77,6 +78,28 @@ static bool admit(struct log *log, const char *format, uint64_t *withheld)
     return admitted;
 }
 
+/* Standard error may be a pipe with no reader, or a file at the process's size limit. The signal
+ * for either would kill the host, so it is held back and taken. */
+static void print_line(const char *level, const char *text)
+{
+    sigset_t fatal, before, pending;
+
+    sigemptyset(&fatal);
+    sigaddset(&fatal, SIGPIPE);
+    sigaddset(&fatal, SIGXFSZ);
+    pthread_sigmask(SIG_BLOCK, &fatal, &before);
+    sigpending(&pending);
+    if (fprintf(stderr, "weft[%d] %s: %s\n", getpid(), level, text) < 0 &&
+        (errno == EPIPE || errno == EFBIG)) {
+        int raised = errno == EPIPE ? SIGPIPE : SIGXFSZ;
+
+        sigdelset(&fatal, raised == SIGPIPE ? SIGXFSZ : SIGPIPE);
+        if (!sigismember(&pending, raised))
+            sigtimedwait(&fatal, NULL, &(struct timespec){0});
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
 static void deliver(struct log *log, enum weft_log_level level, const char *text)
 {
     const char *name = level <= WEFT_LOG_ERROR    ? "error"
@@ -87,7 +110,7 @@ static void deliver(struct log *log, enum weft_log_level level, const char *text
     if (log->callback)
         log->callback(log->arg, level, text);
     else
-        fprintf(stderr, "weft[%d] %s: %s\n", getpid(), name, text);
+        print_line(name, text);
 }
 
 void log_vwrite(struct log *log, enum weft_log_level level, const char *source, const char *format,

@@ -39,12 +39,6 @@ static void print_fallbacks(FILE *out, const struct weft_stats *stats)
     fputc(']', out);
 }
 
-/* A program that was built with an older header may pass a shorter struct. */
-static bool is_whole(const struct weft_stats *stats)
-{
-    return stats->size >= sizeof(*stats);
-}
-
 /* `on` is one hardware's share, or NULL for all. */
 static void print_routes(FILE *out, const struct weft_stats *stats,
                          const struct weft_traffic_stats *on, bool bytes)
@@ -66,7 +60,7 @@ static void print_routes(FILE *out, const struct weft_stats *stats,
     fputc('}', out);
 }
 
-static void print_hardware(FILE *out, const struct weft_stats *stats)
+static void print_hardware(FILE *out, const struct weft_stats *stats, bool whole)
 {
     fputs(", \"hardware\": {", out);
     for (unsigned i = 0; i < MIN(stats->hardware_count, WEFT_MAX_HARDWARE); i++) {
@@ -77,7 +71,7 @@ static void print_hardware(FILE *out, const struct weft_stats *stats)
         fprintf(out,
                 ": {\"peers\": %" PRIu64 ", \"reached\": %" PRIu64 ", \"passed_over\": %" PRIu64,
                 hardware->peers, hardware->reached, hardware->passed_over);
-        if (is_whole(stats)) {
+        if (whole) {
             print_routes(out, stats, stats->carried[i], false);
             print_routes(out, stats, stats->carried[i], true);
         }
@@ -127,14 +121,17 @@ static void print_pending(FILE *out, const struct weft_stats *stats)
 
 #define PRINT_COUNTER(name) fprintf(out, ", \"" #name "\": %" PRIu64, stats->name)
 
-void weft_stats_print(const struct weft_stats *stats, FILE *out)
+void weft_stats_print_sized(const struct weft_stats *stats, size_t size, FILE *out)
 {
+    /* The caller's header, or the library that counted, may know a shorter struct. */
+    bool whole = MIN(size, stats->size) >= sizeof(*stats);
+
     fputs("{\"endpoint\": ", out);
     print_name(out, stats->endpoint, sizeof(stats->endpoint));
     print_routes(out, stats, NULL, false);
     print_fallbacks(out, stats);
     print_routes(out, stats, NULL, true);
-    print_hardware(out, stats);
+    print_hardware(out, stats, whole);
     PRINT_COUNTER(messages_received);
     PRINT_COUNTER(bytes_received);
     PRINT_COUNTER(unexpected_messages);
@@ -156,9 +153,14 @@ void weft_stats_print(const struct weft_stats *stats, FILE *out)
     PRINT_COUNTER(evictions);
     PRINT_COUNTER(damaged_packets);
     PRINT_COUNTER(registrations);
-    if (is_whole(stats)) {
+    if (whole) {
         print_process(out, stats);
         print_pending(out, stats);
     }
     fputs("}\n", out);
+}
+
+void weft_stats_print(const struct weft_stats *stats, FILE *out)
+{
+    weft_stats_print_sized(stats, offsetof(struct weft_stats, host), out);
 }

@@ -5,12 +5,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <weft/kit/descriptor.h>
 
 #define PORTABLE "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
 
-static int open_directory(const char *directory)
+static bool make_directory(const char *directory)
 {
     char path[PATH_MAX];
 
@@ -20,46 +22,71 @@ static int open_directory(const char *directory)
         *slash = '\0';
         mkdir(path, 0777);
     }
-    if (mkdir(directory, 0777) != 0 && errno != EEXIST)
-        return -1;
-    return open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return mkdir(directory, 0777) == 0 || errno == EEXIST;
 }
 
-/* A simulation repeats its endpoints' names, so a name that is taken gets a number. */
-static int create_in(int directory, const char *endpoint, const char *extension)
+char *output_directory(const char *variable, struct log *log)
 {
-    char stem[64], name[128];
-    int fd = -1;
+    const char *named = secure_getenv(variable);
 
-    snprintf(stem, sizeof(stem), "%.63s", endpoint);
+    if (!named || !*named)
+        return NULL;
+
+    char *directory = make_directory(named) ? realpath(named, NULL) : NULL;
+    if (!directory)
+        log_write(log, WEFT_LOG_NOTICE, "cannot make a file in %s, which %s names: %s", named,
+                  variable, strerror(errno));
+    return directory;
+}
+
+int output_create(const char *directory, const char *prefix, const char *name,
+                  const char *extension, char **path)
+{
+    char stem[64], suffix[16] = "";
+
+    snprintf(stem, sizeof(stem), "%.63s", name);
     for (char *at = stem; *(at += strspn(at, PORTABLE));)
         *at = '_';
-    snprintf(name, sizeof(name), "weft-%d-%s.%s", getpid(), stem, extension);
-    for (unsigned copy = 2; fd < 0; copy++) {
-        fd = openat(directory, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-        if (fd < 0 && errno != EEXIST)
+    make_directory(directory); /* someone may have cleared it away since */
+    /* A name that is taken gets a number. */
+    for (unsigned copy = 2;; copy++) {
+        if (asprintf(path, "%s/%sweft-%d-%s%s%s", directory, prefix, getpid(), stem, suffix,
+                     extension) < 0)
             break;
-        snprintf(name, sizeof(name), "weft-%d-%s-%u.%s", getpid(), stem, copy, extension);
+
+        int fd = descriptor_lift(open(*path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+        if (fd >= 0)
+            return fd;
+        free(*path);
+        if (errno != EEXIST)
+            break;
+        snprintf(suffix, sizeof(suffix), "-%u", copy);
     }
-    return fd;
+    *path = NULL;
+    return -1;
 }
 
-int output_create(const char *variable, const char *endpoint, const char *extension,
-                  struct log *log)
+bool output_write(int fd, const void *bytes, size_t length, uint64_t offset)
 {
-    const char *path = secure_getenv(variable);
+    struct rlimit limit;
 
-    if (!path || !*path)
-        return -1;
+    if (getrlimit(RLIMIT_FSIZE, &limit) != 0)
+        limit.rlim_cur = RLIM_INFINITY;
+    for (size_t done = 0; done < length;) {
+        /* The kernel shortens a write that crosses the limit, and kills for one that starts there.
+         */
+        if (offset + done >= limit.rlim_cur) {
+            errno = EFBIG;
+            return false;
+        }
 
-    int directory = open_directory(path);
-    int fd = directory < 0 ? -1 : create_in(directory, endpoint, extension);
-    if (fd < 0)
-        log_write(log, WEFT_LOG_NOTICE, "cannot make a file in %s, which %s names: %s", path,
-                  variable, strerror(errno));
-    if (directory >= 0)
-        close(directory);
-    return fd;
+        ssize_t written =
+            pwrite(fd, (const char *)bytes + done, length - done, (off_t)(offset + done));
+        if (written < 0 && errno != EINTR)
+            return false;
+        done += written > 0 ? (size_t)written : 0;
+    }
+    return true;
 }
 
 const char *output_kind(uint32_t kind)
@@ -67,19 +94,4 @@ const char *output_kind(uint32_t kind)
     static const char *const kinds[] = {"send", "write", "read", "atomic", "receive", "flush"};
 
     return kind <= WEFT_FLUSH ? kinds[kind] : "other";
-}
-
-bool output_write(int fd, const char *bytes, size_t length)
-{
-    while (length) {
-        ssize_t written = write(fd, bytes, length);
-
-        if (written < 0 && errno == EINTR)
-            continue;
-        if (written < 0)
-            return false;
-        bytes += written;
-        length -= (size_t)written;
-    }
-    return true;
 }

@@ -16,6 +16,7 @@
 struct trace {
     int fd; /* -1 once a write has failed */
     struct log *log;
+    uint64_t written;
     size_t used;
     char buffer[128 * 1024];
 };
@@ -46,9 +47,21 @@ static void end_record(struct trace *trace)
         trace_flush(trace);
 }
 
+static int create_file(const char *endpoint, struct log *log)
+{
+    char *directory = output_directory("WEFT_TRACE", log), *path = NULL;
+    int fd = directory ? output_create(directory, "", endpoint, ".trace", &path) : -1;
+
+    if (directory && fd < 0)
+        log_write(log, WEFT_LOG_NOTICE, "cannot write to WEFT_TRACE: %s", strerror(errno));
+    free(path);
+    free(directory);
+    return fd;
+}
+
 struct trace *trace_open(const char *endpoint, struct log *log)
 {
-    int fd = output_create("WEFT_TRACE", endpoint, "trace", log);
+    int fd = create_file(endpoint, log);
 
     if (fd < 0)
         return NULL;
@@ -72,11 +85,12 @@ struct trace *trace_open(const char *endpoint, struct log *log)
 
 void trace_flush(struct trace *trace)
 {
-    if (trace->fd >= 0 && !output_write(trace->fd, trace->buffer, trace->used)) {
+    if (trace->fd >= 0 && !output_write(trace->fd, trace->buffer, trace->used, trace->written)) {
         log_write(trace->log, WEFT_LOG_NOTICE, "the trace ends here: %s", strerror(errno));
         close(trace->fd);
         trace->fd = -1;
     }
+    trace->written += trace->used;
     trace->used = 0;
 }
 

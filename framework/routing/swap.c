@@ -1,17 +1,24 @@
 /* Putting a plan in force: the first, and each live swap. */
+#include "config/watch.h"
 #include "plan.h"
 
 #define FOLLOW_INTERVAL_NS (200 * MILLISECOND_NS)
 
 int plan_adopt(struct weft_context *context, struct weft_config *config)
 {
+    bool follows = config->core.follow && config->file;
+    struct config_watch *watch = follows ? config_watch_open(config->file) : NULL;
     struct plan *plan;
+
+    if (follows && !watch)
+        return WEFT_ERR_NO_MEMORY;
+
     int status = plan_open(context, config, context_plan(context), &plan);
 
+    config_watch_close(status ? watch : context->watch);
     if (status)
         return status;
-    if (config->file && stat(config->file, &context->applied) == 0)
-        context->seen = context->applied;
+    context->watch = watch;
     atomic_store_explicit(&context->plan, plan, memory_order_release);
     return WEFT_OK;
 }
@@ -38,28 +45,15 @@ int plan_swap(struct weft_context *context, const struct weft_context_attr *attr
     return status;
 }
 
-static bool same_file(const struct stat *a, const struct stat *b)
-{
-    return a->st_ino == b->st_ino && a->st_size == b->st_size &&
-           a->st_mtim.tv_sec == b->st_mtim.tv_sec && a->st_mtim.tv_nsec == b->st_mtim.tv_nsec;
-}
-
-/* A file counts only once it has stayed the same between two looks: an editor may be half way. */
 static void follow_file(struct weft_context *context, const char *file)
 {
-    struct stat now, before = context->seen;
-
-    if (stat(file, &now) != 0)
-        return;
-    context->seen = now;
-    if (!same_file(&now, &before) || same_file(&now, &context->applied))
+    if (!config_watch_changed(context->watch, file))
         return;
     if (plan_swap(context, NULL))
         log_write(context->log, WEFT_LOG_ERROR, "the routes stay as they were: %s",
                   weft_last_error());
     else
         log_write(context->log, WEFT_LOG_NOTICE, "applied the new routes of %s", file);
-    context->applied = now;
 }
 
 void plan_follow(struct weft_context *context)

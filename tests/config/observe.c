@@ -58,7 +58,7 @@ static char *json_of(const struct weft_stats *stats)
     char *text = test_alloc(MIB);
     FILE *out = fmemopen(text, MIB, "w");
 
-    weft_stats_print(stats, out);
+    weft_stats_print_sized(stats, sizeof(*stats), out);
     fclose(out);
     return text;
 }

@@ -49,10 +49,11 @@ TEST(core, the_counters_keep_which_hardware_reached_a_peer_that_has_gone)
 static unsigned interruptions_left;
 
 /* Stands in for a kernel whose tmpfs gives up at any signal. */
-__attribute__((visibility("default"))) int fallocate(int fd, int mode, off_t offset, off_t len)
+__attribute__((visibility("default"))) ssize_t pwrite(int fd, const void *buf, size_t n,
+                                                      off_t offset)
 {
     if (interruptions_left == 0)
-        return (int)syscall(SYS_fallocate, fd, mode, offset, len);
+        return syscall(SYS_pwrite64, fd, buf, n, offset);
     interruptions_left--;
     errno = EINTR;
     return -1;

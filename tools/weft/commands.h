@@ -4,6 +4,9 @@
 
 #include "cli.h"
 
+/* Running */
+command_fn run_command;
+
 /* Inspecting */
 command_fn info_command;
 command_fn check_command;

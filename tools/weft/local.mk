@@ -10,10 +10,29 @@ tools_weft_weft_SOURCES = \
 	tools/weft/info.c \
 	tools/weft/main.c \
 	tools/weft/reference.c tools/weft/reference.h \
-	tools/weft/stat.c \
 	tools/weft/table.c tools/weft/table.h \
 	tools/weft/trace.c \
 	tools/weft/trace_file.c tools/weft/trace_file.h
+
+# Running a job, and seeing it
+tools_weft_weft_CPPFLAGS += $(JANSSON_CFLAGS)
+tools_weft_weft_LDADD += $(JANSSON_LIBS) -ldl
+tools_weft_weft_SOURCES += \
+	tools/weft/run/child.c tools/weft/run/child.h \
+	tools/weft/run/run.c \
+	tools/weft/run/variables.c tools/weft/run/variables.h \
+	tools/weft/stat/counters.c \
+	tools/weft/stat/endpoint.c \
+	tools/weft/stat/pending.c \
+	tools/weft/stat/prometheus.c \
+	tools/weft/stat/sample.c \
+	tools/weft/stat/stat.c tools/weft/stat/stat.h \
+	tools/weft/stat/summary.c
+
+# `weft run` looks for the provider in "libfabric" beside the library. Give the build tree one too.
+all-local: framework/.libs/libfabric
+framework/.libs/libfabric: | $(LIBWEFT)
+	$(AM_V_at)test -L $@ || $(LN_S) ../../provider/.libs $@
 
 # Measuring
 tools_weft_weft_LDADD += -lm

@@ -2,8 +2,10 @@
 #include "../efasim/launch.h"
 #include "commands.h"
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static command_fn run_efasim;
 
@@ -12,11 +14,14 @@ static const struct command {
     command_fn *run;
     const char *job;
 } commands[] = {
+    /* Running */
+    {"run", run_command, "Run a job on Weft, and sum up what it carried"},
+
     /* Inspecting */
     {"info", info_command, "Show modules, devices and limits, and why anything is unavailable"},
     {"check", check_command, "Validate the configuration and print every effective setting"},
     {"explain", explain_command, "Show the route for each operation and size, and why"},
-    {"stat", stat_command, "Show a running process's counters"},
+    {"stat", stat_command, "Show the counters of a running process, or of a job"},
     {"trace", trace_command, "Decode a recorded run"},
 
     /* Measuring */
@@ -146,6 +151,14 @@ static int dispatch(struct invocation *call)
     return cli_usage_error("unknown %s \"%s\"", *name == '-' ? "option" : "command", name);
 }
 
+/* A closed standard stream stays unusable, but no file or socket gets its number. */
+static void occupy_closed_streams(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            open("/dev/null", (fd == STDIN_FILENO ? O_WRONLY : O_RDONLY) | O_CLOEXEC);
+}
+
 int main(int argc, char **argv)
 {
     size_t room = 2 * (size_t)argc + 1;
@@ -156,6 +169,7 @@ int main(int argc, char **argv)
     };
     int status;
 
+    occupy_closed_streams();
     call.cli.attr.size = sizeof(call.cli.attr);
     call.cli.attr.settings = call.settings;
     call.cli.words = call.global_words;

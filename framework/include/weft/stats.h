@@ -129,7 +129,11 @@ struct weft_stats {
 /* The live counters, valid until the endpoint closes. On the endpoint's thread. */
 WEFT_API const struct weft_stats *weft_ep_stats(struct weft_ep *ep);
 
-/* Writes the counters as one line of JSON, as WEFT_STATS does. Any thread. */
+/* Writes the counters as one line of JSON, as WEFT_STATS does. `size` is the struct's sizeof.
+ * Any thread. */
+WEFT_API void weft_stats_print_sized(const struct weft_stats *stats, size_t size, FILE *out);
+
+/* The same, without the fields that follow fallbacks[]. */
 WEFT_API void weft_stats_print(const struct weft_stats *stats, FILE *out);
 
 /* The name of the hardware that reaches the peer, or NULL if none does yet. It lives as long as
