@@ -1,9 +1,5 @@
 /* The first message each way on a connection, and the files that travel with it. */
 #include "shm.h"
-#include <errno.h>
-#include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 union file_space {
     struct cmsghdr header;
@@ -79,13 +75,19 @@ int greeting_peek(int socket, struct greeting *greeting, int *files, int count)
     bool cut = message.msg_flags & MSG_CTRUNC;
     bool well_formed = length == sizeof(*greeting) && !(message.msg_flags & MSG_TRUNC) &&
                        greeting->magic == GREETING_MAGIC;
-    if (well_formed && found == count && !cut) {
+    bool whole = well_formed && found == count && !cut, lifted = true;
+    for (int i = 0; i < found; i++) {
+        received[i] = descriptor_lift(received[i]);
+        lifted &= received[i] >= 0;
+    }
+    if (whole && lifted) {
         memcpy(files, received, count * sizeof(int));
         return 0;
     }
     for (int i = 0; i < found; i++)
-        close(received[i]);
-    if (well_formed && found < count && cut)
+        if (received[i] >= 0)
+            close(received[i]);
+    if (whole || (well_formed && found < count && cut))
         return EMFILE;
     return length == 0 ? EPIPE : length == 1 ? ENOMSG : EPROTO;
 }
@@ -101,19 +103,14 @@ void greeting_consume(int socket)
 int greeting_learn(struct peer *peer, const struct greeting *greeting, int table_file)
 {
     struct peer_memory *memory = &peer->memory;
-    struct stat file;
 
     if (memory->table)
         return 0;
     if (greeting->offers_memory && peer->port->shm->cross_memory) {
-        if (fstat(table_file, &file))
-            return errno;
-        memory->table = sealed_file_map(table_file, TABLE_SIZE);
-        if (!memory->table)
-            return errno;
-        memory->table_fd = greeting->table_fd;
-        memory->table_device = file.st_dev;
-        memory->table_inode = file.st_ino;
+        int error = table_attach(memory, table_file, greeting->table_fd);
+
+        if (error && !is_shortage(error)) /* rings work without the table */
+            return error;
     }
     memory->my_pid = greeting->your_pid;
     memory->nonce = greeting->nonce;

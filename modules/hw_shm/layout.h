@@ -1,21 +1,29 @@
-/* Everything that two processes share: the greeting, the ring and the table of registrations.
- * The other side can change any of it at any time, so each value is read once and checked. */
+/* Everything that two processes share: the greeting, the ring, the inbox and the table of
+ * registrations. The other side can change any of it at any time, so each value is read once and
+ * checked. */
 #ifndef HW_SHM_LAYOUT_H
 #define HW_SHM_LAYOUT_H
 
 #include <stdatomic.h>
-#include <stdio.h>
+#include <stddef.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
+#include <unistd.h>
 #include <weft/hardware.h>
+
+static inline uint64_t round_up(uint64_t value, uint64_t unit)
+{
+    return (value + unit - 1) / unit * unit;
+}
 
 /* ---- Meeting ---- */
 
 #define GREETING_MAGIC 0x316d687374666577u /* "weftshm1" */
 
-/* The first message each way on a connection. The caller's, the hello, carries the files of its
- * table and of the ring. The answer, the welcome, carries only the table's. After that, any byte
- * is a wake-up. */
+/* The first message each way on a connection whose caller cannot use the inbox. The caller's, the
+ * hello, carries the files of its table and of the ring. The answer, the welcome, carries only the
+ * table's. After that, any byte is a wake-up. */
 struct greeting {
     uint64_t magic;
     uint64_t nonce; /* what the sender's memory holds at nonce_address */
@@ -38,15 +46,34 @@ enum {
     HELLO_FILES = 2
 };
 
-/* An abstract name, so that nothing is left behind. Returns the address's length. */
-static inline socklen_t listener_address(const uint8_t name[16], struct sockaddr_un *address)
-{
-    *address = (struct sockaddr_un){.sun_family = AF_UNIX, .sun_path = "\0weft-"};
-    char *end = address->sun_path + sizeof("weft-");
+#define NAME_SIZE 16
 
-    for (int i = 0; i < 16; i++)
-        end += snprintf(end, 3, "%02x", name[i]);
-    return end - (char *)address;
+/* The prefix and then an endpoint's public name in hexadecimal. Returns the end of the text. */
+static inline char *write_name(char *text, const char *prefix, const uint8_t name[NAME_SIZE])
+{
+    text = stpcpy(text, prefix);
+    for (int i = 0; i < 2 * NAME_SIZE; i++)
+        *text++ = "0123456789abcdef"[name[i / 2] >> (i % 2 ? 0 : 4) & 0xf];
+    *text = '\0';
+    return text;
+}
+
+#define LISTENER_PREFIX "weft-"
+#define WAKE_PREFIX "weft-wake-" /* any datagram wakes; one with a name says "look at that link"   \
+                                  */
+
+struct socket_name {
+    struct sockaddr_un address;
+    socklen_t length;
+};
+
+/* An abstract name, so that nothing is left behind. */
+static inline struct socket_name socket_name(const char *prefix, const uint8_t name[NAME_SIZE])
+{
+    struct socket_name result = {{.sun_family = AF_UNIX}};
+
+    result.length = write_name(result.address.sun_path + 1, prefix, name) - (char *)&result.address;
+    return result;
 }
 
 /* ---- Rings ---- */
@@ -60,7 +87,7 @@ static inline socklen_t listener_address(const uint8_t name[16], struct sockaddr
 enum bell_state {
     BELL_MAY_SLEEP, /* the ringer must fence before it trusts this word */
     BELL_POLLING,   /* no fence: the waiter pays for a membarrier before it sleeps */
-    BELL_ASLEEP,    /* send a byte */
+    BELL_ASLEEP,    /* nobody is looking: the ringer that changes this must tell the waiter */
 };
 
 /* How one side of a ring, the waiter, asks the other, the ringer, to wake it. */
@@ -69,18 +96,32 @@ struct bell {
     _Atomic uint32_t ringer_takes_barriers;
 };
 
-/* The start of a ring's file. Frames follow at RING_HEADER_SIZE. A position only ever grows; its
+/* What the sender of a lane says about itself, before its first frame. */
+struct call {
+    uint64_t link;            /* a number that no other link of the sender has had */
+    _Atomic uint64_t answers; /* the receiver's link that it is paired with, or 0 */
+    int32_t pid;
+    uint32_t ring_capacity;
+    uint32_t address_length;
+    uint8_t name[NAME_SIZE];
+    uint8_t your_secret[WEFT_SECRET_SIZE];
+    uint8_t address[WEFT_MAX_ADDRESS];
+};
+
+/* The start of a ring. Frames follow at RING_HEADER_SIZE. A position only ever grows; its
  * remainder by the capacity is an offset. */
 struct ring_header {
     struct bell packets;                   /* the consumer waits */
     struct bell room;                      /* the producer waits */
     _Alignas(APART) _Atomic uint64_t tail; /* the consumer is done with all before this position */
+    _Alignas(APART) struct call call;      /* only in a lane */
 };
 
 enum frame_kind {
     FRAME_PACKET,
     FRAME_WRAP, /* the next frame is at offset 0 */
     FRAME_WRITTEN,
+    FRAME_END, /* only in a lane: the sender has hung up */
 };
 
 /* A frame starts with one word, stored last: 32 bits of stamp, 8 of kind and 24 of length. */
@@ -113,6 +154,67 @@ static inline uint64_t frame_encode(uint64_t position, enum frame_kind kind, uin
 static inline uint64_t frame_size(uint64_t length)
 {
     return (sizeof(frame_word) + length + GRANULE - 1) & -(uint64_t)GRANULE;
+}
+
+/* ---- The inbox ----
+ * One sparse file for each endpoint: this header, and then the lanes, each with room for a ring. A
+ * sender opens it through /proc and takes a lane, with no help from the owner. */
+
+#define INBOX_MAGIC 0x326d687374666577u /* "weftshm2" */
+#define INBOX_PREFIX "weft-inbox-"
+#define MAX_LANES 16384
+
+enum lane_flag {
+    LANE_TAKEN = 1 << 0,
+    LANE_HUNG_UP = 1 << 1,  /* the sender sends no more */
+    LANE_RELEASED = 1 << 2, /* and will never touch the lane again */
+    LANE_ADMITTED = 1 << 3, /* the receiver has made it part of a link */
+    LANE_REFUSED = 1 << 4,  /* the receiver takes no more */
+    LANE_FOR_GOOD = 1 << 5, /* whoever left did so because its endpoint is closing */
+};
+
+struct lane_state {
+    _Atomic uint32_t flags; /* only the owner clears them */
+    _Atomic uint32_t below; /* as `doorbell`: the lane that rang before this one */
+};
+
+struct inbox {
+    uint64_t magic;
+    uint64_t pid_namespace;
+    uint64_t nonce, nonce_address;
+    uint64_t table_inode;
+    int32_t table_fd; /* -1: it offers no memory */
+    uint32_t lane_count, ring_capacity;
+    _Atomic uint32_t closed;
+    _Atomic uint32_t next_lane; /* where to look for a free one */
+
+    /* The top of a stack of the lanes that want a look: an index plus 1, or 0. A lane is pushed
+     * when it is new, and by the ringer that finds its bell asleep, so it is never there twice. */
+    _Alignas(APART) _Atomic uint32_t doorbell;
+    _Atomic uint32_t nap; /* not 0 while the owner may be asleep, and different each time */
+
+    _Alignas(APART) struct lane_state lanes[MAX_LANES];
+};
+
+static inline uint64_t lane_offset(uint32_t ring_capacity, uint32_t lane)
+{
+    uint64_t page = getpagesize();
+
+    return round_up(sizeof(struct inbox), page) +
+           lane * round_up(RING_HEADER_SIZE + ring_capacity, page);
+}
+
+/* An address has no room for the number of the inbox's descriptor. The owner moves it to the first
+ * of these places that is free, and callers try them in the same order: a few below 64, a few
+ * below 128, and so on, so that the search stays short however many descriptors are open. */
+#define PLACES_PER_DOUBLING 8
+#define INBOX_PLACES (15 * PLACES_PER_DOUBLING)
+
+static inline int inbox_place(const uint8_t name[NAME_SIZE], uint8_t attempt)
+{
+    unsigned lowest = 32u << attempt / PLACES_PER_DOUBLING;
+
+    return (int)(lowest + weft_secret_hash(name, &attempt, 1) % lowest);
 }
 
 /* ---- Registrations ---- */

@@ -1,10 +1,6 @@
 /* Peers' buffers from weft_buffer_alloc(), mapped here so that a transfer is one plain copy. */
 #include "shm.h"
-#include <errno.h>
-#include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 /* With more busy buffers than mappings, replacing them in turn would cost more than it saves. */
 #define LOOKUPS_UNTIL_IDLE 4096
@@ -41,7 +37,7 @@ static int open_peer_file(struct peer *peer, int number, struct stat *file)
     int fd = -1;
 
     snprintf(name, sizeof(name), "/proc/%d/fd", peer->pid);
-    int directory = open(name, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int directory = descriptor_lift(open(name, O_PATH | O_DIRECTORY | O_CLOEXEC));
     if (directory < 0) {
         peer->memory.unmappable = errno != EMFILE;
         return -1;
@@ -50,7 +46,7 @@ static int open_peer_file(struct peer *peer, int number, struct stat *file)
     peer->memory.unmappable = !holds_table(directory, &peer->memory);
     if (!peer->memory.unmappable && fstatat(directory, name, file, 0) == 0 &&
         file->st_dev == peer->memory.table_device)
-        fd = openat(directory, name, O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+        fd = descriptor_lift(openat(directory, name, O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
     close(directory);
     return fd;
 }
@@ -62,7 +58,7 @@ static struct mapping *map(struct mapping *mapping, struct peer *peer, const str
 
     if (fd < 0)
         return NULL;
-    void *bytes = sealed_file_map(fd, file.st_size);
+    void *bytes = sealed_file_map(fd, 0, file.st_size);
     close(fd);
     if (!bytes)
         return NULL;

@@ -1,12 +1,9 @@
 /* hw_shm's options, its state for one context, and what it tells `weft info`. */
 #include "shm.h"
-#include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/uio.h>
-#include <unistd.h>
 
 #define DEFAULT_MTU 33024 /* 32 KiB of payload and any header */
 #define TRANSFERS (WEFT_HW_READ | WEFT_HW_WRITE | WEFT_HW_UNSOLICITED_WRITE)
@@ -20,6 +17,11 @@ static const struct weft_option options[] = {
      MIN_RING_CAPACITY, MAX_RING_CAPACITY},
     {"growth_budget", WEFT_OPTION_SIZE, "1M", "What all of an endpoint's rings may grow by"},
     {"cross_memory", WEFT_OPTION_BOOL, "yes", "Read and write peers' memory directly"},
+    {"ptracer", WEFT_OPTION_BOOL, "yes",
+     "Under Yama, let the process that this one and its peers descend from, and its other "
+     "descendants, attach to this one"},
+    {"inbox", WEFT_OPTION_BOOL, "yes",
+     "Keep rings in a file that peers open through /proc; with no, each peer takes two sockets"},
     {0},
 };
 
@@ -33,6 +35,7 @@ static int start(struct weft_module *self)
     shm->mtu = weft_option_number(self, "mtu");
     shm->growth_budget = weft_option_number(self, "growth_budget");
     shm->cross_memory = weft_option_number(self, "cross_memory");
+    shm->uses_inboxes = weft_option_number(self, "inbox");
     shm->ring_capacity = MIN_RING_CAPACITY;
     while (shm->ring_capacity < weft_option_number(self, "ring_size") ||
            shm->ring_capacity < frame_size(shm->mtu) + GRANULE)
@@ -45,6 +48,8 @@ static void stop(struct weft_module *self)
 {
     struct shm *shm = self->state;
 
+    if (shm->names_ptracer)
+        yama_leave();
     table_close(shm);
     if (shm->nonce)
         munmap(shm->nonce, sizeof(*shm->nonce));
@@ -74,19 +79,11 @@ static int open_device(struct weft_device *device)
     if (!shm->cross_memory)
         device->capabilities &= ~TRANSFERS;
     shm->takes_barriers = barrier_register();
+    shm->names_ptracer =
+        shm->cross_memory && weft_option_number(device->module, "ptracer") && yama_scope() == 1;
+    if (shm->names_ptracer)
+        yama_join();
     return status ? status : table_open(shm);
-}
-
-/* Yama's ptrace_scope, which is 0 without Yama. */
-static int ptrace_scope(void)
-{
-    FILE *file = fopen("/proc/sys/kernel/yama/ptrace_scope", "re");
-
-    if (!file)
-        return 0;
-    int digit = fgetc(file);
-    fclose(file);
-    return digit == EOF ? 0 : digit - '0';
 }
 
 static void inspect_attach(const struct shm *shm, weft_report_fn *report, void *arg)
@@ -101,9 +98,11 @@ static void inspect_attach(const struct shm *shm, weft_report_fn *report, void *
              process_vm_writev(getpid(), &here, 1, &there, 1, 0) < 0)
         report(arg, subject, "denied, so large messages take two copies",
                "allow process_vm_readv and process_vm_writev in the seccomp profile");
-    else if (ptrace_scope() > 0)
+    else if (shm->names_ptracer)
+        report(arg, subject, "available: Yama is told which processes may attach", NULL);
+    else if (yama_scope() > 0)
         report(arg, subject, "restricted by Yama, so large messages may take two copies",
-               "set kernel.yama.ptrace_scope = 0, or call prctl(PR_SET_PTRACER) in each process");
+               "set kernel.yama.ptrace_scope to 0, or to 1 with hw_shm.ptracer = yes");
     else
         report(arg, subject, "available", NULL);
 }
@@ -120,8 +119,8 @@ static void inspect(struct weft_module *self, weft_report_fn *report, void *arg)
 
 static const struct weft_hardware hardware = {
     .size = sizeof(hardware),
-    .capabilities = TRANSFERS | WEFT_HW_INSTANT | WEFT_HW_REPORTS_DEATH | WEFT_HW_LOSSLESS |
-                    WEFT_HW_HANDS_OVER,
+    .capabilities =
+        TRANSFERS | WEFT_HW_INSTANT | WEFT_HW_REPORTS_DEATH | WEFT_HW_LOSSLESS | WEFT_HW_HANDS_OVER,
     .mtu = DEFAULT_MTU,
     .open_device = open_device,
     .inspect = inspect,

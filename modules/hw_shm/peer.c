@@ -1,24 +1,20 @@
 /* The life of a link: connecting, noticing the peer's end, and closing. */
 #include "shm.h"
-#include <errno.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
-struct peer *peer_of(struct weft_link *link)
+static struct key name_key(const uint8_t name[NAME_SIZE])
 {
-    if (link->state)
-        return link->state;
-    struct peer *peer = calloc(1, sizeof(*peer));
-    if (!peer)
-        return NULL;
-    peer->link = link;
-    peer->port = link->port->state;
-    peer->in.socket.fd = peer->out.socket.fd = peer->process.fd = -1;
-    LIST_INSERT_HEAD(&peer->port->peers, peer, entry);
-    link->state = peer;
-    return peer;
+    struct key key;
+
+    memcpy(&key, name, sizeof(key));
+    return key;
+}
+
+struct peer *peer_named(const struct port *port, const uint8_t name[NAME_SIZE])
+{
+    struct keyed_node *node = keyed_first(&port->peers, name_key(name));
+
+    return node ? container_of(node, struct peer, by_name) : NULL;
 }
 
 /* ---- Ending ---- */
@@ -30,11 +26,25 @@ static void stop_sending(struct peer *peer, enum peer_state state)
     peer->connecting = peer->owes_welcome = false;
 }
 
+bool peer_refuses(const struct peer *peer)
+{
+    return peer->inbox ? visit_flags(peer) & LANE_REFUSED : socket_is_hung_up(peer->out.socket.fd);
+}
+
+/* Our own ring first: see admit_later(). */
 static void hang_up(struct peer *peer)
 {
-    port_unwatch(peer->port, &peer->out.socket);
-    port_unwatch(peer->port, &peer->in.socket);
-    port_unwatch(peer->port, &peer->process);
+    bool told =
+        peer->out.frames && peer->answered && (!peer->inbox || (visit_flags(peer) & LANE_ADMITTED));
+
+    if (peer->inbox)
+        visit_end(peer);
+    ring_close_out(peer);
+    watch_close(&peer->out.socket);
+    if (peer->lane)
+        lane_refuse(peer->port, peer->lane, !told && !peer->dead);
+    watch_close(&peer->in.socket);
+    liveness_forget(peer);
 }
 
 void peer_gone(struct peer *peer)
@@ -42,7 +52,13 @@ void peer_gone(struct peer *peer)
     if (peer->state != PEER_ALIVE)
         return;
     stop_sending(peer, PEER_GONE);
-    port_service_in(peer->port, 0);
+    timer_set(&peer->errand, 0);
+}
+
+void peer_dead(struct peer *peer)
+{
+    peer->dead = true;
+    peer_gone(peer);
 }
 
 void peer_corrupt(struct peer *peer, const char *what)
@@ -55,24 +71,45 @@ void peer_corrupt(struct peer *peer, const char *what)
                    "%s; look for a stray write to shared memory in either process", what);
 }
 
+/* What the peer has left behind says whether it was reached, and whether it has gone for good. */
+static void read_traces(struct peer *peer)
+{
+    uint32_t flags = (peer->inbox ? visit_flags(peer) : 0) |
+                     (peer->lane ? lane_flags(peer->port, peer->lane) : 0);
+
+    if (peer->awaits_welcome && peer->out.socket.fd >= 0)
+        socket_read_welcome(peer);
+    peer->answered |= (flags & LANE_ADMITTED) != 0;
+    peer->dead = peer->dead || (flags & LANE_FOR_GOOD) || process_is_dead(peer->pid);
+}
+
 static void report_end(struct peer *peer)
 {
     peer->state = PEER_FAILED;
-    if (peer->memory.known && peer->pid > 0 && process_is_dead(peer->pid))
-        weft_link_fail(peer->link, WEFT_ERR_PEER_DEAD, 0, "its process ended");
-    else if (peer->memory.known)
-        weft_link_fail(peer->link, WEFT_ERR_PEER_LOST, 0,
-                       "its process ended, or it closed its endpoint or this link");
-    else
+    if (!peer->answered)
         weft_link_fail(peer->link, WEFT_ERR_UNREACHABLE, 0,
                        "it never answered on this host: it is elsewhere, has ended or refused");
+    else if (peer->dead)
+        weft_link_fail(peer->link, WEFT_ERR_PEER_DEAD, 0,
+                       "its process ended, or it closed its endpoint");
+    else
+        weft_link_fail(peer->link, WEFT_ERR_PEER_LOST, 0,
+                       "its process ended, or it closed its endpoint or this link");
 }
 
-static void remove_sender(struct port *port, const struct peer *peer)
+static void say_goodbye(struct peer *peer)
 {
-    for (unsigned i = 0; i < port->sender_count; i++)
-        if (port->senders[i] == peer)
-            port->senders[i] = port->senders[--port->sender_count];
+    read_traces(peer);
+    /* Its last words may be in a call that nobody has answered yet. */
+    if (!peer->in.frames)
+        inbox_answer(peer->port);
+    if (!peer->in.frames)
+        listener_drain(&peer->port->listener);
+    hang_up(peer);
+    if (!ring_drain(peer))
+        timer_set_in(&peer->errand, RETRY_NS);
+    else if (peer->state == PEER_GONE)
+        report_end(peer);
 }
 
 void peer_close(struct weft_link *link)
@@ -81,93 +118,67 @@ void peer_close(struct weft_link *link)
 
     if (!peer)
         return;
+
+    struct port *port = peer->port;
+
     stop_sending(peer, PEER_FAILED);
     transfers_abort(peer);
     hang_up(peer);
-    mappings_drop(peer);
-    remove_sender(peer->port, peer);
-    ring_shrink(peer);
-    ring_unmap(&peer->out);
+    poll_stop(peer);
     ring_unmap(&peer->in);
-    if (peer->memory.table)
-        munmap(peer->memory.table, TABLE_SIZE);
-    /* The same peer may be waiting to come back. */
-    if (peer->port->caller_count)
-        port_service_in(peer->port, 0);
-    LIST_REMOVE(peer, entry);
+    if (peer->lane)
+        lane_retire(port, peer->lane);
+    mappings_drop(peer);
+    table_detach(&peer->memory);
+    timer_cancel(&peer->errand);
+    list_remove(&peer->round);
+    keyed_remove(&port->peers, &peer->by_name);
     free(peer);
     link->state = NULL;
 }
 
 /* ---- Connecting ---- */
 
-/* A hang-up is not enough to go by: a forked child may keep the sockets open. */
-void peer_identify(struct peer *peer, int socket)
-{
-    peer->pid = socket_pid(socket);
-    if (peer->process.fd >= 0 || peer->state != PEER_ALIVE)
-        return;
-    int fd = socket_process(socket, peer->pid);
-    if (fd >= 0)
-        port_watch(peer->port, &peer->process, fd, WATCH_PROCESS, peer);
-    else if (errno == ESRCH)
-        peer_gone(peer);
-}
-
-static int say_hello(struct peer *peer, int socket)
-{
-    struct sockaddr_un address;
-    socklen_t length = listener_address(peer->link->identity->name, &address);
-    int ring_fd;
-
-    if (connect(socket, (struct sockaddr *)&address, length))
-        return errno;
-    if (!same_user(socket))
-        return EACCES;
-    int error = ring_create(peer, &ring_fd);
-    if (error)
-        return error;
-    error = greeting_send(peer, socket, ring_fd);
-    close(ring_fd);
-    if (error)
-        ring_unmap(&peer->out);
-    /* It gave up on a hello that was slow in coming. If it has ended, the next try says so. */
-    return error == EPIPE || error == ECONNRESET ? EAGAIN : error;
-}
-
+/* Returns 0 or an errno. */
 static int dial(struct peer *peer)
 {
-    int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    struct socket_name name = socket_name(LISTENER_PREFIX, peer->link->identity->name);
+    int fd = socket_open(SOCK_SEQPACKET), error;
 
-    if (fd < 0 || !port_watch(peer->port, &peer->out.socket, fd, WATCH_SOCKET, peer))
+    if (fd < 0)
         return errno;
-    int error = say_hello(peer, fd);
-    if (error) {
-        port_unwatch(peer->port, &peer->out.socket);
-        return error;
-    }
-    peer->awaits_welcome = true;
-    peer_identify(peer, fd);
-    return 0;
+    if (connect(fd, (struct sockaddr *)&name.address, name.length))
+        error = errno;
+    else
+        error = same_user(fd) ? visit_begin(peer, socket_pid(fd)) : EACCES;
+    if (error == ENOENT)
+        return socket_say_hello(peer, fd);
+    /* Only a hang-up is sure to be seen if another thread has forked meanwhile. */
+    shutdown(fd, SHUT_RDWR);
+    close(fd);
+    return error;
 }
 
 /* As the hardware's connect(). */
 static int try_to_connect(struct peer *peer)
 {
+    struct port *port = peer->port;
+    char text[ERROR_TEXT_SIZE];
     int error = dial(peer);
 
-    peer->connecting = port_retries(peer->port, error);
-    if (!error)
-        return WEFT_DONE;
+    /* EAGAIN: its backlog is full, which is no fault of a peer that computes. */
+    peer->connecting = error == EAGAIN || port_waits_out(port, error, &peer->short_since_ns);
     if (peer->connecting)
-        return WEFT_POSTED;
+        timer_set_in(&peer->errand, RETRY_NS);
+    if (!error || peer->connecting)
+        return error ? WEFT_POSTED : WEFT_DONE;
     if (error == EACCES)
         return weft_fail(WEFT_ERR_UNREACHABLE, "shared memory admits only the same user");
     if (error != ECONNREFUSED)
-        return weft_fail(WEFT_ERR_SYSTEM, "cannot share a ring: %s", strerror(error));
+        return weft_fail(WEFT_ERR_SYSTEM, "cannot share a ring: %s", shortage_explain(error, text));
     /* It may have spoken before it ended, and that is delivered first. */
-    if (peer->in.frames || listener_has_callers(peer->port)) {
-        peer_gone(peer);
+    if (peer->in.frames || inbox_has_calls(port) || sockets_have_callers(port)) {
+        peer_dead(peer);
         return WEFT_POSTED;
     }
     return weft_fail(WEFT_ERR_UNREACHABLE,
@@ -185,50 +196,6 @@ int peer_connect(struct weft_link *link)
     return peer->out.frames ? WEFT_DONE : try_to_connect(peer);
 }
 
-/* ---- Serving ---- */
-
-static int read_welcome(struct peer *peer)
-{
-    struct greeting welcome;
-    int socket = peer->out.socket.fd, table_file;
-    int error = greeting_peek(socket, &welcome, &table_file, WELCOME_FILES);
-
-    if (error == EAGAIN || error == EPIPE)
-        return error;
-    if (!error) {
-        error = greeting_learn(peer, &welcome, table_file);
-        close(table_file);
-    }
-    if (error == EMFILE || error == ENOMEM) {
-        /* Waiting would hold up the wake-ups behind it. Rings work without the table. */
-        port_retries(peer->port, error);
-        peer->memory.known = true;
-        error = 0;
-    }
-    greeting_consume(socket);
-    peer->awaits_welcome = error != 0;
-    return error == ENOMSG ? 0 : error;
-}
-
-static int read_wake_up(int socket)
-{
-    char byte;
-    ssize_t length = recv(socket, &byte, 1, MSG_DONTWAIT);
-
-    return length > 0 ? 0 : length < 0 && errno == EAGAIN ? EAGAIN : EPIPE;
-}
-
-void peer_read_socket(struct peer *peer, struct watch *socket)
-{
-    bool welcome = socket == &peer->out.socket && peer->awaits_welcome;
-    int error = welcome ? read_welcome(peer) : read_wake_up(socket->fd);
-
-    if (error == EPIPE)
-        peer_gone(peer);
-    else if (error && error != EAGAIN)
-        peer_corrupt(peer, "its answer to the connection is malformed");
-}
-
 static void finish_connecting(struct peer *peer)
 {
     int status = try_to_connect(peer);
@@ -239,26 +206,40 @@ static void finish_connecting(struct peer *peer)
         weft_link_fail(peer->link, status, 0, "%s", weft_last_error());
 }
 
-/* Whether the peer was reached is told by its welcome, which may still be unread. */
-static void say_goodbye(struct peer *peer)
+static void run_errand(struct timer *timer)
 {
-    if (peer->awaits_welcome && peer->out.socket.fd >= 0)
-        read_welcome(peer);
-    hang_up(peer);
-    if (!peer->in.frames)
-        listener_serve(peer->port);
-    if (!ring_drain(peer))
-        port_service_in(peer->port, RETRY_NS);
-    else if (peer->state == PEER_GONE)
-        report_end(peer);
-}
+    struct peer *peer = container_of(timer, struct peer, errand);
 
-void peer_serve(struct peer *peer)
-{
     if (peer->owes_welcome)
-        peer->owes_welcome = port_retries(peer->port, greeting_send(peer, peer->in.socket.fd, -1));
+        socket_welcome(peer);
     if (peer->connecting)
         finish_connecting(peer);
     if (peer->state == PEER_GONE)
         say_goodbye(peer);
+}
+
+struct peer *peer_of(struct weft_link *link)
+{
+    if (link->state)
+        return link->state;
+
+    struct port *port = link->port->state;
+    struct peer *peer = calloc(1, sizeof(*peer));
+
+    if (!peer)
+        return NULL;
+    peer->link = link;
+    peer->port = port;
+    peer->number = ++port->links_made;
+    peer->in.socket.fd = peer->out.socket.fd = -1;
+    list_init(&peer->polled);
+    list_init(&peer->starved);
+    list_init(&peer->grown);
+    list_init(&peer->of_process);
+    list_init(&peer->jobs);
+    list_append(&port->round, &peer->round);
+    timer_init(&peer->errand, &port->events, run_errand);
+    keyed_append(&port->peers, &peer->by_name, name_key(link->identity->name));
+    link->state = peer;
+    return peer;
 }

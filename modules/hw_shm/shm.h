@@ -1,11 +1,15 @@
-/* Processes on one host: a ring in shared memory for each direction, and a Unix socket beside each
- * ring to hand it over, to wake a sleeper and to notice the end. docs/shm.md has the picture. */
+/* Processes on one host, with a ring in shared memory for each direction. A ring is a lane of the
+ * receiver's inbox or, where the sender cannot open that, a file that is passed over a socket and
+ * keeps the socket beside it. docs/shm.md has the picture. */
 #ifndef HW_SHM_H
 #define HW_SHM_H
 
 #include "layout.h"
-#include <sys/queue.h>
-#include <sys/types.h>
+#include <sys/stat.h>
+#include <weft/kit/descriptor.h>
+#include <weft/kit/keyed.h>
+#include <weft/kit/listener.h>
+#include <weft/kit/pool.h>
 
 #define MILLISECOND_NS UINT64_C(1000000)
 #define RETRY_NS (10 * MILLISECOND_NS)
@@ -15,23 +19,12 @@
 struct shm {
     uint32_t mtu, ring_capacity;
     uint64_t growth_budget;
-    bool cross_memory;
+    bool cross_memory, uses_inboxes;
+    bool names_ptracer;  /* Yama wants to be told who may attach, and the user allows that */
     bool takes_barriers; /* other processes' membarrier calls reach this one */
     uint64_t *nonce;     /* random and never 0, on a page that a fork does not copy */
     struct table_entry *table;
     int table_fd;
-};
-
-/* A descriptor in the port's epoll set. */
-struct watch {
-    int fd; /* -1: none */
-    enum {
-        WATCH_LISTENER,
-        WATCH_CALLER,
-        WATCH_SOCKET,
-        WATCH_PROCESS
-    } kind;
-    void *owner;
 };
 
 /* One side's view of a ring. */
@@ -40,15 +33,17 @@ struct ring {
     uint64_t position; /* of the next frame to write or read */
     uint64_t mask;     /* the capacity less 1 */
     struct ring_header *header;
-    struct watch socket;
-    uint32_t calm; /* work done since this side last slept */
+    uint32_t calm;       /* work done since this side last slept */
+    uint64_t last_seen;  /* the position at the last search for idle rings */
+    struct watch socket; /* a lane has none */
 };
 
 /* What it takes to reach into a peer's memory. */
 struct peer_memory {
-    bool known; /* its greeting has come */
+    bool known; /* its greeting or its inbox has been read */
     bool verified;
     struct table_entry *table; /* NULL: it offers none */
+    size_t table_size;         /* how much of it is mapped */
     int table_fd;              /* its own number */
     dev_t table_device;
     ino_t table_inode;
@@ -66,24 +61,50 @@ enum peer_state {
 
 /* A link's state. */
 struct peer {
+    struct list polled; /* in port->polled, unless `in` is parked or missing */
+    struct ring in;
+    bool held_back;       /* the core refused the next packet of `in` */
+    unsigned idle_sweeps; /* for which `in` has not moved */
+    struct lane *lane;    /* that `in` is, or NULL */
+
     struct ring out;
     uint64_t room_end;   /* frames may end up to this position with no second look */
     uint64_t limit;      /* the offset at which `out` wraps */
     uint64_t wanted;     /* the length that `out` last had no room for, plus 1 */
-    uint64_t idle_since; /* out.position at the last search for idle rings */
     bool crowded;        /* `out` was found full on this lap */
-
-    struct ring in;
-    bool held_back; /* the core refused the next packet of `in` */
+    struct inbox *inbox; /* the peer's, while `out` is a lane of it */
+    uint32_t out_lane;
+    struct list starved, grown;
 
     struct weft_link *link;
     struct port *port;
+    uint64_t number; /* as in struct call */
+    struct keyed_node by_name;
     enum peer_state state;
     bool connecting, awaits_welcome, owes_welcome;
-    pid_t pid; /* 0: in a PID namespace that cannot be seen from here */
-    struct watch process;
+    bool answered; /* it has shown that it knows of this link */
+    bool dead;     /* its endpoint is known to be gone */
+    struct timer errand;
+    uint64_t short_since_ns;
+
+    pid_t pid;               /* 0: in a PID namespace that cannot be seen from here */
+    struct process *process; /* NULL: only the rounds notice its death */
+    struct list of_process, round;
+
     struct peer_memory memory;
-    LIST_ENTRY(peer) entry;
+    struct list jobs;
+};
+
+/* A lane of this port's inbox that a sender has taken. */
+struct lane {
+    uint32_t index;
+    struct keyed_node by_index;
+    struct peer *peer; /* NULL before its admission, and after its link has closed */
+    struct list node;  /* at those times, in port->calls or port->retired */
+    uint64_t link;     /* the sender's number */
+    pid_t pid;
+    uint8_t name[NAME_SIZE];
+    uint64_t short_since_ns;
 };
 
 /* One of a peer's buffers, mapped here. */
@@ -95,25 +116,47 @@ struct mapping {
     size_t size;
 };
 
-TAILQ_HEAD(jobs, job);
+/* What poll() has to do beside looking at rings. */
+enum chore {
+    CHORE_JOBS = 1 << 0,
+    CHORE_PARKING = 1 << 1,
+};
 
 struct port {
-    struct peer **senders; /* the peers with a ring towards this port */
-    unsigned sender_count, sender_capacity;
-    struct jobs jobs, spare_jobs;
+    struct list polled;         /* the peers whose rings every poll looks at */
+    _Atomic uint32_t *doorbell; /* the inbox's, or one that never rings */
+    uint32_t chores;
+    unsigned polled_lanes, looks; /* at those, since the last sweep */
+    struct list starved;          /* the peers that may be waiting for room */
+    bool uses_barriers;
 
     struct weft_port *public;
     const struct shm *shm;
-    LIST_HEAD(, peer) peers;
-    bool uses_barriers;
-    uint64_t grown; /* bytes that the rings have grown by */
+    struct events events;
+    struct listener listener;
+    int listener_fd; /* the listener's to close */
+    struct watch wake;
+    bool told_of_shortage, told_of_rounds;
+
+    struct inbox *inbox; /* NULL: it has none */
+    int inbox_fd;
+    uint32_t lane_count, naps;
+    uint64_t pid_namespace;
+    struct keyed lanes;
+    struct list calls, retired;
+    struct timer admission;
+
+    struct keyed peers, processes;
+    uint64_t links_made;
+    struct list round; /* all peers, in the order in which they are next checked */
+    struct timer next_round;
+
+    struct list grown_rings;
+    uint64_t grown; /* bytes that those have grown by */
     uint64_t next_shrink_ns;
 
-    struct watch listener;
-    bool listener_paused, short_of_descriptors;
-    TAILQ_HEAD(, caller) callers;
-    unsigned caller_count;
-
+    struct list jobs;
+    struct pool pool;
     struct mapping mappings[MAX_MAPPINGS];
     uint64_t mapping_clock;
 };
@@ -128,54 +171,111 @@ static inline const struct weft_module *port_module(const struct port *port)
 int port_open(struct weft_port *public);
 void port_close(struct weft_port *public);
 void port_service(struct weft_port *public);
-void port_service_in(struct port *port, uint64_t delay_ns);
-/* Takes the descriptor, and closes it on failure. */
-bool port_watch(struct port *port, struct watch *watch, int fd, int kind, void *owner);
-void port_unwatch(struct port *port, struct watch *watch);
-/* Whether `error` is a shortage that may pass. If so it is logged, and service() comes again. */
-bool port_retries(struct port *port, int error);
-
-/* ---- accept.c ---- */
-
-int listener_open(struct port *port);
-void listener_close(struct port *port);
-/* Takes new connections, and turns those that have said hello into peers. */
-void listener_serve(struct port *port);
-bool listener_has_callers(const struct port *port);
+/* Wakes the endpoint of that name. With `about_link`, it then checks its link to this one. */
+void port_wake(struct port *port, const uint8_t name[NAME_SIZE], bool about_link);
+/* Whether `error` is a shortage that is worth another try in RETRY_NS. *since_ns starts as 0. */
+bool port_waits_out(struct port *port, int error, uint64_t *since_ns);
+/* strerror(), or the limit that was hit and how to raise it. */
+const char *shortage_explain(int error, char text[ERROR_TEXT_SIZE]);
 
 /* ---- peer.c ---- */
 
 struct peer *peer_of(struct weft_link *link);
+struct peer *peer_named(const struct port *port, const uint8_t name[NAME_SIZE]);
 int peer_connect(struct weft_link *link);
 void peer_close(struct weft_link *link);
-/* Learns which process is at the other end of the socket, and watches for its death. */
-void peer_identify(struct peer *peer, int socket);
-void peer_read_socket(struct peer *peer, struct watch *socket);
 void peer_gone(struct peer *peer);
+void peer_dead(struct peer *peer);
 void peer_corrupt(struct peer *peer, const char *what);
-void peer_serve(struct peer *peer);
+/* Whether the peer has let go of the ring towards it. */
+bool peer_refuses(const struct peer *peer);
+
+/* ---- admit.c: what a lane and a socket have in common when they bring a new ring ---- */
+
+bool knows_secret(const struct port *port, const uint8_t secret[WEFT_SECRET_SIZE]);
+/* The peer at that address. Returns 0 or an errno. */
+int admit_find(struct port *port, const void *address, size_t length, struct peer **found);
+/* Whether a call must wait until the peer's present link has closed, which this brings about.
+ * `over`: the caller has hung up or ended. Learn `refuses`, from peer_refuses(), before that. */
+bool admit_later(struct peer *peer, bool refuses, bool over);
+/* Tells the core that what this peer sent cannot be received, because of the shortage `error`. */
+void admit_fail(struct port *port, const void *address, size_t length, int error);
+
+/* ---- inbox.c: the receiver's side of lanes ---- */
+
+int inbox_open(struct port *port);
+void inbox_close(struct port *port);
+/* Polls the lanes that have rung from now on, and makes links of the new ones. */
+void inbox_answer(struct port *port);
+bool inbox_has_calls(const struct port *port);
+uint32_t lane_flags(const struct port *port, const struct lane *lane);
+/* Tells the sender that no more is taken. With `wake`, it has no other way to hear of that. */
+void lane_refuse(struct port *port, const struct lane *lane, bool wake);
+/* Frees the lane as soon as its sender has let go too. */
+void lane_retire(struct port *port, struct lane *lane);
+/* Frees those of the next `count` retired lanes whose senders have let go or ended. */
+void lanes_reclaim(struct port *port, unsigned count, int probe);
+
+/* ---- visit.c: the sender's side of lanes ---- */
+
+/* Makes `out` a lane. Returns 0, a shortage, ECONNREFUSED, or ENOENT if it must use the socket. */
+int visit_begin(struct peer *peer, pid_t pid);
+void visit_ring(struct peer *peer);
+uint32_t visit_flags(const struct peer *peer);
+void visit_end(struct peer *peer);
+
+/* ---- socket.c: rings that come with a socket ---- */
+
+int sockets_listen(struct port *port);
+bool sockets_have_callers(const struct port *port);
+/* Makes `out` a file of its own, and passes it on. Takes the socket. Returns 0 or an errno. */
+int socket_say_hello(struct peer *peer, int socket);
+void socket_welcome(struct peer *peer);
+void socket_read_welcome(struct peer *peer);
 
 /* ---- greeting.c: each returns 0 or an errno ---- */
 
 int greeting_send(const struct peer *peer, int socket, int ring_fd);
 /* Leaves the message on the socket. EAGAIN: none yet. EPIPE: none ever. ENOMSG: a wake-up byte.
- * EPROTO: anything else that is no greeting with `count` files. */
+ * EMFILE: only its files are missing. EPROTO: anything else that is no greeting with `count`. */
 int greeting_peek(int socket, struct greeting *greeting, int *files, int count);
 void greeting_consume(int socket);
 int greeting_learn(struct peer *peer, const struct greeting *greeting, int table_file);
 
-/* ---- ring.c ---- */
+/* ---- liveness.c ---- */
 
-/* These two return 0 or an errno. */
-int ring_create(struct peer *peer, int *fd);
-int ring_attach(struct ring *ring, const struct shm *shm, int fd, uint32_t capacity);
+void liveness_init(struct port *port);
+/* Watches for the end of the peer's process. `socket` is a connection to it, or -1. */
+void liveness_watch(struct peer *peer, pid_t pid, int socket);
+void liveness_forget(struct peer *peer);
+/* Looks at what the peer has said in its lanes' flags. */
+void liveness_check(struct peer *peer);
+void liveness_start_rounds(struct port *port);
+/* Whether an endpoint that uses lanes is known to be gone. `probe` is a datagram socket, or -1. */
+bool endpoint_has_ended(int probe, const uint8_t name[NAME_SIZE], pid_t pid);
+
+/* ---- ring.c: setting up, and producing ---- */
+
+bool ring_capacity_is_valid(uint32_t capacity);
+/* Map the ring at that offset of the file. These two return 0 or an errno. */
+int ring_open_out(struct peer *peer, int fd, uint64_t offset, uint32_t capacity);
+int ring_open_in(struct ring *ring, const struct shm *shm, int fd, uint64_t offset,
+                 uint32_t capacity);
+void ring_close_out(struct peer *peer);
 void ring_unmap(struct ring *ring);
 void *ring_reserve(struct weft_link *link, size_t length);
 int ring_commit(struct weft_link *link, size_t length, struct weft_op *ticket);
 bool ring_send_written(struct peer *peer, const struct written *written);
+void ring_send_end(struct peer *peer);
+/* Whether the packet that `out` last had no room for fits by now. */
+bool ring_has_room_again(struct peer *peer);
+
+/* ---- poll.c: consuming, and sleeping ---- */
+
+void poll_start(struct peer *peer);
+void poll_stop(struct peer *peer);
 /* Delivers what the peer has sent. Returns false if some is left. */
 bool ring_drain(struct peer *peer);
-void ring_shrink(struct peer *peer);
 int rings_poll(struct weft_port *public);
 int rings_arm(struct weft_port *public);
 
@@ -186,6 +286,10 @@ void table_close(struct shm *shm);
 int table_publish(struct weft_device *device, struct weft_registration *registration);
 int table_withdraw(struct weft_device *device, struct weft_registration *registration);
 
+/* Maps a peer's table from `file`, which is `number` there. Returns 0 or an errno. */
+int table_attach(struct peer_memory *memory, int file, int number);
+void table_detach(struct peer_memory *memory);
+
 /* A stay inside a peer's registration. */
 struct pin {
     struct table_entry *entry;
@@ -195,8 +299,9 @@ struct pin {
     uint64_t fd_id, fd_offset;
 };
 
-/* WEFT_OK, WEFT_ERR_ACCESS, or WEFT_ERR_AGAIN while other processes hold all the pins. */
-int table_pin(const struct peer *peer, const struct weft_remote *range, uint32_t access,
+/* WEFT_OK, WEFT_ERR_ACCESS, WEFT_ERR_NO_MEMORY, or WEFT_ERR_AGAIN while other processes hold all
+ * the pins. */
+int table_pin(struct peer_memory *memory, const struct weft_remote *range, uint32_t access,
               struct pin *pin);
 /* WEFT_ERR_ACCESS if the owner has begun to close the registration meanwhile. */
 int table_unpin(const struct pin *pin);
@@ -209,7 +314,6 @@ int transfer_start(struct weft_link *link, const struct weft_transfer *transfer,
 int transfers_advance(struct port *port);
 bool transfers_can_advance(const struct port *port);
 void transfers_abort(struct peer *peer);
-void transfers_free(struct port *port);
 
 /* ---- mapping.c ---- */
 
@@ -217,20 +321,39 @@ void transfers_free(struct port *port);
 void *mapping_find(struct peer *peer, const struct pin *pin, uint64_t length);
 void mappings_drop(struct peer *peer);
 
+/* ---- yama.c ---- */
+
+/* Yama's ptrace_scope, which is 0 without Yama. */
+int yama_scope(void);
+/* Lets that process attach to this one, as long as any context is between the other two calls. */
+void yama_admit(pid_t pid);
+void yama_join(void);
+void yama_leave(void);
+
 /* ---- system.c: those that fail leave errno set ---- */
 
+/* The size that a file may have, by `ulimit -f`. */
+uint64_t largest_file(void);
 /* A sparse file in memory whose size can never change. -1 on failure. */
 int sealed_file_create(const char *name, size_t size);
-/* NULL unless the file holds `size` bytes for good, since touching a lost page raises SIGBUS. */
-void *sealed_file_map(int fd, size_t size);
+/* NULL unless the file holds the range for good, since touching a lost page raises SIGBUS. */
+void *sealed_file_map(int fd, uint64_t offset, size_t size);
 bool barrier_register(void);
 /* A full fence on every running thread of every registered process. */
 bool barrier_everywhere(void);
+/* A Unix socket that never blocks. */
+int socket_open(int type);
 bool same_user(int socket);
 pid_t socket_pid(int socket);
-/* A descriptor that turns readable when the process ends. -1 with ESRCH: it has ended. */
-int socket_process(int socket, pid_t pid);
+bool socket_is_hung_up(int socket);
+/* A descriptor that turns readable when the process ends. -1 with ESRCH: it has ended. `socket`
+ * is a connection to it, or -1. */
+int process_open(pid_t pid, int socket);
 bool process_is_dead(pid_t pid);
+/* Whether the process has all of that range mapped, with the right to read or to write it. */
+bool process_has_memory(pid_t pid, uint64_t address, uint64_t length, bool writable);
+/* Reads a small file of /proc as a string. */
+bool read_text(const char *path, char *text, size_t size);
 bool is_readable(int fd);
 
 #endif

@@ -1,30 +1,31 @@
 /* The less common system calls, each behind a name that says what it is for. */
 #include "shm.h"
-#include <errno.h>
-#include <fcntl.h>
 #include <linux/membarrier.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
-#include <unistd.h>
 
 #ifndef SO_PEERPIDFD
 #define SO_PEERPIDFD 77 /* Linux 6.5 */
 #endif
 
-int sealed_file_create(const char *name, size_t size)
+uint64_t largest_file(void)
 {
     struct rlimit limit;
 
+    return getrlimit(RLIMIT_FSIZE, &limit) == 0 ? limit.rlim_cur : UINT64_MAX;
+}
+
+int sealed_file_create(const char *name, size_t size)
+{
     /* Growing a file past this limit would raise SIGXFSZ. */
-    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur) {
+    if (size > largest_file()) {
         errno = EFBIG;
         return -1;
     }
-    int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    int fd = descriptor_lift(memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING));
     if (fd < 0)
         return -1;
     if (ftruncate(fd, size) || fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)) {
@@ -34,16 +35,17 @@ int sealed_file_create(const char *name, size_t size)
     return fd;
 }
 
-void *sealed_file_map(int fd, size_t size)
+void *sealed_file_map(int fd, uint64_t offset, size_t size)
 {
     int seals = fcntl(fd, F_GET_SEALS);
     struct stat file;
 
-    if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(fd, &file) || (size_t)file.st_size < size) {
+    if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(fd, &file) ||
+        (uint64_t)file.st_size < offset + size) {
         errno = EPROTO;
         return NULL;
     }
-    void *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    void *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)offset);
     if (bytes == MAP_FAILED)
         return NULL;
     /* A core dump or a huge page would fill in the holes. */
@@ -60,6 +62,11 @@ bool barrier_register(void)
 bool barrier_everywhere(void)
 {
     return syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL_EXPEDITED, 0, 0) == 0;
+}
+
+int socket_open(int type)
+{
+    return descriptor_lift(socket(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
 }
 
 static struct ucred credentials(int socket)
@@ -81,31 +88,86 @@ pid_t socket_pid(int socket)
     return credentials(socket).pid;
 }
 
-int socket_process(int socket, pid_t pid)
+static bool has_event(int fd, short event)
+{
+    return fd >= 0 && poll(&(struct pollfd){.fd = fd, .events = event}, 1, 0) > 0;
+}
+
+bool socket_is_hung_up(int socket)
+{
+    return has_event(socket, POLLRDHUP);
+}
+
+bool is_readable(int fd)
+{
+    return has_event(fd, POLLIN);
+}
+
+int process_open(pid_t pid, int socket)
 {
     int fd;
     socklen_t length = sizeof(fd);
 
-    if (getsockopt(socket, SOL_SOCKET, SO_PEERPIDFD, &fd, &length) == 0)
-        return fd;
-    return pid > 0 ? (int)syscall(SYS_pidfd_open, pid, 0) : -1;
+    if (socket >= 0 && getsockopt(socket, SOL_SOCKET, SO_PEERPIDFD, &fd, &length) == 0)
+        return descriptor_lift(fd);
+    errno = EINVAL;
+    return pid > 0 ? descriptor_lift((int)syscall(SYS_pidfd_open, pid, 0)) : -1;
 }
 
 bool process_is_dead(pid_t pid)
 {
-    int fd = (int)syscall(SYS_pidfd_open, pid, 0);
+    int fd = process_open(pid, -1);
 
     /* Only the descriptor tells a zombie from the living. */
     if (fd < 0)
-        return kill(pid, 0) < 0 && errno == ESRCH;
+        return pid > 0 && kill(pid, 0) < 0 && errno == ESRCH;
     bool dead = is_readable(fd);
     close(fd);
     return dead;
 }
 
-bool is_readable(int fd)
+static FILE *open_text(const char *path)
 {
-    struct pollfd request = {.fd = fd, .events = POLLIN};
+    int fd = descriptor_lift(open(path, O_RDONLY | O_CLOEXEC));
+    FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
 
-    return poll(&request, 1, 0) > 0;
+    if (fd >= 0 && !file)
+        close(fd);
+    return file;
+}
+
+bool read_text(const char *path, char *text, size_t size)
+{
+    FILE *file = open_text(path);
+
+    if (!file)
+        return false;
+    text[fread(text, 1, size - 1, file)] = '\0';
+    fclose(file);
+    return true;
+}
+
+/* Lines are in order of address, and start like "7f00-7f80 rw-p". */
+bool process_has_memory(pid_t pid, uint64_t address, uint64_t length, bool writable)
+{
+    uint64_t end = address + length;
+    char path[32], *line = NULL, *rest;
+    size_t size = 0;
+
+    snprintf(path, sizeof(path), "/proc/%d/maps", pid);
+    FILE *maps = open_text(path);
+    if (!maps)
+        return false;
+    while (address < end && getline(&line, &size, maps) > 0) {
+        uint64_t from = strtoull(line, &rest, 16), to = strtoull(rest + 1, &rest, 16);
+
+        if (to <= address)
+            continue;
+        if (from > address || rest[writable ? 2 : 1] == '-')
+            break;
+        address = to;
+    }
+    free(line);
+    fclose(maps);
+    return address >= end;
 }

@@ -4,13 +4,18 @@
  * The visitor takes its pin and then reads the key; the owner clears the key and then reads the
  * pins. All four are sequentially consistent, so one of the two always sees the other. */
 #include "shm.h"
-#include <errno.h>
 #include <inttypes.h>
-#include <string.h>
 #include <sys/mman.h>
-#include <unistd.h>
+
+#if __has_include(<valgrind/memcheck.h>)
+#include <valgrind/memcheck.h>
+#else
+#define VALGRIND_MAKE_MEM_DEFINED_IF_ADDRESSABLE(start, length) 0
+#endif
 
 #define REMOTE_ACCESS (WEFT_REMOTE_READABLE | WEFT_REMOTE_WRITABLE)
+
+#define FIRST_WINDOW (16u << 10) /* of a peer's table; keys take the lowest entries first */
 
 #define put(field, value) atomic_store_explicit(&(field), value, memory_order_relaxed)
 #define get(field) atomic_load_explicit(&(field), memory_order_relaxed)
@@ -21,7 +26,7 @@ int table_open(struct shm *shm)
 {
     shm->table_fd = sealed_file_create("weft-keys", TABLE_SIZE);
     if (shm->table_fd >= 0)
-        shm->table = sealed_file_map(shm->table_fd, TABLE_SIZE);
+        shm->table = sealed_file_map(shm->table_fd, 0, TABLE_SIZE);
     if (!shm->table)
         return weft_fail(WEFT_ERR_SYSTEM,
                          "cannot make a sparse file of %zu MiB in memory: %s; check `ulimit -a`",
@@ -53,6 +58,9 @@ int table_publish(struct weft_device *device, struct weft_registration *registra
 
     if (!entry)
         return WEFT_OK;
+    /* Valgrind cannot see what another process writes here. */
+    if (registration->access & WEFT_REMOTE_WRITABLE)
+        (void)VALGRIND_MAKE_MEM_DEFINED_IF_ADDRESSABLE(registration->start, registration->length);
     put(entry->start, (uintptr_t)registration->start);
     put(entry->length, registration->length);
     put(entry->access, registration->access);
@@ -83,6 +91,46 @@ int table_withdraw(struct weft_device *device, struct weft_registration *registr
 }
 
 /* ---- The visitor ---- */
+
+int table_attach(struct peer_memory *memory, int file, int number)
+{
+    struct stat status;
+
+    if (fstat(file, &status) || (size_t)status.st_size < TABLE_SIZE)
+        return EPROTO;
+    memory->table = sealed_file_map(file, 0, FIRST_WINDOW);
+    if (!memory->table)
+        return errno;
+    memory->table_size = FIRST_WINDOW;
+    memory->table_fd = number;
+    memory->table_device = status.st_dev;
+    memory->table_inode = status.st_ino;
+    return 0;
+}
+
+void table_detach(struct peer_memory *memory)
+{
+    if (memory->table)
+        munmap(memory->table, memory->table_size);
+}
+
+/* Maps as much more of the table as it takes to reach the entry. NULL if it cannot. */
+static struct table_entry *reach_entry(struct peer_memory *memory, uint32_t index)
+{
+    size_t size = memory->table_size;
+
+    while (index >= size / sizeof(struct table_entry))
+        size *= 2;
+    if (size != memory->table_size) {
+        void *table = mremap(memory->table, memory->table_size, size, MREMAP_MAYMOVE);
+
+        if (table == MAP_FAILED)
+            return NULL;
+        memory->table = table;
+        memory->table_size = size;
+    }
+    return &memory->table[index];
+}
 
 static int refuse(const struct weft_remote *range, const char *why)
 {
@@ -133,14 +181,16 @@ static void free_dead_slots(struct table_entry *entry, int32_t my_pid)
     }
 }
 
-int table_pin(const struct peer *peer, const struct weft_remote *range, uint32_t access,
+int table_pin(struct peer_memory *memory, const struct weft_remote *range, uint32_t access,
               struct pin *pin)
 {
-    pin->entry = &peer->memory.table[WEFT_KEY_INDEX(range->key)];
+    pin->entry = reach_entry(memory, WEFT_KEY_INDEX(range->key));
+    if (!pin->entry)
+        return WEFT_ERR_NO_MEMORY;
     pin->key = range->key;
-    pin->slot = take_slot(pin->entry, peer->memory.my_pid);
+    pin->slot = take_slot(pin->entry, memory->my_pid);
     if (!pin->slot) {
-        free_dead_slots(pin->entry, peer->memory.my_pid);
+        free_dead_slots(pin->entry, memory->my_pid);
         return WEFT_ERR_AGAIN;
     }
     int status = check(range, access, pin);

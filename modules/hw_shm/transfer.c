@@ -1,8 +1,5 @@
 /* Reads and writes: one copy between two processes, a bounded chunk at a time. */
 #include "shm.h"
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/uio.h>
 
 #define CHUNK_SIZE (2u << 20)
@@ -13,7 +10,7 @@ struct job {
     struct weft_op *ticket;
     struct weft_transfer rest; /* what is left to move */
     struct written notice;
-    TAILQ_ENTRY(job) entry;
+    struct list of_port, of_peer;
 };
 
 /* ---- Cross-memory attach ----
@@ -60,6 +57,18 @@ static int deny(bool write, const char *cause, const char *remedy)
                      write ? "write" : "read", cause, remedy);
 }
 
+/* The kernel pins the peer's pages for the copy, which it cannot do to a device's memory or to
+ * secret memory. Their owner can still copy them through a ring, but would crash on a hole. */
+static int explain_fault(const struct peer *peer, const struct weft_transfer *transfer,
+                         size_t length)
+{
+    if (process_has_memory(peer->pid, transfer->remote.address, length, transfer->write) &&
+        process_has_memory(getpid(), (uintptr_t)transfer->local, length, !transfer->write))
+        return deny(transfer->write, "the kernel cannot pin that kind of memory",
+                    "use ordinary memory");
+    return weft_fail(WEFT_ERR_ACCESS, "the memory at one end is unmapped or protected");
+}
+
 /* WEFT_ERR_AGAIN: the peer is gone, which its link will report. */
 static int copy_across(struct peer *peer, const struct weft_transfer *transfer, size_t length)
 {
@@ -69,17 +78,17 @@ static int copy_across(struct peer *peer, const struct weft_transfer *transfer, 
     if (!error)
         return WEFT_OK;
     if (error == EFAULT)
-        return weft_fail(WEFT_ERR_ACCESS, "the memory at one end is unmapped or protected");
+        return explain_fault(peer, transfer, length);
     if (error == ENOMEM)
         return weft_fail(WEFT_ERR_HARDWARE, "the kernel has no memory for a cross-memory copy");
     if (error == ESRCH && !*denied && (peer->memory.verified || process_is_dead(peer->pid))) {
-        peer_gone(peer);
+        peer_dead(peer);
         return WEFT_ERR_AGAIN;
     }
     *denied = error;
     return deny(transfer->write, strerror(error),
-                "allow process_vm_readv and process_vm_writev in seccomp, set "
-                "kernel.yama.ptrace_scope = 0, keep both processes in one user namespace");
+                "allow process_vm_readv and process_vm_writev in seccomp, let "
+                "kernel.yama.ptrace_scope be 0 or 1, keep both processes in one user namespace");
 }
 
 /* ---- Jobs ---- */
@@ -96,8 +105,11 @@ static int move_chunk(struct peer *peer, struct weft_transfer *rest)
         return deny(rest->write, "it is in another PID namespace", "share one PID namespace");
 
     /* All that is left is checked, so a range that runs out of its region changes nothing. */
-    int status = table_pin(peer, &rest->remote,
+    int status = table_pin(&peer->memory, &rest->remote,
                            rest->write ? WEFT_REMOTE_WRITABLE : WEFT_REMOTE_READABLE, &pin);
+    if (status == WEFT_ERR_NO_MEMORY)
+        return deny(rest->write, "no address space is left to map its registrations",
+                    "raise `ulimit -v`");
     if (status)
         return status;
     void *mapped = mapping_find(peer, &pin, length);
@@ -151,9 +163,14 @@ static int job_step(struct job *job)
 
 static void job_end(struct port *port, struct job *job, int status)
 {
-    TAILQ_REMOVE(&port->jobs, job, entry);
-    TAILQ_INSERT_HEAD(&port->spare_jobs, job, entry);
-    weft_op_transmitted(job->ticket, status, 0);
+    struct weft_op *ticket = job->ticket;
+
+    list_remove(&job->of_port);
+    list_remove(&job->of_peer);
+    pool_put(&port->pool, job);
+    if (list_empty(&port->jobs))
+        port->chores &= ~CHORE_JOBS;
+    weft_op_transmitted(ticket, status, 0);
 }
 
 int transfer_start(struct weft_link *link, const struct weft_transfer *transfer,
@@ -161,33 +178,32 @@ int transfer_start(struct weft_link *link, const struct weft_transfer *transfer,
 {
     struct peer *peer = link->state;
     struct port *port = peer->port;
-    struct job *job = TAILQ_FIRST(&port->spare_jobs);
+    struct job *job = pool_get(&port->pool, sizeof(*job));
 
-    if (job)
-        TAILQ_REMOVE(&port->spare_jobs, job, entry);
-    else if (!(job = malloc(sizeof(*job))))
+    if (!job)
         return weft_fail(WEFT_ERR_HARDWARE, "no memory to keep track of a transfer");
     *job = (struct job){peer, ticket, *transfer, {transfer->remote.length, transfer->data}};
 
     int status = job_step(job);
-    if (status == WEFT_POSTED || status == WEFT_ERR_AGAIN) {
-        TAILQ_INSERT_TAIL(&port->jobs, job, entry);
-        return WEFT_POSTED;
+    if (status != WEFT_POSTED && status != WEFT_ERR_AGAIN) {
+        pool_put(&port->pool, job);
+        return status;
     }
-    TAILQ_INSERT_HEAD(&port->spare_jobs, job, entry);
-    return status;
+    list_append(&port->jobs, &job->of_port);
+    list_append(&peer->jobs, &job->of_peer);
+    port->chores |= CHORE_JOBS;
+    return WEFT_POSTED;
 }
 
 int transfers_advance(struct port *port)
 {
-    struct job *job = TAILQ_FIRST(&port->jobs);
+    struct job *job = container_of(port->jobs.next, struct job, of_port);
     int status = job_step(job);
 
     if (status == WEFT_POSTED)
         return 0;
     if (status == WEFT_ERR_AGAIN) {
-        TAILQ_REMOVE(&port->jobs, job, entry);
-        TAILQ_INSERT_TAIL(&port->jobs, job, entry);
+        list_move(&port->jobs, &job->of_port);
         return 0;
     }
     job_end(port, job, status);
@@ -196,26 +212,14 @@ int transfers_advance(struct port *port)
 
 bool transfers_can_advance(const struct port *port)
 {
-    for (const struct job *job = TAILQ_FIRST(&port->jobs); job; job = TAILQ_NEXT(job, entry))
-        if (!job_waits(job))
+    weft_list_each (node, &port->jobs)
+        if (!job_waits(container_of(node, struct job, of_port)))
             return true;
     return false;
 }
 
 void transfers_abort(struct peer *peer)
 {
-    for (struct job *job = TAILQ_FIRST(&peer->port->jobs), *next; job; job = next) {
-        next = TAILQ_NEXT(job, entry);
-        if (job->peer == peer)
-            job_end(peer->port, job, weft_fail(WEFT_ERR_PEER_LOST, "the link closed"));
-    }
-}
-
-void transfers_free(struct port *port)
-{
-    TAILQ_CONCAT(&port->spare_jobs, &port->jobs, entry);
-    for (struct job *job = TAILQ_FIRST(&port->spare_jobs), *next; job; job = next) {
-        next = TAILQ_NEXT(job, entry);
-        free(job);
-    }
+    for (struct job *job; (job = list_first(&peer->jobs, struct job, of_peer));)
+        job_end(peer->port, job, weft_fail(WEFT_ERR_PEER_LOST, "the link closed"));
 }

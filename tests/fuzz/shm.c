@@ -14,7 +14,7 @@ static uint8_t *find_ring(unsigned index)
 
     insist(maps);
     while (count < COUNT(rings) && fgets(line, sizeof(line), maps))
-        if (strstr(line, "weft-ring"))
+        if (strstr(line, INBOX_PREFIX) && !strstr(line, " 00000000 ")) /* a lane, not the header */
             rings[count++] = (uint8_t *)strtoull(line, NULL, 16);
     fclose(maps);
     return count ? rings[index % count] : NULL;

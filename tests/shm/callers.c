@@ -3,11 +3,9 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 
 SUITE(callers);
 
-#define NOBODY 65534
 #define RING_SIZE (RING_HEADER_SIZE + MIN_RING_CAPACITY)
 
 /* A node to call, and a paused one whose address the hand-made hellos give as their own. */
@@ -173,7 +171,13 @@ TEST(callers, a_corrupt_frame_fails_that_peer_and_nobody_else)
 
 TEST(callers, silent_ones_are_limited_and_keep_nobody_out)
 {
+    /* Strangers get a quarter of the descriptors that the process may have when it listens. */
+    struct rlimit limit;
+
+    require(getrlimit(RLIMIT_NOFILE, &limit) == 0);
+    require(setrlimit(RLIMIT_NOFILE, &(struct rlimit){256, limit.rlim_max}) == 0);
     struct scene scene = scene_open();
+    require(setrlimit(RLIMIT_NOFILE, &limit) == 0);
     size_t descriptors = descriptor_count();
     int silent[200];
 
@@ -184,8 +188,8 @@ TEST(callers, silent_ones_are_limited_and_keep_nobody_out)
     }
     scene.pair.a->paused = false;
     exchange(&scene.pair, 100);
+    require_eq(answer(silent[100]), 0);
     require(descriptor_count() < descriptors + COUNT(silent) + 80);
-    require_eq(answer(silent[0]), 0);
 
     uint64_t before_ms = processor_ms();
     weft_ep_wait(scene.pair.b->ep, 300);
@@ -231,50 +235,4 @@ TEST(callers, another_user_is_refused_both_ways_though_it_has_the_address)
     require_text(await_status(node, send, WEFT_ERR_UNREACHABLE).error, "same user");
     child_barrier(&listener);
     child_join(&listener);
-}
-
-#define CLIENTS 40
-
-static void serve_with_few_descriptors(struct child *parent, void *arg)
-{
-    struct node *node = node_open(NULL);
-    rlim_t limit = descriptor_count() + 32;
-
-    child_tell(parent, &node->address, sizeof(node->address));
-    require(setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit, limit}) == 0);
-    pump_until(log_count(node, "open descriptors"));
-    uint64_t before_ms = processor_ms();
-    weft_ep_wait(node->ep, 300);
-    require(processor_ms() - before_ms < 100);
-    child_barrier(parent);
-
-    for (int i = 0; i < CLIENTS; i++) {
-        op_t recv = start_recv(node, WEFT_ANY_PEER, NULL, 0, 0, 0);
-        await_ok(node, start_send(node, await_ok(node, recv).peer, NULL, 0, 0, 0));
-    }
-    require_eq(log_count(node, "open descriptors"), 1);
-    child_barrier(parent);
-}
-
-TEST(callers, at_the_descriptor_limit_they_wait_their_turn)
-{
-    struct child server = child_start(serve_with_few_descriptors, NULL);
-    struct node *owner = node_open(NULL), *clients[CLIENTS];
-    struct weft_address address;
-
-    child_hear(&server, &address, sizeof(address));
-    for (int i = 0; i < CLIENTS; i++) {
-        weft_peer_t peer;
-        clients[i] = node_open_beside(owner);
-        require_ok(weft_peer_insert(clients[i]->ep, &address, NULL, &peer));
-        start_recv(clients[i], peer, NULL, 0, 0, 0);
-        start_send(clients[i], peer, NULL, 0, 0, WEFT_INJECT);
-    }
-    child_barrier(&server);
-    for (int i = 0; i < CLIENTS; i++) {
-        require_ok(await_kind(clients[i], WEFT_RECV).status);
-        node_close(clients[i]);
-    }
-    child_barrier(&server);
-    child_join(&server);
 }

@@ -212,7 +212,7 @@ static void kill_a_hundred_peers(struct child *parent, void *arg)
         child_kill(&peer);
     }
     settle();
-    pump_until(descriptor_count() == descriptors && shared_named("weft-ring").count == 0);
+    pump_until(descriptor_count() == descriptors && shared_rings().count == 0);
     require(weft_ep_stats(node->ep)->messages_received > 0);
     require_eq(shared_named("weft-keys").count, 1);
     require_eq(entries_in("/dev/shm"), 0);

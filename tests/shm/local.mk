@@ -11,10 +11,13 @@ tests_shm_shm_SOURCES = \
 	tests/shm/crowds.c \
 	tests/shm/forbid.c \
 	tests/shm/forbid.h \
+	tests/shm/lanes.c \
 	tests/shm/lifetimes.c \
 	tests/shm/pins.c \
 	tests/shm/rings.c \
+	tests/shm/shortages.c \
 	tests/shm/sleeping.c \
+	tests/shm/starts.c \
 	tests/shm/support.c \
 	tests/shm/support.h \
 	tests/suite/helpers.c

@@ -49,6 +49,7 @@ TEST(rings, carry_any_mix_of_sizes_whatever_their_own)
     require_any_mix_arrives(SETTINGS("hw_shm.growth_budget=0"));
     require_any_mix_arrives(SETTINGS("hw_shm.ring_size=8K", "hw_shm.mtu=8120"));
     require_any_mix_arrives(SETTINGS("hw_shm.ring_size=8K", "hw_shm.mtu=1K"));
+    require_any_mix_arrives(SETTINGS(BY_SOCKET));
 }
 
 /* Wherever in the ring the payload starts, some round has the stamps of the next lap right. */
@@ -77,7 +78,7 @@ TEST(rings, old_payload_never_passes_for_a_frame)
 /* Both ends of each ring are mapped in this process. */
 static size_t ring_pages(void)
 {
-    return shared_named("weft-ring").resident / 2 / getpagesize();
+    return shared_rings().resident / 2 / getpagesize();
 }
 
 TEST(rings, stay_small_until_they_are_found_full)
@@ -129,7 +130,7 @@ TEST(rings, a_corrupt_tail_fails_the_peer_and_nobody_else)
         struct pair pair = pair_open(NULL, NULL);
         pair_greet(&pair);
         pair.b->paused = true;
-        struct shared rings = shared_named("weft-ring");
+        struct shared rings = shared_rings();
         for (size_t r = 0; r < rings.count; r++)
             ((struct ring_header *)rings.start[r])->tail = tails[i];
 

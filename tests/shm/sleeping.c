@@ -9,7 +9,7 @@ SUITE(sleeping);
 
 static size_t rings_marked_polling(void)
 {
-    struct shared rings = shared_named("weft-ring");
+    struct shared rings = shared_rings();
     size_t count = 0;
 
     for (size_t i = 0; i < rings.count; i++)
@@ -78,9 +78,9 @@ TEST(sleeping, membarrier_may_be_forbidden_later)
     require_eq(rings_marked_polling(), 0);
 }
 
-TEST(sleeping, room_wakes_a_producer)
+static void require_room_wakes(const char *const *settings)
 {
-    struct pair pair = pair_open(NULL, NULL);
+    struct pair pair = pair_open(settings, settings);
     void *source = test_alloc(KIB);
 
     pair_greet(&pair);
@@ -93,6 +93,21 @@ TEST(sleeping, room_wakes_a_producer)
     require(is_woken(pair.a, 0));
     pair.a->paused = pair.b->paused = false;
     pump_until(untaken(pair.a) == 400);
+    pair_close(&pair);
+}
+
+TEST(sleeping, room_wakes_a_producer)
+{
+    require_room_wakes(NULL);
+    require_room_wakes(SETTINGS(BY_SOCKET));
+}
+
+TEST(sleeping, a_packet_wakes_through_a_socket_too)
+{
+    struct pair pair = pair_open(SETTINGS(BY_SOCKET), NULL);
+
+    keep_busy(&pair);
+    require_a_packet_wakes(&pair);
 }
 
 /* Bursts long enough to count as polling and to fill the ring, then a sleep on each side. */

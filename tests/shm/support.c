@@ -1,6 +1,7 @@
 #include "support.h"
 
 #include <sched.h>
+#include <signal.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -57,7 +58,18 @@ void wait_to_be_killed(struct child *parent, void *arg)
     pause();
 }
 
-struct shared shared_named(const char *name)
+/* An inbox's header is at offset 0 of its file, and each lane is mapped by itself. */
+static bool is_ring(const char *line, const char *unused)
+{
+    return strstr(line, "weft-ring") || (strstr(line, INBOX_PREFIX) && !strstr(line, " 00000000 "));
+}
+
+static bool has_name(const char *line, const char *name)
+{
+    return strstr(line, name);
+}
+
+static struct shared shared_that(bool (*fits)(const char *line, const char *name), const char *name)
 {
     FILE *maps = fopen("/proc/self/smaps", "re");
     struct shared found = {0};
@@ -66,7 +78,7 @@ struct shared shared_named(const char *name)
 
     require(maps);
     while (fgets(line, sizeof(line), maps)) {
-        if (strstr(line, name)) {
+        if (fits(line, name)) {
             wanted = true;
             if (found.count < COUNT(found.start))
                 found.start[found.count] = (uint8_t *)strtoull(line, NULL, 16);
@@ -78,6 +90,37 @@ struct shared shared_named(const char *name)
     }
     fclose(maps);
     return found;
+}
+
+struct shared shared_named(const char *name)
+{
+    return shared_that(has_name, name);
+}
+
+struct shared shared_rings(void)
+{
+    return shared_that(is_ring, NULL);
+}
+
+size_t address_space(void)
+{
+    FILE *file = fopen("/proc/self/statm", "re");
+    char line[64];
+
+    require(file && fgets(line, sizeof(line), file));
+    fclose(file);
+    return strtoull(line, NULL, 10) * getpagesize();
+}
+
+void become_ordinary(rlim_t descriptors)
+{
+    require(setrlimit(RLIMIT_NOFILE, &(struct rlimit){descriptors, descriptors}) == 0);
+    if (geteuid() != 0)
+        return;
+    require(setgid(NOBODY) == 0 && setuid(NOBODY) == 0);
+    /* Changing user resets both of these. */
+    prctl(PR_SET_DUMPABLE, 1);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
 }
 
 void need_namespaces(int flags)

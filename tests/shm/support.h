@@ -5,8 +5,11 @@
 #include "forbid.h"
 #include "layout.h"
 #include "suite.h"
-#include <unistd.h>
+#include <stdio.h>
+#include <sys/resource.h>
 
+#define NOBODY 65534
+#define BY_SOCKET "hw_shm.inbox=no"
 #define LARGE (3 * MIB + 1) /* more than one chunk of a transfer */
 #define BY_LONGREAD                                                                                \
     "route.longread.priority=1000", "route.longread.min_size=64K", "route.split.enabled=no"
@@ -31,6 +34,12 @@ struct shared {
 };
 
 struct shared shared_named(const char *name);
+struct shared shared_rings(void);
+size_t address_space(void);
+
+/* Lowers the limit of descriptors, and gives up root, which is exempt from several limits. Open
+ * the context first: the modules may be where only root can read them. */
+void become_ordinary(rlim_t descriptors);
 
 /* Skips the test unless a child could enter such namespaces. */
 void need_namespaces(int flags);

@@ -1,0 +1,99 @@
+/* One side gives a link up and starts afresh, while the other is not looking. */
+#include "support.h"
+
+SUITE(starts);
+
+/* Makes a lose b by spoiling the tail of every ring. Only a looks before they are put right. */
+static void break_one_side(struct pair *pair)
+{
+    struct shared rings = shared_rings();
+    op_t never = start_recv(pair->a, pair->to_b, NULL, 0, 99, WEFT_TAGGED);
+
+    pair->b->paused = true;
+    for (size_t i = 0; i < rings.count; i++)
+        ((struct ring_header *)rings.start[i])->tail |= 1;
+    start_send(pair->a, pair->to_b, test_alloc(20 * KIB), 20 * KIB, 98, WEFT_TAGGED);
+    await_status(pair->a, never, WEFT_ERR_PROTOCOL);
+    rings = shared_rings();
+    for (size_t i = 0; i < rings.count; i++)
+        ((struct ring_header *)rings.start[i])->tail &= ~UINT64_C(1);
+    pair->to_b = node_connect(pair->a, pair->b);
+}
+
+static uint64_t losses(const struct pair *pair)
+{
+    return weft_ep_stats(pair->a->ep)->failed_peers + weft_ep_stats(pair->b->ep)->failed_peers;
+}
+
+static void pump_for(uint64_t time_ms)
+{
+    for (uint64_t end_ms = now_ms() + time_ms; now_ms() < end_ms;)
+        pump();
+}
+
+static void require_old_call_starts_nothing(const char *const *settings)
+{
+    struct pair pair = pair_open(settings, settings);
+
+    pair.b->paused = true;
+    send_pattern(pair.a, pair.to_b, 8, 1);
+    break_one_side(&pair);
+    pair.b->paused = false;
+    recv_pattern(pair.b, WEFT_ANY_PEER, 8, 1);
+    pump_for(200);
+    require(losses(&pair) <= 2, "%d", (int)losses(&pair));
+    require_eq(shared_rings().count, 0);
+    pair.to_a = node_connect(pair.b, pair.a);
+    pair_greet(&pair);
+    pair_close(&pair);
+}
+
+TEST(starts, a_call_that_is_over_is_delivered_and_not_answered)
+{
+    require_old_call_starts_nothing(NULL);
+    require_old_call_starts_nothing(SETTINGS(BY_SOCKET));
+}
+
+/* The new message has the number that the old link has already seen, so it would be dropped. */
+static void require_new_call_waits(const char *const *settings)
+{
+    struct pair pair = pair_open(settings, settings);
+
+    pair_greet(&pair);
+    break_one_side(&pair);
+    send_pattern(pair.a, pair.to_b, 8, 2);
+    pair.b->paused = false;
+    recv_pattern(pair.b, WEFT_ANY_PEER, 8, 2);
+    pump_for(100);
+    require(losses(&pair) <= 2, "%d", (int)losses(&pair));
+    pair.to_a = node_connect(pair.b, pair.a);
+    pair_greet(&pair);
+    pair_close(&pair);
+}
+
+TEST(starts, a_new_call_waits_for_the_old_link_to_close)
+{
+    require_new_call_waits(NULL);
+    require_new_call_waits(SETTINGS(BY_SOCKET));
+}
+
+TEST(starts, an_answer_to_a_closed_link_is_refused)
+{
+    struct pair pair = pair_open(NULL, NULL);
+
+    pair.b->paused = true;
+    send_pattern(pair.a, pair.to_b, 8, 1);
+    pair.a->paused = true;
+    pair.b->paused = false;
+    recv_pattern(pair.b, pair.to_a, 8, 1);
+    send_pattern(pair.b, pair.to_a, 8, 2);
+
+    /* As if a had closed the link that b's lane answers, and had another by now. */
+    struct shared rings = shared_rings();
+    for (size_t i = 0; i < rings.count; i++)
+        if (((struct ring_header *)rings.start[i])->call.answers)
+            ((struct ring_header *)rings.start[i])->call.answers += 7;
+    pair.a->paused = false;
+    require(await_kind(pair.b, WEFT_EVENT).status < 0);
+    require_eq(weft_ep_stats(pair.a->ep)->waiting_messages, 0);
+}
