@@ -78,55 +78,94 @@ static int grow(struct av *av)
     return 0;
 }
 
+/* The contact for that index after `last`, or with NULL the first. Those that it returns stay while
+ * the domain's lock is held, though other threads may add more. */
+static struct contact *next_contact(struct av *av, fi_addr_t index, const struct contact *last)
+{
+    pthread_mutex_lock(&av->lock);
+    struct keyed_node *first = keyed_first(&av->contacts, contact_key(index));
+    struct keyed_node *next =
+        last ? container_of(last->in_av.same.next, struct keyed_node, same) : first;
+    pthread_mutex_unlock(&av->lock);
+    return !next || (last && next == first) ? NULL : container_of(next, struct contact, in_av);
+}
+
 static int remove_one(struct av *av, fi_addr_t index)
 {
     if (!in_use(av, index))
         return -FI_EINVAL;
     struct av_slot *slot = &av->slots[index];
-    if (--slot->insertions)
+    pthread_mutex_lock(&av->lock);
+    slot->insertions--;
+    pthread_mutex_unlock(&av->lock);
+    if (slot->insertions)
         return 0;
-    for (size_t i = 0; i < av->endpoints.count; i++)
-        peer_forget(av->endpoints.items[i], index);
+    for (const struct contact *contact; (contact = next_contact(av, index, NULL));) {
+        struct endpoint *ep = contact->ep;
+        endpoint_enter(ep);
+        peer_forget(ep, index);
+        endpoint_leave(ep);
+    }
     *find(av, slot->address) = slot->next;
     if (index < av->first_free)
         av->first_free = index;
     return 0;
 }
 
+static int tell(struct endpoint *ep, fi_addr_t index)
+{
+    endpoint_enter(ep);
+    int result = peer_learn(ep, index);
+    endpoint_leave(ep);
+    return result;
+}
+
 /* Most endpoints learn of a peer when they first use it. One that knows it already is told again,
  * which gives a failed peer a fresh start. */
 static int announce(struct av *av, fi_addr_t index)
 {
+    const struct contact *contact = NULL;
     int result = 0;
 
-    for (size_t i = 0; i < av->endpoints.count && !result; i++) {
-        struct endpoint *ep = av->endpoints.items[i];
-        if (ep->enabled && (ep->needs_source || peer_known(ep, index)))
-            result = peer_learn(ep, index);
-    }
+    while (!result && (contact = next_contact(av, index, contact)))
+        result = tell(contact->ep, index);
+    weft_list_each (node, &av->listeners)
+        if (!result)
+            result = tell(container_of(node, struct endpoint, in_listeners), index);
     return result;
+}
+
+static int occupy(struct av *av, const uint8_t *bytes, uint32_t *index)
+{
+    while (in_use(av, av->first_free))
+        av->first_free++;
+    int result = av->first_free == av->capacity ? grow(av) : 0;
+    if (result)
+        return result;
+    *index = *find(av, bytes);
+    if (*index == NO_SLOT) {
+        *index = av->first_free;
+        memcpy(av->slots[*index].address, bytes, av->domain->address_size);
+        chain(av, *index);
+    }
+    av->slots[*index].insertions++;
+    return 0;
 }
 
 static int insert_one(struct av *av, const uint8_t *bytes, fi_addr_t *inserted)
 {
     struct weft_address address;
+    uint32_t index;
 
     unpack(av, bytes, &address);
     int result = call_result(weft_address_check(&address));
-    while (in_use(av, av->first_free))
-        av->first_free++;
-    if (!result && av->first_free == av->capacity)
-        result = grow(av);
     if (result)
         return result;
-
-    uint32_t index = *find(av, bytes);
-    if (index == NO_SLOT) {
-        index = av->first_free;
-        memcpy(av->slots[index].address, bytes, address.length);
-        chain(av, index);
-    }
-    av->slots[index].insertions++;
+    pthread_mutex_lock(&av->lock);
+    result = occupy(av, bytes, &index);
+    pthread_mutex_unlock(&av->lock);
+    if (result)
+        return result;
     result = announce(av, index);
     if (result)
         remove_one(av, index);
@@ -181,9 +220,9 @@ static int av_lookup(struct fid_av *handle, fi_addr_t index, void *buffer, size_
     struct av *av = OBJECT(av, handle);
     struct weft_address address;
 
-    domain_lock(av->domain);
+    pthread_mutex_lock(&av->lock);
     bool found = av_address(av, index, &address);
-    domain_unlock(av->domain);
+    pthread_mutex_unlock(&av->lock);
     if (!found)
         return -FI_EINVAL;
     if (*size)
@@ -221,10 +260,11 @@ static int av_close(struct fid *fid)
 {
     struct av *av = OBJECT(av, fid);
 
-    if (av->endpoints.count)
+    if (av->endpoint_count)
         return -FI_EBUSY;
     av->domain->users--;
-    free(av->endpoints.items);
+    pthread_mutex_destroy(&av->lock);
+    keyed_fini(&av->contacts);
     free(av->slots);
     free(av->buckets);
     free(av);
@@ -251,8 +291,12 @@ int av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **
     if (attr->name || attr->rx_ctx_bits || attr->flags & ~FI_SYMMETRIC)
         return -FI_ENOSYS;
     struct av *av = calloc(1, sizeof *av);
-    if (!av)
+    if (!av || !keyed_init(&av->contacts)) {
+        free(av);
         return -FI_ENOMEM;
+    }
+    list_init(&av->listeners);
+    pthread_mutex_init(&av->lock, NULL);
     if (attr->type == FI_AV_UNSPEC)
         attr->type = FI_AV_TABLE;
     av->handle.fid = (struct fid){FI_CLASS_AV, context, &av_fid_ops};

@@ -3,13 +3,13 @@
 
 static uint64_t look(struct counter *counter, const uint64_t *value)
 {
-    domain_lock(counter->watch.domain);
-    endpoints_progress(&counter->watch.endpoints);
+    ward_lock(&counter->watch.ward);
+    watch_progress(&counter->watch);
     counter->seen = counter->successes + counter->errors;
     if (value == &counter->errors)
         counter->errors_known = counter->errors;
     uint64_t result = *value;
-    domain_unlock(counter->watch.domain);
+    ward_unlock(&counter->watch.ward);
     return result;
 }
 
@@ -30,12 +30,12 @@ enum change {
 
 static int change(struct counter *counter, uint64_t *value, enum change how, uint64_t amount)
 {
-    domain_lock(counter->watch.domain);
+    ward_lock(&counter->watch.ward);
     *value = how == ADD ? *value + amount : amount;
     if (value == &counter->errors)
         counter->errors_known = counter->errors;
-    watch_wake_all(counter->watch.domain);
-    domain_unlock(counter->watch.domain);
+    watch_wake(&counter->watch);
+    ward_unlock(&counter->watch.ward);
     return 0;
 }
 
@@ -76,7 +76,7 @@ static int counter_wait(struct fid_cntr *handle, uint64_t threshold, int timeout
 {
     struct counter *counter = OBJECT(counter, handle);
 
-    domain_lock(counter->watch.domain);
+    ward_lock(&counter->watch.ward);
     /* An error that came before the wait ends it too, unless the application knows of it. */
     struct goal goal = {counter, threshold, counter->errors_known};
     int result = watch_wait(&counter->watch, reached_or_failed, &goal, timeout_ms);
@@ -84,7 +84,7 @@ static int counter_wait(struct fid_cntr *handle, uint64_t threshold, int timeout
         counter->errors_known = counter->errors;
         result = -FI_EAVAIL;
     }
-    domain_unlock(counter->watch.domain);
+    ward_unlock(&counter->watch.ward);
     return result;
 }
 
@@ -136,7 +136,7 @@ int counter_open(struct fid_domain *domain, struct fi_cntr_attr *attr, struct fi
         return -FI_EINVAL;
     if (attr->events != FI_CNTR_EVENTS_COMP)
         return -FI_ENOSYS;
-    struct counter *counter = calloc(1, sizeof *counter);
+    struct counter *counter = object_alloc(sizeof *counter);
     if (!counter)
         return -FI_ENOMEM;
     int result = watch_init(&counter->watch, OBJECT(domain, domain), attr->wait_obj);

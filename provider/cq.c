@@ -63,16 +63,11 @@ static inline ssize_t take(struct cq *cq, char *out, size_t count, fi_addr_t *so
     return (ssize_t)taken;
 }
 
-/* Taking in messages faster than the reader takes entries would only make them unexpected. And the
- * read right after one with entries is mostly the end of a loop, on the way to the next send. */
-static inline bool needs_progress(struct cq *cq)
+/* Taking in messages faster than the reader takes entries would only make them unexpected. */
+static inline bool needs_progress(struct cq *cq, size_t count)
 {
-    if ((cq_empty(cq) && cq->watch.domain->being_drained != cq) ||
-        ++cq->reads_without_progress > MAX_READS_WITHOUT_PROGRESS) {
-        cq->reads_without_progress = 0;
-        return true;
-    }
-    return false;
+    return likely(cq->tail - cq->head < count) || !count ||
+           ++cq->reads_without_progress % MAX_READS_WITHOUT_PROGRESS == 0;
 }
 
 static inline ssize_t cq_read_from(struct fid_cq *handle, void *out, size_t count,
@@ -80,16 +75,11 @@ static inline ssize_t cq_read_from(struct fid_cq *handle, void *out, size_t coun
 {
     struct cq *cq = OBJECT(cq, handle);
 
-    domain_lock(cq->watch.domain);
-    if (!count || needs_progress(cq)) {
-        endpoints_progress(&cq->watch.endpoints);
-        if (cq->linger.earned && cq_empty(cq) && count && !cq->watch.domain->shared)
-            cq_linger(cq);
-    }
+    ward_lock(&cq->watch.ward);
+    if (needs_progress(cq, count))
+        watch_progress(&cq->watch);
     ssize_t result = take(cq, out, count, sources);
-    cq->watch.domain->being_drained = result > 0 ? cq : NULL;
-    cq->linger.earned |= result > 0;
-    domain_unlock(cq->watch.domain);
+    ward_unlock(&cq->watch.ward);
     return result;
 }
 
@@ -110,11 +100,11 @@ static ssize_t cq_wait_from(struct fid_cq *handle, void *out, size_t count, fi_a
 {
     struct cq *cq = OBJECT(cq, handle);
 
-    domain_lock(cq->watch.domain);
+    ward_lock(&cq->watch.ward);
     ssize_t result = watch_wait(&cq->watch, has_news, cq, timeout_ms);
     if (!result || result == -FI_ETIMEDOUT)
         result = take(cq, out, count, sources);
-    domain_unlock(cq->watch.domain);
+    ward_unlock(&cq->watch.ward);
     return result;
 }
 
@@ -148,24 +138,20 @@ static bool has_text(int status)
 }
 
 /* The caller's structure ends where its API version says. */
-static void describe_error(const struct cq *cq, const struct cq_entry *entry,
-                           struct fi_cq_err_entry *out)
+static void describe_error(struct cq *cq, const struct cq_entry *entry, struct fi_cq_err_entry *out)
 {
-    uint32_t version = cq->watch.domain->fabric->handle.api_version;
+    const struct fabric *fabric = cq->watch.domain->fabric;
+    uint32_t version = fabric->handle.api_version;
     const char *text = entry->text ? entry->text : weft_status_name(entry->status);
 
     memcpy(out, &entry->public, sizeof entry->public);
     out->olen = entry->overflow;
     out->err = error_code(entry->status);
     out->prov_errno = -entry->status;
-    if (version < FI_VERSION(1, 5)) {
-        out->err_data = (void *)text;
-    } else if (has_text(entry->status)) {
-        out->err_data = (void *)give_text(text, out->err_data, out->err_data_size);
-        out->err_data_size = strlen(out->err_data) + 1;
-    } else {
+    if (has_text(entry->status) || version < FI_VERSION(1, 5))
+        give_error_data(fabric, text, cq->last_text, &out->err_data, &out->err_data_size);
+    else
         out->err_data_size = 0;
-    }
     if (version >= FI_VERSION(1, 20)) {
         size_t source_at = offsetof(struct fi_cq_err_entry, err_data_size) + sizeof(size_t);
         memcpy((char *)out + source_at, &entry->source, sizeof entry->source);
@@ -176,15 +162,14 @@ static ssize_t cq_read_error(struct fid_cq *handle, struct fi_cq_err_entry *out,
 {
     struct cq *cq = OBJECT(cq, handle);
 
-    domain_lock(cq->watch.domain);
+    ward_lock(&cq->watch.ward);
     bool found = !cq_empty(cq) && oldest(cq)->status;
     if (found) {
         describe_error(cq, oldest(cq), out);
-        free(cq->last_text);
-        cq->last_text = oldest(cq)->text;
+        free(oldest(cq)->text);
         cq->head++;
     }
-    domain_unlock(cq->watch.domain);
+    ward_unlock(&cq->watch.ward);
     return found ? 1 : -FI_EAGAIN;
 }
 
@@ -196,12 +181,12 @@ static const char *cq_error_text(struct fid_cq *handle, int prov_errno, const vo
 
     if (!text || !has_text(-prov_errno))
         return give_text(weft_status_name(-prov_errno), buffer, size);
-    domain_lock(cq->watch.domain);
+    ward_lock(&cq->watch.ward);
     /* The caller's err_data may have had room for only the start of the text. */
-    if (cq->last_text && strncmp(cq->last_text, text, strlen(text)) == 0)
+    if (strncmp(cq->last_text, text, strlen(text)) == 0)
         text = cq->last_text;
     text = give_text(text, buffer, size);
-    domain_unlock(cq->watch.domain);
+    ward_unlock(&cq->watch.ward);
     return text;
 }
 
@@ -220,7 +205,6 @@ static int cq_close(struct fid *fid)
     for (; !cq_empty(cq); cq->head++)
         if (oldest(cq)->status)
             free(oldest(cq)->text);
-    free(cq->last_text);
     free(cq->ring);
     free(cq);
     return 0;
@@ -254,8 +238,8 @@ int cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **
         return -FI_EINVAL;
     if (attr->flags & ~FI_AFFINITY)
         return -FI_EBADFLAGS;
-    struct cq *cq = calloc(1, sizeof *cq);
-    struct cq_entry *ring = calloc(FIRST_CAPACITY, sizeof *ring);
+    struct cq *cq = object_alloc(sizeof *cq);
+    struct cq_entry *ring = object_alloc(FIRST_CAPACITY * sizeof *ring);
     int result =
         cq && ring ? watch_init(&cq->watch, OBJECT(domain, domain), attr->wait_obj) : -FI_ENOMEM;
     if (result) {

@@ -1,34 +1,6 @@
 /* A domain is a Weft context. */
 #include "endpoint.h"
 
-int endpoints_add(struct endpoints *set, struct endpoint *ep)
-{
-    for (size_t i = 0; i < set->count; i++)
-        if (set->items[i] == ep)
-            return 0;
-    struct endpoint **items = reallocarray(set->items, set->count + 1, sizeof *items);
-    if (!items)
-        return -FI_ENOMEM;
-    items[set->count++] = ep;
-    set->items = items;
-    return 0;
-}
-
-void endpoints_remove(struct endpoints *set, struct endpoint *ep)
-{
-    for (size_t i = 0; i < set->count; i++)
-        if (set->items[i] == ep)
-            set->items[i] = set->items[--set->count];
-}
-
-/* Any call may have disarmed an endpoint, or left it work that no descriptor shows. So whoever
- * sleeps has to look again. */
-void domain_wake_and_unlock(struct domain *domain)
-{
-    watch_wake_all(domain);
-    pthread_mutex_unlock(&domain->lock);
-}
-
 static int domain_close(struct fid *fid)
 {
     struct domain *domain = OBJECT(domain, fid);
@@ -41,7 +13,6 @@ static int domain_close(struct fid *fid)
     eq_detach(domain->eq);
     domain->fabric->users--;
     pthread_mutex_destroy(&domain->lock);
-    free(domain->endpoints.items);
     free(domain);
     return 0;
 }
@@ -159,6 +130,7 @@ int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_doma
     domain->handle.mr = &region_ops;
     domain->shared = info->domain_attr->threading != FI_THREAD_DOMAIN;
     pthread_mutex_init(&domain->lock, NULL);
+    list_init(&domain->endpoints);
     domain->fabric = OBJECT(fabric, fabric);
     domain->fabric->users++;
     *handle = &domain->handle;

@@ -51,10 +51,11 @@ static int bind_av(struct endpoint *ep, struct av *av)
 {
     if (av->domain != ep->domain)
         return -FI_EDOMAIN;
-    int result = ep->av ? -FI_EINVAL : endpoints_add(&av->endpoints, ep);
-    if (!result)
-        ep->av = av;
-    return result;
+    if (ep->av)
+        return -FI_EINVAL;
+    ep->av = av;
+    av->endpoint_count++;
+    return 0;
 }
 
 static int bind_any(struct endpoint *ep, struct fid *other, uint64_t flags)
@@ -98,7 +99,9 @@ static int enable(struct endpoint *ep)
         return result;
     lanes_prepare(ep);
     ep->enabled = true;
-    ep->unlocked = !ep->domain->shared;
+    endpoint_choose_way(ep);
+    if (ep->needs_source)
+        list_move(&ep->av->listeners, &ep->in_listeners);
     return 0;
 }
 
@@ -114,7 +117,7 @@ static int exchange_op_flags(struct endpoint *ep, int command, uint64_t *flags)
         *flags = *op_flags;
         return 0;
     }
-    if (*flags & UNSUPPORTED_FLAGS)
+    if (*flags & (UNSUPPORTED_FLAGS | FI_FENCE))
         return -FI_EBADFLAGS;
     *op_flags = *flags & ~side;
     lanes_prepare(ep);
@@ -127,26 +130,25 @@ static int endpoint_control(struct fid *fid, int command, void *arg)
     int result = -FI_ENOSYS;
 
     domain_lock(ep->domain);
+    endpoint_enter(ep);
     if (command == FI_ENABLE)
         result = enable(ep);
     else if (command == FI_GETOPSFLAG || command == FI_SETOPSFLAG)
         result = exchange_op_flags(ep, command, arg);
+    endpoint_leave(ep);
     domain_unlock(ep->domain);
     return result;
 }
 
 static void unbind(struct endpoint *ep)
 {
-    for (struct lane *lane = ep->lanes; lane < ep->lanes + LANE_COUNT; lane++) {
-        if (lane->cq)
-            watch_remove(&lane->cq->watch, ep);
-        if (lane->counter)
-            watch_remove(&lane->counter->watch, ep);
-    }
+    watches_leave(ep);
+    peers_fini(ep);
     if (ep->av)
-        endpoints_remove(&ep->av->endpoints, ep);
-    endpoints_remove(&ep->domain->endpoints, ep);
-    eq_detach(ep->eq);
+        ep->av->endpoint_count--;
+    list_remove(&ep->in_listeners);
+    list_remove(&ep->in_domain);
+    ward_fini(&ep->ward);
 }
 
 static int endpoint_close(struct fid *fid)
@@ -154,24 +156,26 @@ static int endpoint_close(struct fid *fid)
     struct endpoint *ep = OBJECT(endpoint, fid);
 
     domain_lock(ep->domain);
-    ep->closing = true; /* what ends from here on gets no entry */
     unbind(ep);
     domain_unlock(ep->domain);
     /* Nothing leads to the endpoint any more, so it drains without holding up other threads. */
-    int result = call_result(weft_ep_close(ep->weft));
+    ep->closing = true;
+    int status = weft_ep_close(ep->weft);
+    if (status)
+        complain("%s", weft_last_error()); /* few programs look at what a close returns */
+    eq_detach(ep->eq);
     ep->domain->users--;
-    free(ep->peers);
     free(ep);
-    return result;
+    return status ? -error_code(status) : 0;
 }
 
 static ssize_t cancel(struct fid *fid, void *context)
 {
     struct endpoint *ep = OBJECT(endpoint, fid);
 
-    domain_lock(ep->domain);
+    endpoint_enter(ep);
     int status = weft_cancel(ep->weft, context);
-    domain_unlock(ep->domain);
+    endpoint_leave(ep);
     /* An operation that is past cancelling simply completes. */
     return status == WEFT_ERR_NOT_FOUND ? 0 : call_result(status);
 }
@@ -248,10 +252,13 @@ static int start(struct endpoint *ep)
                  address.length, domain->address_size);
     } else if (address.length == RAW_ADDRESS_SIZE && domain->address_size != RAW_ADDRESS_SIZE) {
         complain("only hardware with raw addresses has opened; list it alone in weft.hardware");
+    } else if (!ward_init(&ep->ward, domain->shared)) {
+        result = -FI_ENOMEM;
     } else {
         domain_lock(domain);
-        result = endpoints_add(&domain->endpoints, ep);
+        list_append(&domain->endpoints, &ep->in_domain);
         domain_unlock(domain);
+        result = 0;
     }
     if (result)
         weft_ep_close(ep->weft);
@@ -263,7 +270,7 @@ int endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep
 {
     if (!info || !info->ep_attr || info->ep_attr->type != FI_EP_RDM)
         return -FI_EINVAL;
-    struct endpoint *ep = calloc(1, sizeof *ep);
+    struct endpoint *ep = object_alloc(sizeof *ep);
     if (!ep)
         return -FI_ENOMEM;
     ep->handle = (struct fid_ep){
@@ -277,6 +284,9 @@ int endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep
     };
     ep->domain = OBJECT(domain, domain);
     ep->directed = info->caps & FI_DIRECTED_RECV;
+    list_init(&ep->bindings);
+    list_init(&ep->in_listeners);
+    ep->fences = info->caps & FI_FENCE;
     ep->needs_source = info->caps & FI_SOURCE;
     ep->transmit_flags = info->tx_attr ? info->tx_attr->op_flags : 0;
     ep->receive_flags = info->rx_attr ? info->rx_attr->op_flags : 0;

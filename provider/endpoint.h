@@ -10,6 +10,7 @@ enum {
     OP_FETCH = 1 << 25,     /* an atomic that counts as a read */
     OP_SCATTERED = 1 << 26, /* the context is a struct scattered_result */
     OP_UNSEEN = 1 << 27,    /* the provider's own: neither counted nor reported */
+    OP_AWAITED = 1 << 28,   /* a send that a fence has to wait for */
 };
 
 /* Where one kind of operation reports. The first five are indexed by enum weft_kind. */
@@ -27,24 +28,51 @@ struct lane {
     uint32_t inject; /* and for fi_inject() and its like */
 };
 
+/* How much the application knows of the loss of a peer. */
+enum loss {
+    LOSS_NONE,
+    LOSS_UNTOLD,
+    LOSS_IN_EVENT,
+    LOSS_TOLD, /* by a call's result or a completion */
+};
+
+/* What one endpoint knows of one entry of its address vector. */
+struct contact {
+    struct keyed_node in_av;
+    struct endpoint *ep;
+    weft_peer_t handle;
+    enum loss loss;
+    size_t awaited_sends;
+};
+
+struct peer {
+    weft_peer_t handle; /* the contact's, or WEFT_ANY_PEER until first used and after a loss */
+    struct contact *contact;
+};
+
 struct endpoint {
     struct fid_ep handle;
-    struct domain *domain;
+    struct ward ward;
     struct weft_ep *weft;
-    weft_peer_t *peers; /* by fi_addr_t; WEFT_ANY_PEER until first used */
+    struct peer *peers; /* by fi_addr_t */
     size_t peer_count;
-    bool enabled, closing;
-    bool unlocked;     /* enabled, in a domain that takes no lock */
+    bool short_way; /* a message needs nothing but a known peer */
+    bool enabled, closing, parked;
+    bool fences;       /* FI_FENCE */
     bool directed;     /* FI_DIRECTED_RECV */
     bool needs_source; /* FI_SOURCE: Weft must know each peer before it is heard from */
     struct lane lanes[LANE_COUNT];
     uint64_t transmit_flags, receive_flags; /* the op_flags */
     size_t min_multi_recv;
+    unsigned idle_polls;
+    struct list bindings;
+    struct list in_domain, in_listeners;
+    struct domain *domain;
     struct av *av;
-    struct eq *eq;
+    struct eq *_Atomic eq;
 };
 
-#define UNSUPPORTED_FLAGS (FI_TRIGGER | FI_FENCE | FI_COMMIT_COMPLETE | FI_MULTICAST)
+#define UNSUPPORTED_FLAGS (FI_TRIGGER | FI_COMMIT_COMPLETE | FI_MULTICAST)
 
 extern struct fi_ops_msg message_ops;
 extern struct fi_ops_tagged tagged_ops;
@@ -55,22 +83,66 @@ extern struct fi_ops_cm naming_ops;
 int endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **handle,
                   void *context);
 
-static inline void endpoints_progress(const struct endpoints *set)
+static inline void endpoint_choose_way(struct endpoint *ep)
 {
-    for (size_t i = 0; i < set->count; i++)
-        weft_ep_progress(set->items[i]->weft);
+    ep->short_way = ep->enabled && !ep->parked && !ep->fences;
+}
+
+void endpoint_set_parked(struct endpoint *ep, bool parked);
+
+/* Comes before every call on ep->weft. */
+static inline void endpoint_rouse(struct endpoint *ep)
+{
+    if (unlikely(ep->parked))
+        endpoint_set_parked(ep, false);
+}
+
+/* Takes the guard, for calls on ep->weft. */
+static inline void endpoint_enter(struct endpoint *ep)
+{
+    ward_lock(&ep->ward);
+    endpoint_rouse(ep);
+}
+
+static inline void endpoint_leave(struct endpoint *ep)
+{
+    ward_unlock(&ep->ward);
 }
 
 /* ---- peers.c ---- */
 
-/* Inserts the address at that index into Weft. */
+/* Inserts the address at that index into Weft, which gives a lost peer a fresh start. */
 int peer_learn(struct endpoint *ep, fi_addr_t index);
-int peers_learn_all(struct endpoint *ep);
+int peers_learn_all(struct endpoint *ep); /* needs the domain's lock too */
 void peer_forget(struct endpoint *ep, fi_addr_t index);
+void peers_fini(struct endpoint *ep); /* needs only the domain's lock */
+
+/* The peer for a request of this kind, with these flags: WEFT_ANY_PEER for a receive that is not
+ * directed. */
+int peer_find(struct endpoint *ep, uint32_t kind, uint32_t flags, fi_addr_t index,
+              weft_peer_t *peer);
+
+/* The contact that a completion names, or NULL. */
+struct contact *contact_of(const struct endpoint *ep, const struct weft_completion *done);
+void contact_lose(struct contact *contact, enum loss loss);
+
+/* As call_failed(), for a transfer to a peer. */
+int peer_refused(struct endpoint *ep, fi_addr_t index, int status);
 
 static inline bool peer_known(const struct endpoint *ep, fi_addr_t index)
 {
-    return index < ep->peer_count && ep->peers[index] != WEFT_ANY_PEER;
+    return index < ep->peer_count && ep->peers[index].handle != WEFT_ANY_PEER;
+}
+
+static inline bool is_loss(int status)
+{
+    return status == WEFT_ERR_UNREACHABLE || status == WEFT_ERR_NO_HANDSHAKE ||
+           status == WEFT_ERR_PEER_LOST;
+}
+
+static inline struct key contact_key(fi_addr_t index)
+{
+    return (struct key){.high = index};
 }
 
 /* A peer's context in Weft is its index plus one, so a stranger's NULL is FI_ADDR_NOTAVAIL. */
@@ -87,10 +159,7 @@ uint32_t lane_flags(const struct endpoint *ep, unsigned lane, uint64_t flags);
 /* Works out each lane's `plain` and `inject` from the bindings and op_flags. */
 void lanes_prepare(struct endpoint *ep);
 
-/* The peer for a request of this kind: WEFT_ANY_PEER for a receive that is not directed. */
-int find_peer(struct endpoint *ep, uint32_t kind, fi_addr_t index, weft_peer_t *peer);
-
-/* Takes the lock, fills in the request's size and peer, and posts it. */
+/* Takes the guard, fills in the request's size and peer, and posts it. */
 ssize_t post(struct endpoint *ep, fi_addr_t index, struct weft_request *request);
 
 /* ---- sink.c ---- */

@@ -2,7 +2,7 @@
  * operation, such as a lost peer. Reading one makes no progress. */
 #include "provider.h"
 #include <sys/eventfd.h>
-#include <unistd.h>
+#include <weft/kit/descriptor.h>
 
 struct event {
     struct event *next;
@@ -23,7 +23,7 @@ struct eq {
     pthread_mutex_t lock;
     int bell; /* an eventfd, readable while there are events */
     struct event *first, **end;
-    struct event *last_error; /* the application may still be reading its text */
+    char last_text[MAX_ERROR_TEXT]; /* of the error that was read last */
 };
 
 static struct event *event_new(const void *bytes, size_t length)
@@ -131,16 +131,14 @@ static ssize_t eq_wait(struct fid_eq *handle, uint32_t *type, void *out, size_t 
     }
 }
 
-static void describe_error(const struct eq *eq, struct event *event, struct fi_eq_err_entry *out)
+static void describe_error(struct eq *eq, const struct event *event, struct fi_eq_err_entry *out)
 {
     out->fid = event->origin;
     out->context = event->context;
     out->data = event->peer;
     out->err = error_code(event->status);
     out->prov_errno = -event->status;
-    size_t room = eq->fabric->handle.api_version < FI_VERSION(1, 5) ? 0 : out->err_data_size;
-    out->err_data = (void *)give_text(event->bytes, out->err_data, room);
-    out->err_data_size = strlen(out->err_data) + 1;
+    give_error_data(eq->fabric, event->bytes, eq->last_text, &out->err_data, &out->err_data_size);
 }
 
 static ssize_t eq_read_error(struct fid_eq *handle, struct fi_eq_err_entry *out, uint64_t flags)
@@ -151,10 +149,8 @@ static ssize_t eq_read_error(struct fid_eq *handle, struct fi_eq_err_entry *out,
     bool found = eq->first && eq->first->status;
     if (found)
         describe_error(eq, eq->first, out);
-    if (found && !(flags & FI_PEEK)) {
-        free(eq->last_error);
-        eq->last_error = pop(eq);
-    }
+    if (found && !(flags & FI_PEEK))
+        free(pop(eq));
     pthread_mutex_unlock(&eq->lock);
     return found ? (ssize_t)sizeof *out : -FI_EAGAIN;
 }
@@ -173,12 +169,12 @@ int eq_trywait(struct eq *eq)
     return result;
 }
 
-int eq_attach(struct eq **slot, struct fid *handle)
+int eq_attach(struct eq *_Atomic *slot, struct fid *handle)
 {
     if (*slot || handle->fclass != FI_CLASS_EQ)
         return -FI_EINVAL;
     *slot = OBJECT(eq, handle);
-    (*slot)->users++;
+    OBJECT(eq, handle)->users++;
     return 0;
 }
 
@@ -203,7 +199,6 @@ static int eq_close(struct fid *fid)
         return -FI_EBUSY;
     while (eq->first)
         free(pop(eq));
-    free(eq->last_error);
     close(eq->bell);
     pthread_mutex_destroy(&eq->lock);
     eq->fabric->users--;
@@ -229,7 +224,7 @@ int eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **
         return -FI_EINVAL;
     if (!wait_kind_offered(attr->wait_obj))
         return -FI_ENOSYS;
-    int bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    int bell = descriptor_lift(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
     if (bell < 0)
         return -errno;
     struct eq *eq = calloc(1, sizeof *eq);

@@ -54,7 +54,7 @@ static const struct fi_ep_attr endpoint_offer = {
 };
 
 static const struct fi_domain_attr domain_offer = {
-    .threading = FI_THREAD_DOMAIN,
+    .threading = FI_THREAD_SAFE,
     .control_progress = FI_PROGRESS_AUTO,
     .data_progress = FI_PROGRESS_MANUAL,
     .resource_mgmt = FI_RM_ENABLED,

@@ -4,7 +4,7 @@
 #define SENDS(handle) (&OBJECT(endpoint, handle)->lanes[WEFT_SEND])
 #define RECEIVES(handle) (&OBJECT(endpoint, handle)->lanes[WEFT_RECV])
 
-/* ---- The general way: vectors, first use of a peer, a lock ---- */
+/* ---- The general way: vectors, first use of a peer, fences ---- */
 
 static ssize_t transfer(struct fid_ep *handle, uint32_t kind, const struct fi_msg_tagged *message,
                         uint32_t flags)
@@ -44,12 +44,18 @@ static inline ssize_t send_one(struct fid_ep *handle, fi_addr_t to, const void *
 {
     struct endpoint *ep = OBJECT(endpoint, handle);
 
-    if (unlikely(!ep->unlocked || !peer_known(ep, to) ||
-                 (length > WEFT_MAX_INJECT && flags & (WEFT_COPY | WEFT_INJECT))))
+    ward_lock(&ep->ward);
+    if (unlikely(!ep->short_way || !peer_known(ep, to) ||
+                 (length > WEFT_MAX_INJECT && flags & (WEFT_COPY | WEFT_INJECT)))) {
+        ward_unlock(&ep->ward);
         return transfer_one(handle, WEFT_SEND, to, buffer, length, tag, data, flags, context);
-    ep->domain->being_drained = NULL;
-    return call_result(
-        weft_send(ep->weft, ep->peers[to], buffer, length, tag, data, flags, context));
+    }
+    int result =
+        weft_send(ep->weft, ep->peers[to].handle, buffer, length, tag, data, flags, context);
+    if (unlikely(result))
+        result = peer_refused(ep, to, result);
+    ward_unlock(&ep->ward);
+    return result;
 }
 
 static inline ssize_t receive_one(struct fid_ep *handle, fi_addr_t from, void *buffer,
@@ -59,11 +65,15 @@ static inline ssize_t receive_one(struct fid_ep *handle, fi_addr_t from, void *b
     struct endpoint *ep = OBJECT(endpoint, handle);
     bool any = from == FI_ADDR_UNSPEC || !ep->directed;
 
-    if (unlikely(!ep->unlocked || !(any || peer_known(ep, from)) || flags & WEFT_MULTI))
+    ward_lock(&ep->ward);
+    if (unlikely(!ep->short_way || !(any || peer_known(ep, from)) || flags & WEFT_MULTI)) {
+        ward_unlock(&ep->ward);
         return transfer_one(handle, WEFT_RECV, from, buffer, length, tag, ignore, flags, context);
-    weft_peer_t peer = any ? WEFT_ANY_PEER : ep->peers[from];
-    ep->domain->being_drained = NULL;
-    return call_result(weft_recv(ep->weft, peer, buffer, length, tag, ignore, flags, context));
+    }
+    weft_peer_t peer = any ? WEFT_ANY_PEER : ep->peers[from].handle;
+    int status = weft_recv(ep->weft, peer, buffer, length, tag, ignore, flags, context);
+    ward_unlock(&ep->ward);
+    return call_result(status);
 }
 
 /* ---- Calls that take flags ---- */
@@ -79,7 +89,7 @@ static ssize_t send_flagged(struct fid_ep *handle, const struct fi_msg_tagged *m
      * how Open MPI acknowledges a synchronous send. */
     if (flags & OP_QUIET && !message->context && !SENDS(handle)->counter &&
         (flags & WEFT_COPY || !message->iov_count))
-        flags = (flags & (WEFT_TAGGED | WEFT_DATA)) | WEFT_INJECT;
+        flags = (flags & (WEFT_TAGGED | WEFT_DATA | WEFT_FENCE)) | WEFT_INJECT;
     return transfer(handle, WEFT_SEND, message, flags);
 }
 
@@ -107,7 +117,7 @@ static int peek(struct endpoint *ep, const struct fi_msg_tagged *message, uint64
     struct weft_completion found = {0};
     struct weft_message *claimed = NULL;
     weft_peer_t peer;
-    int result = find_peer(ep, WEFT_RECV, message->addr, &peer);
+    int result = peer_find(ep, WEFT_RECV, 0, message->addr, &peer);
 
     if (result)
         return result;
@@ -171,15 +181,15 @@ static ssize_t tagged_receive_message(struct fid_ep *handle, const struct fi_msg
 {
     struct endpoint *ep = OBJECT(endpoint, handle);
 
-    if (flags & (UNSUPPORTED_FLAGS | FI_MULTI_RECV) ||
+    if (flags & (UNSUPPORTED_FLAGS | FI_FENCE | FI_MULTI_RECV) ||
         (flags & FI_DISCARD && !(flags & (FI_PEEK | FI_CLAIM))))
         return -FI_EBADFLAGS;
     if (flags & FI_CLAIM && !message->context)
         return -FI_EINVAL;
     if (flags & FI_PEEK) {
-        domain_lock(ep->domain);
+        endpoint_enter(ep);
         int result = peek(ep, message, flags);
-        domain_unlock(ep->domain);
+        endpoint_leave(ep);
         return result;
     }
     if (flags & FI_CLAIM)
@@ -271,7 +281,7 @@ static ssize_t message_receive_message(struct fid_ep *ep, const struct fi_msg *u
 {
     struct fi_msg_tagged message = without_tag(untagged);
 
-    if (flags & (UNSUPPORTED_FLAGS | FI_PEEK | FI_CLAIM | FI_DISCARD))
+    if (flags & (UNSUPPORTED_FLAGS | FI_FENCE | FI_PEEK | FI_CLAIM | FI_DISCARD))
         return -FI_EBADFLAGS;
     return transfer(ep, WEFT_RECV, &message,
                     lane_flags(OBJECT(endpoint, ep), WEFT_RECV, flags) | multi_flag(flags));

@@ -1,29 +1,69 @@
 /* An endpoint's own name, and Weft's handles for the entries of its address vector. */
 #include "endpoint.h"
 
-static int make_room(struct endpoint *ep)
+static bool make_room(struct endpoint *ep)
 {
     size_t count = ep->av->capacity;
-    weft_peer_t *peers = reallocarray(ep->peers, count, sizeof *peers);
+    struct peer *peers = reallocarray(ep->peers, count, sizeof *peers);
 
     if (!peers)
-        return -FI_ENOMEM;
+        return false;
     ep->peers = peers;
     while (ep->peer_count < count)
-        peers[ep->peer_count++] = WEFT_ANY_PEER;
+        peers[ep->peer_count++] = (struct peer){WEFT_ANY_PEER};
+    return true;
+}
+
+static struct contact *contact_at(const struct endpoint *ep, fi_addr_t index)
+{
+    return index < ep->peer_count ? ep->peers[index].contact : NULL;
+}
+
+/* Needs the address vector's lock. */
+static int make_contact(struct endpoint *ep, fi_addr_t index)
+{
+    if (contact_at(ep, index))
+        return 0;
+    struct contact *contact =
+        index < ep->peer_count || make_room(ep) ? malloc(sizeof *contact) : NULL;
+    if (!contact)
+        return -FI_ENOMEM;
+    *contact = (struct contact){.ep = ep, .handle = WEFT_ANY_PEER};
+    keyed_append(&ep->av->contacts, &contact->in_av, contact_key(index));
+    ep->peers[index].contact = contact;
     return 0;
+}
+
+static void drop_contact(struct endpoint *ep, struct peer *peer)
+{
+    pthread_mutex_lock(&ep->av->lock);
+    keyed_remove(&ep->av->contacts, &peer->contact->in_av);
+    pthread_mutex_unlock(&ep->av->lock);
+    free(peer->contact);
+    *peer = (struct peer){WEFT_ANY_PEER};
+}
+
+static void resume(struct peer *peer)
+{
+    peer->handle = peer->contact->handle;
+    peer->contact->loss = LOSS_NONE;
 }
 
 int peer_learn(struct endpoint *ep, fi_addr_t index)
 {
     struct weft_address address;
 
-    if (!av_address(ep->av, index, &address))
-        return -FI_EINVAL;
-    if (index >= ep->peer_count && make_room(ep))
-        return -FI_ENOMEM;
+    pthread_mutex_lock(&ep->av->lock);
+    int result = av_address(ep->av, index, &address) ? make_contact(ep, index) : -FI_EINVAL;
+    pthread_mutex_unlock(&ep->av->lock);
+    if (result)
+        return result;
+    struct peer *peer = &ep->peers[index];
     void *peer_context = (void *)(uintptr_t)(index + 1);
-    return call_result(weft_peer_insert(ep->weft, &address, peer_context, &ep->peers[index]));
+    int status = weft_peer_insert(ep->weft, &address, peer_context, &peer->contact->handle);
+    if (!status)
+        resume(peer);
+    return call_result(status);
 }
 
 int peers_learn_all(struct endpoint *ep)
@@ -39,10 +79,70 @@ int peers_learn_all(struct endpoint *ep)
 
 void peer_forget(struct endpoint *ep, fi_addr_t index)
 {
-    if (!peer_known(ep, index))
+    struct peer *peer = &ep->peers[index];
+
+    if (peer->contact->handle != WEFT_ANY_PEER)
+        weft_peer_remove(ep->weft, peer->contact->handle);
+    drop_contact(ep, peer);
+}
+
+void peers_fini(struct endpoint *ep)
+{
+    for (size_t i = 0; i < ep->peer_count; i++)
+        if (ep->peers[i].contact)
+            drop_contact(ep, &ep->peers[i]);
+    free(ep->peers);
+    ep->peer_count = 0;
+}
+
+/* A new session must not hide the loss of the old one. And an inject that is retried until a peer
+ * answers has only its own result by which to learn that none will. */
+static bool starts_afresh(const struct contact *contact, uint32_t kind, uint32_t flags)
+{
+    return kind != WEFT_RECV && contact->loss >= (flags & WEFT_NOW ? LOSS_TOLD : LOSS_IN_EVENT);
+}
+
+int peer_find(struct endpoint *ep, uint32_t kind, uint32_t flags, fi_addr_t index,
+              weft_peer_t *peer)
+{
+    *peer = WEFT_ANY_PEER;
+    if (!ep->enabled)
+        return -FI_EOPBADSTATE;
+    if (kind == WEFT_RECV && (!ep->directed || index == FI_ADDR_UNSPEC))
+        return 0;
+    const struct contact *contact = contact_at(ep, index);
+    if (!contact || contact->handle == WEFT_ANY_PEER || starts_afresh(contact, kind, flags)) {
+        int result = peer_learn(ep, index);
+        if (result)
+            return result;
+    } else if (kind != WEFT_RECV) {
+        resume(&ep->peers[index]); /* Weft says whether it is still lost */
+    }
+    *peer = ep->peers[index].contact->handle;
+    return 0;
+}
+
+struct contact *contact_of(const struct endpoint *ep, const struct weft_completion *done)
+{
+    struct contact *contact = contact_at(ep, peer_index(done->peer_context));
+
+    return contact && contact->handle == done->peer ? contact : NULL;
+}
+
+void contact_lose(struct contact *contact, enum loss loss)
+{
+    if (!contact)
         return;
-    weft_peer_remove(ep->weft, ep->peers[index]);
-    ep->peers[index] = WEFT_ANY_PEER;
+    if (loss > contact->loss)
+        contact->loss = loss;
+    contact->ep->peers[contact->in_av.key.high].handle = WEFT_ANY_PEER;
+}
+
+int peer_refused(struct endpoint *ep, fi_addr_t index, int status)
+{
+    if (is_loss(status))
+        contact_lose(contact_at(ep, index), LOSS_TOLD);
+    return call_failed(status);
 }
 
 static int get_name(struct fid *fid, void *buffer, size_t *size)

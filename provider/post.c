@@ -10,7 +10,11 @@ uint32_t lane_flags(const struct endpoint *ep, unsigned lane, uint64_t flags)
 {
     uint32_t result = quiet_flag(&ep->lanes[lane], flags);
 
-    if (lane == WEFT_RECV || lane == WEFT_READ)
+    if (lane == WEFT_RECV)
+        return result;
+    if (flags & FI_FENCE)
+        result |= WEFT_FENCE;
+    if (lane == WEFT_READ)
         return result;
     if (lane == LANE_FETCH)
         return result | OP_FETCH;
@@ -58,19 +62,6 @@ void lanes_prepare(struct endpoint *ep)
     }
 }
 
-int find_peer(struct endpoint *ep, uint32_t kind, fi_addr_t index, weft_peer_t *peer)
-{
-    *peer = WEFT_ANY_PEER;
-    if (!ep->enabled)
-        return -FI_EOPBADSTATE;
-    if (kind == WEFT_RECV && (!ep->directed || index == FI_ADDR_UNSPEC))
-        return 0;
-    int result = peer_known(ep, index) ? 0 : peer_learn(ep, index);
-    if (!result)
-        *peer = ep->peers[index];
-    return result;
-}
-
 static bool too_long_to_copy(const struct weft_request *request)
 {
     size_t length = 0;
@@ -80,18 +71,43 @@ static bool too_long_to_copy(const struct weft_request *request)
     return length > WEFT_MAX_INJECT;
 }
 
+/* Weft's fence waits only for writes, reads and atomics. So on an endpoint that may fence, sends
+ * are followed to their arrival, and a fence is refused until they are there. */
+static int post_fencing(struct endpoint *ep, struct contact *contact, struct weft_request *request)
+{
+    if (request->flags & WEFT_FENCE && contact->awaited_sends)
+        return WEFT_ERR_AGAIN;
+    if (request->kind != WEFT_SEND)
+        return weft_post(ep->weft, request);
+    if (request->flags & WEFT_INJECT)
+        request->flags ^= WEFT_INJECT | WEFT_COPY | OP_QUIET;
+    if (!(request->flags & WEFT_DELIVERY))
+        request->flags = (request->flags & ~WEFT_HANDOVER) | WEFT_ARRIVAL;
+    request->flags |= OP_AWAITED;
+    contact->awaited_sends++;
+    int status = weft_post(ep->weft, request);
+    if (status)
+        contact->awaited_sends--;
+    return status;
+}
+
 ssize_t post(struct endpoint *ep, fi_addr_t index, struct weft_request *request)
 {
     if (request->iov_count > WEFT_MAX_IOV || (request->iov_count && !request->iov))
         return -FI_EINVAL;
     if (request->flags & (WEFT_COPY | WEFT_INJECT) && too_long_to_copy(request))
         return -FI_EMSGSIZE;
+    if (request->flags & WEFT_FENCE && !ep->fences)
+        return -FI_EBADFLAGS;
     request->size = sizeof *request;
-    domain_lock(ep->domain);
-    ep->domain->being_drained = NULL;
-    int result = find_peer(ep, request->kind, index, &request->peer);
-    if (!result)
-        result = call_result(weft_post(ep->weft, request));
-    domain_unlock(ep->domain);
+    endpoint_enter(ep);
+    int result = peer_find(ep, request->kind, request->flags, index, &request->peer);
+    if (!result) {
+        int status = ep->fences && request->kind != WEFT_RECV
+                         ? post_fencing(ep, ep->peers[index].contact, request)
+                         : weft_post(ep->weft, request);
+        result = status ? peer_refused(ep, index, status) : 0;
+    }
+    endpoint_leave(ep);
     return result;
 }

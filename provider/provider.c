@@ -3,6 +3,13 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+void *object_alloc(size_t size)
+{
+    size = (size + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
+    void *object = aligned_alloc(CACHE_LINE, size);
+    return object ? memset(object, 0, size) : NULL;
+}
+
 int error_code(int status)
 {
     switch (status) {
@@ -77,6 +84,23 @@ const char *give_text(const char *text, char *buffer, size_t size)
     memmove(buffer, text, length);
     buffer[length] = '\0';
     return buffer;
+}
+
+/* Programs reuse an entry as it came back. So one that gets the queue's copy gets a size of 0, and
+ * never offers that copy as a buffer of its own, perhaps after the queue has closed. */
+void give_error_data(const struct fabric *fabric, const char *text, char kept[MAX_ERROR_TEXT],
+                     void **data, size_t *size)
+{
+    bool has_size = fabric->handle.api_version >= FI_VERSION(1, 5);
+    bool has_buffer = has_size && *size && *data;
+
+    give_text(text, kept, MAX_ERROR_TEXT);
+    if (has_buffer)
+        give_text(kept, *data, *size);
+    else
+        *data = kept;
+    if (has_size)
+        *size = has_buffer ? strlen(*data) + 1 : 0;
 }
 
 int no_bind(struct fid *fid, struct fid *other, uint64_t flags)

@@ -3,11 +3,18 @@
  *   domain    a Weft context             endpoint  a Weft endpoint
  *   av        addresses, by fi_addr_t    cq, counter, eq  where an endpoint's sink reports
  *
- * One lock in the domain guards all of its objects, and is taken only if the application asked
- * for more than FI_THREAD_DOMAIN. Entry points take it; the functions declared here expect it. */
+ * There are three levels of lock, taken in this order:
+ *
+ *   the domain's   for binding, closing, and changing an address vector
+ *   a guard        for transfers and completions; see guard.h
+ *   a table's own  held only while an address vector or event queue is read or changed
+ *
+ * Entry points take the first two. The functions declared here expect the object's guard, unless
+ * they say otherwise. */
 #ifndef PROVIDER_PROVIDER_H
 #define PROVIDER_PROVIDER_H
 
+#include "guard.h"
 #include <pthread.h>
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_cm.h>
@@ -16,15 +23,13 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
+#include <weft/kit/keyed.h>
 #include <weft/weft.h>
 
 #define PROVIDER_NAME "weft"
 #define ADDRESS_SIZE 64 /* the most that MPI takes */
 #define RAW_ADDRESS_SIZE 32
-#define MAX_ERROR_TEXT 1024
-
-#define likely(condition) __builtin_expect(!!(condition), 1)
-#define unlikely(condition) __builtin_expect(!!(condition), 0)
+#define MAX_ERROR_TEXT 2048
 
 /* For fields that were stored a moment ago. It keeps the compiler from merging their loads: a load
  * that spans two stores waits until all earlier ones, a peer's ring included, reach the cache. */
@@ -42,6 +47,9 @@ struct fabric {
     atomic_uint users;
 };
 
+/* Zeroed, and in cache lines of its own, since the next object may be another thread's. */
+void *object_alloc(size_t size);
+
 /* The positive FI_E* code for a Weft status. */
 int error_code(int status);
 
@@ -58,6 +66,10 @@ void complain(const char *format, ...) WEFT_PRINTF(1, 2);
 
 /* Copies text, cut to fit, if there is a buffer. Returns whichever holds it. */
 const char *give_text(const char *text, char *buffer, size_t size);
+
+/* Fills the err_data and err_data_size of an error entry. `kept` is the queue's own copy. */
+void give_error_data(const struct fabric *fabric, const char *text, char kept[MAX_ERROR_TEXT],
+                     void **data, size_t *size);
 
 /* ---- info.c ---- */
 
@@ -78,25 +90,17 @@ void efa_settings_fini(struct efa_settings *settings);
 
 /* ---- domain.c, region.c ---- */
 
-struct endpoints {
-    struct endpoint **items;
-    size_t count;
-};
-
-int endpoints_add(struct endpoints *set, struct endpoint *ep); /* unless it is there already */
-void endpoints_remove(struct endpoints *set, struct endpoint *ep);
+struct endpoint;
 
 struct domain {
     struct fid_domain handle;
-    bool shared;                    /* threads share it, so calls take the lock */
-    const struct cq *being_drained; /* it gave entries, and nothing has been posted since */
+    bool shared; /* threads share its objects, so they have guards */
     pthread_mutex_t lock;
-    struct watch *armed; /* the watches that somebody may be asleep on */
     struct fabric *fabric;
     struct weft_context *context;
     size_t address_size;
-    struct endpoints endpoints;
-    struct eq *eq;
+    struct list endpoints;
+    struct eq *_Atomic eq;
     atomic_uint users;
 };
 
@@ -104,18 +108,15 @@ extern struct fi_ops_mr region_ops;
 
 int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **handle,
                 void *context);
-void domain_wake_and_unlock(struct domain *domain);
 
 static inline void domain_lock(struct domain *domain)
 {
-    if (unlikely(domain->shared))
-        pthread_mutex_lock(&domain->lock);
+    pthread_mutex_lock(&domain->lock);
 }
 
 static inline void domain_unlock(struct domain *domain)
 {
-    if (unlikely(domain->shared))
-        domain_wake_and_unlock(domain);
+    pthread_mutex_unlock(&domain->lock);
 }
 
 /* ---- av.c ---- */
@@ -123,7 +124,10 @@ static inline void domain_unlock(struct domain *domain)
 struct av {
     struct fid_av handle;
     struct domain *domain;
-    struct endpoints endpoints;
+    size_t endpoint_count;
+    struct list listeners; /* its enabled endpoints with FI_SOURCE */
+    pthread_mutex_t lock;  /* for the rest; changing it takes the domain's lock too */
+    struct keyed contacts; /* by fi_addr_t, one for each endpoint that knows the peer */
     struct av_slot *slots; /* by fi_addr_t */
     uint32_t *buckets;     /* by the hash of an address: the first slot of its chain */
     size_t capacity;       /* of both; a power of two */
@@ -133,40 +137,59 @@ struct av {
 int av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **handle,
             void *context);
 
-/* False if nothing is inserted at that index. */
+/* False if nothing is inserted at that index. Needs the vector's lock or the domain's. */
 bool av_address(const struct av *av, fi_addr_t index, struct weft_address *address);
 
-/* ---- watch.c: what queues and counters share, which is progress and sleep ---- */
+/* ---- watch.c, wait.c: what queues and counters share, which is progress and sleep ---- */
 
 struct watch {
+    struct ward ward;
+    struct weft_ep *only; /* if it has one endpoint, which is awake */
     struct domain *domain;
-    struct endpoints endpoints;
-    bool armed; /* on the domain's list */
-    struct watch *next_armed;
+    struct list awake;
+    size_t count, awake_count; /* of endpoints */
+    bool armed;                /* somebody may be asleep on the descriptor */
     enum fi_wait_obj kind;
     int bell;       /* an eventfd, for news that no endpoint's descriptor shows */
     int descriptor; /* an epoll set of the bell and the endpoints, made when first needed */
     unsigned sleepers;
 };
 
-/* Whether a wait is over. Runs under the lock. */
+/* Whether a wait is over. Runs under the guard. */
 typedef bool watch_test_fn(void *arg);
 
-bool wait_kind_offered(enum fi_wait_obj kind);
+/* These take the locks that they need. */
 int watch_init(struct watch *watch, struct domain *domain, enum fi_wait_obj kind);
 int watch_fini(struct watch *watch); /* -FI_EBUSY while an endpoint is bound */
+
+/* These need the domain's lock, and no guard held. Each add takes a remove of its own. */
 int watch_add(struct watch *watch, struct endpoint *ep);
 void watch_remove(struct watch *watch, struct endpoint *ep);
+void watches_leave(struct endpoint *ep);
+
+int watch_open_descriptor(struct watch *watch);
+int watch_park_all(struct watch *watch); /* -FI_EAGAIN if an endpoint has work */
+void watch_progress_many(struct watch *watch);
+
+static inline void watch_progress(struct watch *watch)
+{
+    if (likely(watch->only))
+        weft_ep_progress(watch->only);
+    else
+        watch_progress_many(watch);
+}
+
+bool wait_kind_offered(enum fi_wait_obj kind);
 int watch_control(const struct watch *watch, int command, void *arg);
 
-/* Makes the descriptor readable. Any thread, without the lock. */
+/* Makes the descriptor readable. Any thread, without the guard. */
 void watch_ring(struct watch *watch);
-void watch_wake_all(struct domain *domain);
+void watch_wake(struct watch *watch); /* rings if it is armed */
 
-/* fi_trywait(): takes the lock and prepares for a sleep on the descriptor, or says -FI_EAGAIN. */
+/* fi_trywait(): takes the guard and prepares for a sleep on the descriptor, or says -FI_EAGAIN. */
 int watch_try(struct watch *watch, watch_test_fn *over, void *arg);
 
-/* Makes progress until over(arg), or -FI_ETIMEDOUT. It gives up the lock while it sleeps. */
+/* Makes progress until over(arg), or -FI_ETIMEDOUT. It gives up the guard while it waits. */
 int watch_wait(struct watch *watch, watch_test_fn *over, void *arg, int timeout_ms);
 
 /* A time limit as libfabric gives it: a negative one never ends. */
@@ -179,7 +202,7 @@ int64_t now_ns(void);
 struct deadline deadline_after(int timeout_ms);
 int deadline_left_ms(struct deadline deadline); /* for poll() */
 
-/* ---- cq.c, linger.c ---- */
+/* ---- cq.c ---- */
 
 struct cq_entry {
     struct fi_cq_tagged_entry public; /* every format is a prefix of this one */
@@ -187,12 +210,6 @@ struct cq_entry {
     int status; /* enum weft_status; the rest is set only for an error */
     size_t overflow;
     char *text;
-};
-
-struct linger {
-    bool earned;      /* entries have been read since the last time */
-    unsigned skips;   /* chances to pass up */
-    unsigned penalty; /* what `skips` was after the last time that nothing came */
 };
 
 struct cq {
@@ -203,16 +220,14 @@ struct cq {
     struct watch watch;
     bool overrun; /* the ring could not grow */
     unsigned reads_without_progress;
-    struct linger linger;
     atomic_bool signaled;
-    char *last_text; /* of the error that was read last */
+    char last_text[MAX_ERROR_TEXT]; /* of the error that was read last */
 };
 
 int cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **handle,
             void *context);
 int cq_trywait(struct cq *cq);
 bool cq_grow(struct cq *cq);
-void cq_linger(struct cq *cq);
 
 static inline bool cq_empty(const struct cq *cq)
 {
@@ -238,7 +253,7 @@ int counter_trywait(struct counter *counter);
 int eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **handle,
             void *context);
 int eq_trywait(struct eq *eq);
-int eq_attach(struct eq **slot, struct fid *handle);
+int eq_attach(struct eq *_Atomic *slot, struct fid *handle);
 void eq_detach(struct eq *eq); /* may be NULL */
 void eq_report(struct eq *eq, struct fid *origin, fi_addr_t peer, int status, const char *text);
 

@@ -20,7 +20,12 @@ static int withdraw(struct region *region)
         if (!deadline_left_ms(deadline))
             return -FI_EBUSY;
         domain_lock(region->domain);
-        endpoints_progress(&region->domain->endpoints);
+        weft_list_each (node, &region->domain->endpoints) {
+            struct endpoint *ep = container_of(node, struct endpoint, in_domain);
+            endpoint_enter(ep);
+            weft_ep_progress(ep->weft);
+            endpoint_leave(ep);
+        }
         domain_unlock(region->domain);
         sched_yield();
     }

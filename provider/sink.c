@@ -1,17 +1,11 @@
-/* Weft's completions become entries and counts, with no queue in between. */
+/* Weft's completions become entries and counts, with no queue in between. Nobody needs waking:
+ * the sink runs only for an endpoint that has been roused. */
 #include "endpoint.h"
-
-static inline void notify(struct watch *watch)
-{
-    if (unlikely(watch->armed))
-        watch_wake_all(watch->domain);
-}
 
 /* NULL only if memory ran out, which the reader then learns as FI_EOVERRUN. */
 static inline struct cq_entry *append(struct cq *cq, const FRESH struct weft_completion *done,
                                       uint64_t flags)
 {
-    notify(&cq->watch);
     if (unlikely(cq->tail - cq->head > cq->mask) && !cq_grow(cq))
         return NULL;
     struct cq_entry *entry = &cq->ring[cq->tail++ & cq->mask];
@@ -56,7 +50,6 @@ static inline void count(struct counter *counter, int status)
         counter->errors++;
     else
         counter->successes++;
-    notify(&counter->watch);
 }
 
 static void finish(const struct lane *lane, const struct weft_completion *done)
@@ -84,8 +77,7 @@ static void *scatter(struct scattered_result *result, bool wanted)
 /* The application asked for the one, and Weft logs a lost peer itself if work was lost too. */
 static bool is_routine(int status)
 {
-    return status == WEFT_ERR_CANCELED || status == WEFT_ERR_UNREACHABLE ||
-           status == WEFT_ERR_NO_HANDSHAKE || status == WEFT_ERR_PEER_LOST;
+    return status == WEFT_ERR_CANCELED || is_loss(status);
 }
 
 /* A failure without an operation stays out of the completion queue, where MPI would take it for
@@ -95,7 +87,9 @@ static void announce(struct endpoint *ep, const struct weft_completion *event)
     struct eq *eq = ep->eq ? ep->eq : ep->domain->eq;
 
     FI_WARN(&provider, FI_LOG_EQ, "%s\n", event->error);
-    if (eq)
+    if (is_loss(event->status))
+        contact_lose(contact_of(ep, event), eq ? LOSS_IN_EVENT : LOSS_UNTOLD);
+    if (eq && !ep->closing)
         eq_report(eq, &ep->handle.fid, peer_index(event->peer_context), event->status,
                   event->error);
     else if (!is_routine(event->status))
@@ -110,11 +104,19 @@ static __attribute__((noinline)) void sink_any(struct endpoint *ep,
 
     if (done.kind == WEFT_ATOMIC && done.flags & OP_SCATTERED)
         done.context = scatter(done.context, !done.status && !ep->closing);
+    if (done.kind == WEFT_EVENT) {
+        announce(ep, &done);
+        return;
+    }
+    /* libfabric discards the operations of an endpoint that closes. */
     if (ep->closing || done.flags & OP_UNSEEN)
         return;
-    if (done.kind == WEFT_EVENT)
-        announce(ep, &done);
-    else if (done.kind == WEFT_REMOTE_WRITE)
+    struct contact *contact = contact_of(ep, &done);
+    if (is_loss(done.status))
+        contact_lose(contact, LOSS_TOLD);
+    if (contact && done.flags & OP_AWAITED)
+        contact->awaited_sends--;
+    if (done.kind == WEFT_REMOTE_WRITE)
         report(receive_cq, &done, FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA);
     else if ((done.flags & (WEFT_MULTI | WEFT_PART)) == WEFT_MULTI)
         report(receive_cq, &done, done.status ? FI_MULTI_RECV | FI_MSG | FI_RECV : FI_MULTI_RECV);
@@ -127,7 +129,7 @@ void sink(void *arg, const struct weft_completion *done)
     struct endpoint *ep = arg;
 
     if (unlikely(done->status || done->kind > WEFT_RECV ||
-                 done->flags & (WEFT_MULTI | OP_FETCH | OP_UNSEEN) || ep->closing)) {
+                 done->flags & (WEFT_MULTI | OP_FETCH | OP_UNSEEN | OP_AWAITED) || ep->closing)) {
         sink_any(ep, done);
         return;
     }

@@ -1,61 +1,136 @@
-/* Sleeping until a queue or a counter has news.
+/* The endpoints that a queue or a counter drives.
  *
- * News comes from an endpoint's descriptor, or from another thread's call, which rings the bell of
- * every armed watch. A sleeper arms under the lock, after its last look, so it misses neither. */
+ * A watch polls only its endpoints that are awake. One that has long been idle among many, or whose
+ * watch is about to sleep, is parked: armed in Weft, and heard from through the watch's epoll set.
+ * Every call on a parked endpoint rouses it first, which also tells those who sleep. */
 #include "endpoint.h"
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
-#include <time.h>
-#include <unistd.h>
+#include <weft/kit/descriptor.h>
 
-#define NS_PER_MS 1000000
-#define SPIN_NS 20000 /* about what a sleep and a wake-up cost */
+#define FEW_ENDPOINTS 4 /* polling so many costs less than asking the kernel */
+#define IDLE_POLLS_TO_PARK 256
+#define EVENTS_PER_LOOK 64
 
-int64_t now_ns(void)
+struct binding {
+    struct watch *watch;
+    struct endpoint *ep;
+    struct list of_endpoint;
+    struct list awake; /* in the watch's list, or in none */
+    unsigned uses;
+};
+
+static struct binding *first_awake(const struct watch *watch)
 {
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000 * NS_PER_MS + now.tv_nsec;
+    return list_first(&watch->awake, struct binding, awake);
 }
 
-struct deadline deadline_after(int timeout_ms)
+static void find_only(struct watch *watch)
 {
-    return (struct deadline){now_ns(), timeout_ms};
+    const struct binding *first = first_awake(watch);
+
+    watch->only = watch->count == 1 && first && !first->ep->parked ? first->ep->weft : NULL;
 }
 
-int deadline_left_ms(struct deadline deadline)
+/* A watch without an epoll set has to poll even a parked endpoint. */
+static void place(struct binding *binding)
 {
-    if (deadline.timeout_ms < 0)
-        return -1;
-    int64_t left = deadline.timeout_ms - (now_ns() - deadline.start_ns) / NS_PER_MS;
-    return left > 0 ? (int)left : 0;
+    struct watch *watch = binding->watch;
+    bool polled = binding->uses && (!binding->ep->parked || watch->descriptor < 0);
+
+    if (polled && list_empty(&binding->awake)) {
+        list_append(&watch->awake, &binding->awake);
+        watch->awake_count++;
+    } else if (!polled && !list_empty(&binding->awake)) {
+        list_remove(&binding->awake);
+        watch->awake_count--;
+    }
+    find_only(watch);
+    if (!binding->ep->parked)
+        watch_wake(watch);
 }
 
-static int include(int set, int descriptor)
+void endpoint_set_parked(struct endpoint *ep, bool parked)
 {
-    struct epoll_event event = {.events = EPOLLIN};
+    ep->parked = parked;
+    ep->idle_polls = 0;
+    endpoint_choose_way(ep);
+    weft_list_each (node, &ep->bindings)
+        place(container_of(node, struct binding, of_endpoint));
+}
 
-    return epoll_ctl(set, EPOLL_CTL_ADD, descriptor, &event) && errno != EEXIST ? -errno : 0;
+static int park(struct endpoint *ep)
+{
+    endpoint_rouse(ep);
+    int result = call_result(weft_ep_arm(ep->weft));
+    if (!result)
+        endpoint_set_parked(ep, true);
+    return result;
+}
+
+static void rouse_ready(struct watch *watch)
+{
+    struct epoll_event events[EVENTS_PER_LOOK];
+    int count = epoll_wait(watch->descriptor, events, EVENTS_PER_LOOK, 0);
+
+    for (int i = 0; i < count; i++)
+        if (events[i].data.ptr)
+            endpoint_rouse(events[i].data.ptr);
+}
+
+void watch_progress_many(struct watch *watch)
+{
+    if (watch->awake_count < watch->count)
+        rouse_ready(watch);
+    weft_list_each_safe (node, &watch->awake) {
+        struct endpoint *ep = container_of(node, struct binding, awake)->ep;
+
+        endpoint_rouse(ep);
+        if (weft_ep_progress(ep->weft)) {
+            ep->idle_polls = 0;
+        } else if (watch->awake_count > FEW_ENDPOINTS && ++ep->idle_polls >= IDLE_POLLS_TO_PARK) {
+            ep->idle_polls = 0;
+            park(ep);
+        }
+    }
+}
+
+int watch_park_all(struct watch *watch)
+{
+    int result = 0;
+
+    while (!result && !list_empty(&watch->awake))
+        result = park(first_awake(watch)->ep);
+    return result;
+}
+
+/* ---- The epoll set ---- */
+
+static int include(int set, int descriptor, struct endpoint *ep)
+{
+    struct epoll_event event = {.events = EPOLLIN, .data.ptr = ep};
+
+    return epoll_ctl(set, EPOLL_CTL_ADD, descriptor, &event) ? -errno : 0;
 }
 
 static int include_endpoint(int set, struct endpoint *ep)
 {
     int descriptor = weft_ep_fd(ep->weft);
 
-    return descriptor < 0 ? call_failed(descriptor) : include(set, descriptor);
+    return descriptor < 0 ? call_failed(descriptor) : include(set, descriptor, ep);
 }
 
-static int open_descriptor(struct watch *watch)
+int watch_open_descriptor(struct watch *watch)
 {
     if (watch->descriptor >= 0)
         return 0;
-    int set = epoll_create1(EPOLL_CLOEXEC);
+    int set = descriptor_lift(epoll_create1(EPOLL_CLOEXEC));
     if (set < 0)
         return -errno;
-    int result = include(set, watch->bell);
-    for (size_t i = 0; i < watch->endpoints.count && !result; i++)
-        result = include_endpoint(set, watch->endpoints.items[i]);
+    int result = watch->bell < 0 ? 0 : include(set, watch->bell, NULL);
+    weft_list_each (node, &watch->awake)
+        if (!result)
+            result = include_endpoint(set, container_of(node, struct binding, awake)->ep);
     if (result)
         close(set);
     else
@@ -63,22 +138,106 @@ static int open_descriptor(struct watch *watch)
     return result;
 }
 
-bool wait_kind_offered(enum fi_wait_obj kind)
+/* ---- Bindings ---- */
+
+static struct binding *find_binding(const struct watch *watch, const struct endpoint *ep)
 {
-    return kind == FI_WAIT_NONE || kind == FI_WAIT_UNSPEC || kind == FI_WAIT_FD ||
-           kind == FI_WAIT_YIELD;
+    weft_list_each (node, &ep->bindings)
+        if (container_of(node, struct binding, of_endpoint)->watch == watch)
+            return container_of(node, struct binding, of_endpoint);
+    return NULL;
+}
+
+static int bind_anew(struct watch *watch, struct endpoint *ep)
+{
+    struct binding *binding = malloc(sizeof *binding);
+    int result = binding ? 0 : -FI_ENOMEM;
+
+    if (!result && watch->count >= FEW_ENDPOINTS)
+        result = watch_open_descriptor(watch);
+    if (!result && watch->descriptor >= 0)
+        result = include_endpoint(watch->descriptor, ep);
+    if (result) {
+        free(binding);
+        return result;
+    }
+    *binding = (struct binding){.watch = watch, .ep = ep, .uses = 1};
+    list_init(&binding->awake);
+    list_append(&ep->bindings, &binding->of_endpoint);
+    watch->count++;
+    place(binding);
+    return 0;
+}
+
+int watch_add(struct watch *watch, struct endpoint *ep)
+{
+    if (watch->domain != ep->domain)
+        return -FI_EDOMAIN;
+    ward_join(&ep->ward, &watch->ward);
+    ward_lock(&watch->ward);
+    struct binding *binding = find_binding(watch, ep);
+    int result = binding ? 0 : bind_anew(watch, ep);
+    if (binding)
+        binding->uses++;
+    ward_unlock(&watch->ward);
+    return result;
+}
+
+static void unbind(struct binding *binding)
+{
+    struct watch *watch = binding->watch;
+
+    if (watch->descriptor >= 0)
+        epoll_ctl(watch->descriptor, EPOLL_CTL_DEL, weft_ep_fd(binding->ep->weft), NULL);
+    list_remove(&binding->of_endpoint);
+    binding->uses = 0;
+    watch->count--;
+    place(binding);
+    free(binding);
+}
+
+void watch_remove(struct watch *watch, struct endpoint *ep)
+{
+    ward_lock(&ep->ward);
+    struct binding *binding = find_binding(watch, ep);
+    if (binding && !--binding->uses)
+        unbind(binding);
+    ward_unlock(&ep->ward);
+}
+
+void watches_leave(struct endpoint *ep)
+{
+    ward_lock(&ep->ward);
+    weft_list_each_safe (node, &ep->bindings)
+        unbind(container_of(node, struct binding, of_endpoint));
+    ward_unlock(&ep->ward);
+}
+
+/* ---- A watch's life ---- */
+
+static void release(struct watch *watch)
+{
+    if (watch->descriptor >= 0)
+        close(watch->descriptor);
+    if (watch->bell >= 0)
+        close(watch->bell);
+    ward_fini(&watch->ward);
 }
 
 int watch_init(struct watch *watch, struct domain *domain, enum fi_wait_obj kind)
 {
     *watch = (struct watch){.domain = domain, .kind = kind, .bell = -1, .descriptor = -1};
+    list_init(&watch->awake);
     if (!wait_kind_offered(kind))
         return -FI_ENOSYS;
-    if (kind != FI_WAIT_NONE && (watch->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
-        return -errno;
-    int result = kind == FI_WAIT_FD ? open_descriptor(watch) : 0;
+    int result = ward_init(&watch->ward, domain->shared) ? 0 : -FI_ENOMEM;
+    if (!result && kind != FI_WAIT_NONE &&
+        (watch->bell = descriptor_lift(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK))) < 0)
+        result = -errno;
+    if (!result && kind == FI_WAIT_FD)
+        result = watch_open_descriptor(watch);
     if (result)
-        close(watch->bell);
+        release(watch);
     else
         domain->users++;
     return result;
@@ -87,139 +246,12 @@ int watch_init(struct watch *watch, struct domain *domain, enum fi_wait_obj kind
 int watch_fini(struct watch *watch)
 {
     domain_lock(watch->domain);
-    bool busy = watch->endpoints.count;
-    watch_wake_all(watch->domain); /* which takes this one off the list */
+    bool busy = watch->count;
+    if (!busy)
+        release(watch);
     domain_unlock(watch->domain);
     if (busy)
         return -FI_EBUSY;
-    if (watch->descriptor >= 0)
-        close(watch->descriptor);
-    if (watch->bell >= 0)
-        close(watch->bell);
-    free(watch->endpoints.items);
     watch->domain->users--;
     return 0;
-}
-
-int watch_add(struct watch *watch, struct endpoint *ep)
-{
-    if (watch->domain != ep->domain)
-        return -FI_EDOMAIN;
-    int result = watch->descriptor >= 0 ? include_endpoint(watch->descriptor, ep) : 0;
-    return result ? result : endpoints_add(&watch->endpoints, ep);
-}
-
-void watch_remove(struct watch *watch, struct endpoint *ep)
-{
-    if (watch->descriptor >= 0)
-        epoll_ctl(watch->descriptor, EPOLL_CTL_DEL, weft_ep_fd(ep->weft), NULL);
-    endpoints_remove(&watch->endpoints, ep);
-}
-
-int watch_control(const struct watch *watch, int command, void *arg)
-{
-    switch (command) {
-    case FI_GETWAITOBJ:
-        *(enum fi_wait_obj *)arg = watch->kind;
-        return 0;
-    case FI_GETWAIT:
-        if (watch->kind != FI_WAIT_FD)
-            return -FI_ENODATA;
-        *(int *)arg = watch->descriptor;
-        return 0;
-    default:
-        return -FI_ENOSYS;
-    }
-}
-
-void watch_ring(struct watch *watch)
-{
-    eventfd_write(watch->bell, 1);
-}
-
-void watch_wake_all(struct domain *domain)
-{
-    for (; domain->armed; domain->armed = domain->armed->next_armed) {
-        domain->armed->armed = false;
-        watch_ring(domain->armed);
-    }
-}
-
-/* Makes progress and prepares for a sleep on the descriptor. -FI_EAGAIN: do not sleep now. */
-static int arm(struct watch *watch, watch_test_fn *over, void *arg)
-{
-    eventfd_t rings;
-    int result = watch->kind == FI_WAIT_NONE ? -FI_EINVAL : open_descriptor(watch);
-
-    if (result)
-        return result;
-    /* A bell that has rung stays so until everyone asleep on it has heard. */
-    if (!watch->sleepers)
-        eventfd_read(watch->bell, &rings);
-    endpoints_progress(&watch->endpoints);
-    for (size_t i = 0; i < watch->endpoints.count && !result; i++)
-        result = call_result(weft_ep_arm(watch->endpoints.items[i]->weft));
-    if (result || over(arg))
-        return result ? result : -FI_EAGAIN;
-    if (!watch->armed) {
-        watch->armed = true;
-        watch->next_armed = watch->domain->armed;
-        watch->domain->armed = watch;
-    }
-    return 0;
-}
-
-/* With the endpoints just armed, no other sleeper has to look again. */
-static void unlock_quietly(struct domain *domain)
-{
-    if (domain->shared)
-        pthread_mutex_unlock(&domain->lock);
-}
-
-int watch_try(struct watch *watch, watch_test_fn *over, void *arg)
-{
-    domain_lock(watch->domain);
-    int result = arm(watch, over, arg);
-    if (result)
-        domain_unlock(watch->domain);
-    else
-        unlock_quietly(watch->domain);
-    return result;
-}
-
-static void sleep_once(struct watch *watch, int timeout_ms)
-{
-    struct pollfd poller = {.fd = watch->descriptor, .events = POLLIN};
-
-    watch->sleepers++;
-    unlock_quietly(watch->domain);
-    poll(&poller, 1, timeout_ms);
-    domain_lock(watch->domain);
-    watch->sleepers--;
-}
-
-int watch_wait(struct watch *watch, watch_test_fn *over, void *arg, int timeout_ms)
-{
-    if (watch->kind == FI_WAIT_NONE)
-        return -FI_EINVAL;
-    struct deadline deadline = deadline_after(timeout_ms);
-    for (;;) {
-        endpoints_progress(&watch->endpoints);
-        if (over(arg))
-            return 0;
-        int left_ms = deadline_left_ms(deadline);
-        if (!left_ms)
-            return -FI_ETIMEDOUT;
-        if (!watch->domain->shared && now_ns() - deadline.start_ns < SPIN_NS)
-            continue;
-        int result = arm(watch, over, arg);
-        if (!result) {
-            sleep_once(watch, left_ms);
-        } else if (result == -FI_EAGAIN) {
-            domain_unlock(watch->domain); /* other threads get their turn */
-            domain_lock(watch->domain);
-        } else {
-            return result;
-        }
-    }
 }

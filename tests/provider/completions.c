@@ -152,10 +152,8 @@ SITES_TEST(completions, an_event_queue_returns_what_was_written)
 
 SITES_TEST(completions, a_wait_descriptor_announces_a_message)
 {
-    const char *settings[] = {"weft.hardware=hw_shm", "weft.hardware=hw_tcp"};
-
-    for (size_t i = 0; i < COUNT(settings); i++) {
-        configure(settings[i]);
+    FOR_EACH_HARDWARE
+    {
         sites_open((struct plan){0}, (struct plan){.wait = FI_WAIT_FD});
         pass_message(a, b, 1);
         struct fid *cq = &b->cq->fid;

@@ -22,18 +22,11 @@ SITE_FILES = tests/provider/site.c tests/provider/site.h
 check_PROGRAMS += tests/provider/direct
 TESTS += tests/provider/direct tests/provider/libfabric_2.sh
 tests_provider_direct_SOURCES = $(SITE_FILES) \
-	tests/provider/completions.c tests/provider/memory.c tests/provider/messages.c \
-	tests/provider/setup.c
+	tests/provider/completions.c tests/provider/crowds.c tests/provider/losses.c \
+	tests/provider/memory.c tests/provider/messages.c tests/provider/setup.c
 tests_provider_direct_CFLAGS = $(HARNESS_CFLAGS) $(LIBFABRIC_CFLAGS)
-tests_provider_direct_LDADD = $(HARNESS_LIBS) $(LIBFABRIC_LIBS)
+tests_provider_direct_LDADD = $(HARNESS_LIBS) $(LIBFABRIC_LIBS) -ldl
 tests_provider_direct_LDFLAGS = -no-install
-
-check_PROGRAMS += tests/provider/linger
-TESTS += tests/provider/linger
-tests_provider_linger_SOURCES = tests/provider/linger.c provider/linger.c
-tests_provider_linger_CFLAGS = $(HARNESS_CFLAGS) $(LIBFABRIC_CFLAGS) -I$(top_srcdir)/provider
-tests_provider_linger_LDADD = $(HARNESS_LIBS)
-tests_provider_linger_LDFLAGS = -no-install
 
 if HAVE_EFA
 check_PROGRAMS += tests/provider/drop_in

@@ -10,10 +10,8 @@ static void open_delivering(void)
 
 SITES_TEST(memory, what_is_written_reads_back)
 {
-    const char *settings[] = {"weft.hardware=hw_shm", "weft.hardware=hw_tcp"};
-
-    for (size_t i = 0; i < COUNT(settings); i++) {
-        configure(settings[i]);
+    FOR_EACH_HARDWARE
+    {
         open_delivering();
         struct exposed far = expose(b, 2 * MIB);
         for (size_t length = 1; length <= 2 * MIB; length *= 8)

@@ -30,7 +30,7 @@ TEST(setup, loose_hints_get_everything_that_works)
     require_eq(info->caps & wanted, wanted);
     require_eq(info->mode, 0);
     require_eq(info->domain_attr->mr_mode, FI_MR_VIRT_ADDR | FI_MR_PROV_KEY | FI_MR_ALLOCATED);
-    require_eq(info->domain_attr->threading, FI_THREAD_DOMAIN);
+    require_eq(info->domain_attr->threading, FI_THREAD_SAFE);
     fi_freeinfo(info);
 }
 

@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define MAX_SITES 8
+#define MAX_SITES 64
 #define MAX_REGIONS 16
 
 struct site *a, *b;
@@ -125,7 +125,7 @@ struct site *site_open(struct plan plan)
     hints->tx_attr->op_flags = plan.transmit_flags;
     hints->rx_attr->op_flags = plan.receive_flags;
     hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
-    hints->domain_attr->threading = plan.threading;
+    hints->domain_attr->threading = plan.threading ? plan.threading : FI_THREAD_DOMAIN;
     require_done(get_info(hints, &site->info));
     fi_freeinfo(hints);
     /* libfabric's own EFA provider leaks part of each endpoint. */
@@ -187,10 +187,22 @@ void sites_close(void)
     region_count = 0;
 }
 
+bool use_hardware(size_t turn)
+{
+    static const char *const settings[] = {"weft.hardware=hw_shm", "weft.hardware=hw_tcp"};
+
+    sites_close();
+    if (turn == COUNT(settings))
+        return false;
+    test_case("%s", settings[turn]);
+    configure(settings[turn]);
+    return true;
+}
+
 void progress(void)
 {
     for (size_t i = 0; i < site_count; i++)
-        if (sites[i]->ep)
+        if (sites[i]->ep && !sites[i]->borrows && !sites[i]->away)
             fi_cq_read(sites[i]->cq, NULL, 0);
     sched_yield();
 }

@@ -15,7 +15,7 @@ struct plan {
     uint64_t caps;        /* beyond ALL_TRANSFERS */
     uint64_t transmit_flags, receive_flags;
     uint64_t bind_flags;
-    enum fi_threading threading;
+    enum fi_threading threading; /* FI_THREAD_DOMAIN */
     enum fi_av_type av_type;
     enum fi_cq_format format; /* FI_CQ_FORMAT_TAGGED */
     enum fi_wait_obj wait;
@@ -36,6 +36,7 @@ struct site {
     size_t name_length;
     fi_addr_t peer; /* the other one, after sites_open() */
     bool borrows;
+    bool away; /* progress() leaves it alone */
 };
 
 #define require_code(call, code) require_eq((int64_t)(call), (int64_t)(code))
@@ -77,6 +78,10 @@ void sites_close(void);
 
 /* Adds to WEFT_SET, for the domains opened from now on. */
 void configure(const char *settings);
+
+/* Runs the next statement on shared memory and then on TCP, and closes the sites after each. */
+#define FOR_EACH_HARDWARE for (size_t turn_ = 0; use_hardware(turn_); turn_++)
+bool use_hardware(size_t turn);
 
 void progress(void); /* on every open site */
 void require_quiet(struct site *site);

@@ -1,0 +1,73 @@
+/* What becomes of a peer that is lost or removed, and of the texts that tell of it. */
+#include "site.h"
+
+SUITE(losses);
+
+static void lose_b(struct plan for_a)
+{
+    sites_open(for_a, (struct plan){0});
+    pass_message(a, b, 1);
+    pass_message(b, a, 1);
+    site_close(b);
+}
+
+static void await_event(struct site *site, struct fi_eq_err_entry *event)
+{
+    progress_until(fi_eq_readerr(site->eq, event, 0) > 0);
+}
+
+/* Only a new session finds the peer unreachable: the old one had shaken hands. */
+static void require_new_session(void)
+{
+    require_done(fi_send(a->ep, "x", 1, NULL, a->peer, a));
+    expect_error(a, a, FI_EHOSTUNREACH);
+}
+
+SITES_TEST(losses, a_send_after_a_failed_operation_starts_a_new_session)
+{
+    lose_b((struct plan){.caps = FI_DIRECTED_RECV});
+    posted(fi_recv(a->ep, NULL, 0, NULL, a->peer, b));
+    expect_error(a, b, FI_ECONNABORTED);
+    require_new_session();
+    require_new_session();
+}
+
+SITES_TEST(losses, a_send_after_an_event_starts_a_new_session)
+{
+    lose_b((struct plan){.events = true});
+    await_event(a, &(struct fi_eq_err_entry){0});
+    require_new_session();
+}
+
+SITES_TEST(losses, a_loss_that_nobody_heard_of_fails_one_call_first)
+{
+    ssize_t result;
+
+    lose_b((struct plan){0});
+    progress_until((result = fi_inject(a->ep, "x", 1, a->peer)) && result != -FI_EAGAIN);
+    require_code(result, -FI_ECONNABORTED);
+    require_new_session();
+}
+
+SITES_TEST(losses, an_entry_can_be_reused_as_it_came_back)
+{
+    struct entry error = {0};
+    struct fi_eq_err_entry event = {0};
+
+    for (int round = 0; round < 2; round++) {
+        sites_open((struct plan){.events = true}, (struct plan){0});
+        pass_message(a, b, 1);
+        for (int i = 0; i < 8; i++) {
+            posted(fi_trecv(a->ep, NULL, 0, NULL, FI_ADDR_UNSPEC, 1 << 4 * i, 0, NULL));
+            posted(fi_tinject(b->ep, "abc", 3, b->peer, 1 << 4 * i));
+            progress_until(fi_cq_readerr(a->cq, &error.fi, 0) == 1);
+            require_text(error.fi.err_data, "post a larger one");
+            require_eq(error.fi.err_data_size, 0);
+        }
+        site_close(b);
+        await_event(a, &event);
+        require_text(event.err_data, "peer");
+        require_eq(event.err_data_size, 0);
+        sites_close();
+    }
+}
