@@ -3,12 +3,14 @@
 #include "base/bytes.h"
 #include <inttypes.h>
 
-#define SOURCE_FLAGS (WEFT_DELIVERY | WEFT_COPY | WEFT_INJECT | WEFT_FENCE)
+#define COMPLETION_FLAGS (WEFT_DELIVERY | WEFT_ARRIVAL | WEFT_HANDOVER)
+#define READ_FLAGS (COMPLETION_FLAGS | WEFT_FENCE | WEFT_MORE)
+#define SOURCE_FLAGS (READ_FLAGS | WEFT_COPY | WEFT_INJECT | WEFT_NOW)
 
 static const uint32_t allowed_flags[] = {
     [WEFT_SEND] = SOURCE_FLAGS | WEFT_TAGGED | WEFT_DATA,
     [WEFT_WRITE] = SOURCE_FLAGS | WEFT_DATA,
-    [WEFT_READ] = WEFT_DELIVERY | WEFT_FENCE,
+    [WEFT_READ] = READ_FLAGS,
     [WEFT_ATOMIC] = SOURCE_FLAGS,
     [WEFT_RECV] = WEFT_TAGGED | WEFT_MULTI | WEFT_DISCARD,
     [WEFT_FLUSH] = 0,
@@ -110,9 +112,11 @@ int request_check(const struct weft_request *request, uint64_t *length)
     if (request->flags & ~(allowed_flags[kind] | WEFT_USER_FLAGS))
         return weft_fail(WEFT_ERR_INVALID, "the flags 0x%x do not go with this kind of operation",
                          request->flags & ~(allowed_flags[kind] | WEFT_USER_FLAGS));
-    if ((request->flags & WEFT_INJECT) && (request->flags & WEFT_DELIVERY))
+    if ((request->flags & WEFT_INJECT) && (request->flags & COMPLETION_FLAGS))
         return weft_fail(WEFT_ERR_INVALID,
                          "an inject has no completion to wait for delivery: use WEFT_COPY");
+    if ((request->flags & (WEFT_NOW | WEFT_COPY | WEFT_INJECT)) == WEFT_NOW)
+        return weft_fail(WEFT_ERR_INVALID, "WEFT_NOW needs WEFT_COPY or WEFT_INJECT");
     if ((request->flags & WEFT_MULTI) && (request->flags & WEFT_DISCARD))
         return weft_fail(WEFT_ERR_INVALID, "WEFT_MULTI does not go with WEFT_DISCARD");
 

@@ -1,6 +1,12 @@
 /* Opening hardware just to look at it. */
 #include "assembly.h"
-#include <string.h>
+#include "base/sized.h"
+
+/* The caller's struct has no size, so it gets the fields that every release has. */
+static void describe(const struct device *device, struct weft_device *found)
+{
+    memcpy(found, &device->public, SIZE_THROUGH(struct weft_device, version));
+}
 
 static int probe(struct weft_context *context, const struct weft_config *config, unsigned listed,
                  struct weft_device *found, weft_report_fn *report, void *arg)
@@ -9,13 +15,13 @@ static int probe(struct weft_context *context, const struct weft_config *config,
     char cause[1024];
     int status = device_start(device, context, config, listed);
 
-    *found = device->public;
+    describe(device, found);
     if (status)
         return status;
     status = device_open(device);
     snprintf(cause, sizeof(cause), "%s", weft_last_error());
     if (!status)
-        *found = device->public;
+        describe(device, found);
     if (report && device->hardware->inspect)
         device->hardware->inspect(&device->module.public, report, arg);
     module_stop(&device->module);

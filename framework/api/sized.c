@@ -1,5 +1,4 @@
 #include "sized.h"
-#include "base/sized.h"
 
 #define LARGEST_STRUCT 4096
 

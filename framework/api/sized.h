@@ -2,10 +2,8 @@
 #ifndef FRAMEWORK_API_SIZED_H
 #define FRAMEWORK_API_SIZED_H
 
+#include "base/sized.h"
 #include <weft/module.h>
-
-/* The size of a struct in the release whose last field was `member`. */
-#define SIZE_THROUGH(type, member) (offsetof(type, member) + sizeof(((type *)0)->member))
 
 /* Copies it, with zeros for the fields that the caller's release lacks. `first_size` is its size
  * in the release that brought it. */

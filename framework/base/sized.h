@@ -3,7 +3,11 @@
 #define FRAMEWORK_SIZED_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <string.h>
+
+/* The size of a struct in the release whose last field was `member`. */
+#define SIZE_THROUGH(type, member) (offsetof(type, member) + sizeof(((type *)0)->member))
 
 /* Zeroes the fields that `theirs` lacks. False if it uses fields that `ours` lacks. */
 static inline bool copy_sized(void *ours, size_t our_size, const void *theirs, size_t their_size)

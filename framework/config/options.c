@@ -26,8 +26,8 @@ static const struct weft_option core_options[] = {
      "Operations that an endpoint has started and not yet ended.", 1, 262144},
     {"limits.receives", WEFT_OPTION_NUMBER, "262144", "Receives posted on an endpoint.", 1, 524288},
     {"limits.peers", WEFT_OPTION_NUMBER, "1048576", "Peers of an endpoint.", 1, 16777216},
-    {"peer.handshake_timeout", WEFT_OPTION_TIME, "5min",
-     "How long an operation waits for a peer's handshake."},
+    {"peer.handshake_timeout", WEFT_OPTION_TIME, "unlimited",
+     "How long an operation waits for the handshake of a peer that lives but makes no progress."},
     {"peer.probe_interval", WEFT_OPTION_TIME, "1s",
      "How often to probe a silent peer that operations wait for, on hardware that does not report "
      "a lost peer."},

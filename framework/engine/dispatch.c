@@ -59,6 +59,9 @@ static __attribute__((noinline)) int receive_packet(struct link *link, const uin
 
     int status = dispatch(link, &decoded);
 
+    if (status == WEFT_OK && wire_on_arrival(&decoded))
+        send_receipt(peer, (uint32_t)decoded.headers.field[WEFT_FIELD_SENDER_OP],
+                     (uint32_t)decoded.headers.field[WEFT_FIELD_MSG_ID]);
     /* A refused packet is offered again and again, which says nothing about its sender. */
     peer->heard |= status == WEFT_OK;
     return status;

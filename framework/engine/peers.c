@@ -7,6 +7,8 @@
 /* One that was given up while it is still talking cannot keep its operations waiting for ever. */
 #define MAX_LAST_WORDS 200
 
+#define LONG_WAIT_NS (60000 * MILLISECOND_NS)
+
 /* Peers that nobody inserted are probed too, but slowly, so that their memory comes back. */
 #define STRANGER_PROBE_FACTOR 10
 
@@ -161,6 +163,14 @@ void peers_sweep(struct weft_ep *ep, uint64_t now_ns, uint64_t absent_ns)
         /* A handshake takes turns from this side too, so its own absence does not count. */
         if (peer->session.held_since_ns)
             peer->session.held_since_ns = min_u64(peer->session.held_since_ns + absent_ns, now_ns);
+        if (!peer->session.greeted && !list_empty(&queues_of(peer)->held) &&
+            !peer->session.told_of_wait && now_ns > peer->session.held_since_ns + LONG_WAIT_NS) {
+            peer->session.told_of_wait = true;
+            log_write(ep->station.context->log, WEFT_LOG_NOTICE,
+                      "operations have waited a minute for %s to make progress; they wait on, up "
+                      "to peer.handshake_timeout",
+                      peer->who.name);
+        }
         if (!peer->session.greeted && !list_empty(&queues_of(peer)->held) &&
             now_ns > peer->session.held_since_ns &&
             now_ns - peer->session.held_since_ns >= timeout_ns) {

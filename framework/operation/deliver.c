@@ -1,6 +1,15 @@
 /* Giving an arrived packet to its operation, or opening the one that it asks for. */
 #include "op.h"
 
+void send_receipt(struct peer *peer, uint32_t remote_id, uint32_t msg_id)
+{
+    struct headers headers = {.packet.type = TYPE_RECEIPT};
+
+    headers.field[WEFT_FIELD_RECEIVER_OP] = remote_id;
+    headers.field[WEFT_FIELD_MSG_ID] = msg_id;
+    outbox_control(peer, &headers, NULL, 0);
+}
+
 static int answer_announcement(struct op *op)
 {
     struct headers headers = {.packet.type = TYPE_MATCHED};
@@ -35,7 +44,7 @@ static void note_sender(struct op *op, const struct decoded *decoded)
         op->remote_id = (uint32_t)decoded->headers.field[WEFT_FIELD_SENDER_OP];
         op->marks |= OP_HAS_REMOTE_ID;
     }
-    if (decoded->type->declared->flags & WEFT_PACKET_RECEIPT)
+    if ((decoded->type->declared->flags & WEFT_PACKET_RECEIPT) && !wire_on_arrival(decoded))
         op->marks |= OP_SENDS_RECEIPT;
 }
 
@@ -101,6 +110,9 @@ void receive_reply(struct peer *peer, const struct decoded *decoded)
 
     if (op && number == TYPE_RECEIPT && (op->marks & OP_AWAITS_RECEIPT)) {
         op->marks &= ~(uint32_t)(OP_AWAITS_RECEIPT | OP_STRANDED);
+        op_settle(op);
+    } else if (op && number == TYPE_RECEIPT && (op->marks & OP_ON_ARRIVAL) && op->awaited) {
+        op->awaited--;
         op_settle(op);
     } else if (op && number == TYPE_MATCHED) {
         send_matched(op);

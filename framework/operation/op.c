@@ -105,15 +105,6 @@ static void end_one_sided(struct op *op)
     }
 }
 
-static void send_receipt(struct op *op)
-{
-    struct headers headers = {.packet.type = TYPE_RECEIPT};
-
-    headers.field[WEFT_FIELD_RECEIVER_OP] = op->remote_id;
-    headers.field[WEFT_FIELD_MSG_ID] = op->msg_id;
-    outbox_control(op->peer, &headers, NULL, 0);
-}
-
 static void end(struct op *op)
 {
     struct operations *operations = op->owner;
@@ -123,7 +114,7 @@ static void end(struct op *op)
     if (op->marks & OP_OPEN)
         operations->leave_matcher(op);
     if ((op->marks & (OP_SENDS_RECEIPT | OP_ORPHANED)) == OP_SENDS_RECEIPT && !op->status)
-        send_receipt(op);
+        send_receipt(op->peer, op->remote_id, op->msg_id);
     if (unlikely(operations->station.trace) && op->route) {
         struct trace_point at = peer_trace_point(op->peer, NULL);
 
@@ -173,7 +164,7 @@ void op_fail(struct op *op, int status)
         op->owner->leave_matcher(op);
     if (op->tickets)
         op->tickets -= outbox_forget_ticket(op->peer, &op->public);
-    if (op->public.kind == WEFT_FLUSH)
+    if (!op->public.incoming)
         op->awaited = 0;
     list_remove(&op->queue);
     op->driver = NULL;

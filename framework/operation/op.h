@@ -26,6 +26,7 @@ enum op_mark {
     OP_STRANDED = 1 << 16,   /* it lost its link, and ends when the peer fails */
     OP_ORPHANED = 1 << 17,   /* its sender is gone, so it may only use what has arrived */
     OP_PEER_KNOWS = 1 << 18, /* the peer need not be told of its failure */
+    OP_ON_ARRIVAL = 1 << 19, /* its WEFT_DELIVERY is the core's, for a weaker wish */
     OP_RETIRED = 1 << 20,    /* a WEFT_MULTI buffer that takes no more messages */
     OP_TRANSFER_BEGUN = 1 << 21,
     OP_SIMPLE = 1 << 22,  /* a receive into one piece, which a plain message may complete */
@@ -47,7 +48,7 @@ struct op {
     uint32_t msg_id, remote_id;
     uint32_t traits;
     uint32_t tickets; /* packets and transfers that hardware holds */
-    size_t awaited;   /* a flush's operations; a WEFT_MULTI buffer's messages under way */
+    size_t awaited;   /* a flush's operations, a WEFT_MULTI buffer's parts, receipts on arrival */
     size_t min_free;
     struct op *parent; /* the WEFT_MULTI buffer that it is part of */
     const struct table *table;
@@ -141,6 +142,14 @@ static inline void operations_complete(struct operations *operations,
 static inline struct op *op_of(struct weft_op *public)
 {
     return (struct op *)public;
+}
+
+/* What an operation's flags tell the hardware. WEFT_NOW overrides WEFT_MORE. */
+static inline uint32_t hints_of(uint32_t flags)
+{
+    _Static_assert(WEFT_MORE / WEFT_NOW * WEFT_HINT_NOW == WEFT_HINT_MORE,
+                   "they differ by a shift");
+    return (flags & ~(flags << 1 & WEFT_MORE)) / WEFT_NOW & (WEFT_HINT_NOW | WEFT_HINT_MORE);
 }
 
 static inline bool is_fallback_reason(int status)
@@ -273,6 +282,7 @@ void receive_deliver(struct op *op, const struct decoded *decoded);
 /* Opens the operation that a peer's write, read or atomic asks for, or returns WEFT_ERR_AGAIN. */
 int receive_request(struct peer *peer, const struct decoded *decoded);
 
+void send_receipt(struct peer *peer, uint32_t remote_id, uint32_t msg_id);
 void receive_reply(struct peer *peer, const struct decoded *decoded);
 
 /* ---- send.c: routing what this side starts ---- */

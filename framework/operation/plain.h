@@ -28,17 +28,23 @@ static inline bool is_plain(const struct peer *peer, const void *buffer, size_t 
     return length < peer->plain_limit &&
            (flags & queues_of(peer)->plain_mask) == queues_of(peer)->plain_flags &&
            (buffer || !length) &&
-           (length <= WEFT_MAX_INJECT || !(flags & (WEFT_COPY | WEFT_INJECT)));
+           (flags & (WEFT_COPY | WEFT_INJECT)
+                ? length <= WEFT_MAX_INJECT && (~flags & (WEFT_INJECT | WEFT_HANDOVER))
+                : !(flags & WEFT_NOW));
 }
 
 /* Builds the packet in the hardware's memory. Returns false if it has not left. */
 FOR_EACH_FORM bool plain_transmit(uint32_t form, struct operations *operations, struct peer *peer,
-                                  const void *buffer, size_t length, uint64_t tag, uint64_t data)
+                                  const void *buffer, size_t length, uint64_t tag, uint64_t data,
+                                  uint32_t flags)
 {
     struct weft_link *link = &peer->link->public;
     size_t size = plain_header_size(form) + length;
     uint64_t wire_flags =
         WIRE_MESSAGE | (form & WEFT_TAGGED ? WIRE_TAGGED : 0) | (form & WEFT_DATA ? WIRE_DATA : 0);
+
+    link->hints = hints_of(flags);
+
     uint8_t *room = peer->hardware->reserve(link, size);
 
     if (unlikely(!room) && !(room = plain_await_room(peer, size)))
@@ -67,7 +73,7 @@ FOR_EACH_FORM bool plain_send(uint32_t form, struct operations *operations, weft
     struct peer *peer = peer_find(&operations->station, handle);
 
     if (unlikely(!peer || !is_plain(peer, buffer, length, flags) || !operations->room ||
-                 !plain_transmit(form, operations, peer, buffer, length, tag, data)))
+                 !plain_transmit(form, operations, peer, buffer, length, tag, data, flags)))
         return false;
     queues_of(peer)->plain_stats->operations++;
     queues_of(peer)->plain_stats->bytes += length;

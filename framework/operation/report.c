@@ -95,7 +95,7 @@ void op_report(struct op *op)
 
     struct weft_completion completion = {
         .kind = kind,
-        .flags = public->flags,
+        .flags = public->flags & ~(op->marks & OP_ON_ARRIVAL ? WEFT_DELIVERY : 0U),
         .status = op->status,
         .vendor_code = op->vendor_code,
         .context = op->context,

@@ -7,7 +7,8 @@
  * them all, and libfabric 1.x aborts at 16,384. */
 #define MAX_RUN_AHEAD 1024
 
-#define PLAIN_FLAGS (WEFT_TAGGED | WEFT_DATA | WEFT_COPY | WEFT_INJECT | WEFT_USER_FLAGS)
+#define PLAIN_FLAGS                                                                                \
+    (WEFT_TAGGED | WEFT_DATA | WEFT_COPY | WEFT_INJECT | WEFT_NOW | WEFT_MORE | WEFT_USER_FLAGS)
 
 static struct op *first_op(const struct list *list)
 {
@@ -36,6 +37,8 @@ void queues_refresh(struct peer *peer)
     /* Where transmitting takes time, only an inject has no completion to wait for it. */
     queues->plain_flags = port_can(link_port(peer->link), WEFT_HW_INSTANT) ? 0 : WEFT_INJECT;
     queues->plain_mask = ~PLAIN_FLAGS | queues->plain_flags;
+    if (port_can(link_port(peer->link), WEFT_HW_HANDS_OVER) && !queues->plain_flags)
+        queues->plain_mask &= ~(uint32_t)WEFT_HANDOVER;
     queues->plain_stats = &peer->station->stats->routes[table->plain_route->counter];
     memcpy(queues->plain_types, table->plain_route->declared->plain_types, 2);
     peer->plain_limit = table->plain_limit;
@@ -112,6 +115,7 @@ static bool may_leave_before_handshake(const struct op *op, const struct route *
 
     /* What a peer makes of several ranges depends on who it is. */
     return route && route->baseline && op->public.remote_count <= 1 &&
+           !(op->marks & OP_ON_ARRIVAL) &&
            (!oldest || op->sequence - oldest->sequence < MAX_RUN_AHEAD);
 }
 
@@ -134,6 +138,19 @@ static void fail_for_no_route(struct op *op)
                           used ? reasons : "no loaded module has a route of its kind"));
 }
 
+/* Protocols know one way to be sure of the far end, so the weaker wishes borrow it. */
+static void ask_for_receipt(struct op *op)
+{
+    uint32_t flags = op->public.flags;
+
+    if ((flags & WEFT_DELIVERY) ||
+        (!(flags & WEFT_ARRIVAL) && port_can(link_port(op->peer->link), WEFT_HW_HANDS_OVER)))
+        return;
+    op->public.flags |= WEFT_DELIVERY;
+    op->traits |= WEFT_TRAIT_DELIVERY;
+    op->marks |= OP_ON_ARRIVAL;
+}
+
 static void choose_route(struct op *op)
 {
     struct peer *peer = op->peer;
@@ -143,6 +160,8 @@ static void choose_route(struct op *op)
         hold(op);
         return;
     }
+    if (op->public.flags & (WEFT_ARRIVAL | WEFT_HANDOVER))
+        ask_for_receipt(op);
 
     const struct route *route =
         table_lookup(session->table, op->public.kind, op->public.length, op->traits);
@@ -153,7 +172,7 @@ static void choose_route(struct op *op)
     } else if (!route) {
         fail_for_no_route(op);
     } else if (queues_of(peer)->their_turn % 2 && op->public.kind == WEFT_SEND &&
-               !(op->marks & OP_ANNOUNCED)) {
+               !(op->marks & OP_ANNOUNCED) && !(op->public.flags & WEFT_NOW)) {
         begin(op);
     } else {
         if (unlikely(op->owner->station.trace)) {

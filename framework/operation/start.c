@@ -53,8 +53,39 @@ static uint32_t traits_of(const struct op *op)
     return traits;
 }
 
+/* Whether a packet of this length could leave now. If not, sets about making that so. */
+static bool way_is_clear(struct peer *peer, uint64_t length)
+{
+    if (peer->state == PEER_IDLE)
+        peer_connect(peer);
+    if (peer->link && outbox_flush(peer) && send_resume(peer))
+        queues_refresh(peer);
+    if (!peer->link || !list_empty(&peer->backlog) || !list_empty(&queues_of(peer)->runnable))
+        return false;
+    peer->link->public.hints = WEFT_HINT_NOW;
+    return peer->hardware->reserve(&peer->link->public,
+                                   min_u64(length + MAX_PACKET_HEADERS, link_mtu(peer)));
+}
+
+/* Takes the operation back, as if it had never been posted, unless it has left. */
+static int submit_now(struct op *op)
+{
+    uint32_t id = op->id;
+
+    send_submit(op);
+    if (op->id != id || list_empty(&op->queue) || (op->marks & (OP_ROUTE_SENT | OP_TRANSFER_BEGUN)))
+        return WEFT_OK;
+    op->peer->session.next_msg_id -= (op->marks & OP_HAS_MSG_ID) != 0;
+    op->marks |= OP_REPORTED;
+    op_fail(op, WEFT_ERR_CANCELED);
+    return WEFT_ERR_AGAIN;
+}
+
 int start_outgoing(struct peer *peer, const struct weft_request *request, uint64_t length)
 {
+    if ((request->flags & WEFT_NOW) && !way_is_clear(peer, length))
+        return WEFT_ERR_AGAIN;
+
     struct op *op =
         op_open(operations_of(peer), peer, request->kind, false, request->flags, request->context);
     int status = op ? take_buffer(op, request, length) : WEFT_ERR_NO_MEMORY;
@@ -74,6 +105,8 @@ int start_outgoing(struct peer *peer, const struct weft_request *request, uint64
     }
     op->traits = traits_of(op);
     operations_of(peer)->unpolled_cost += MESSAGE_COST + min_u64(length, UNPOLLED_LIMIT / 16);
+    if (request->flags & WEFT_NOW)
+        return submit_now(op);
     send_submit(op);
     /* An application that only injects makes no progress, so its queue would never shrink. */
     if ((request->flags & WEFT_INJECT) && !list_empty(&queues_of(peer)->runnable) && peer->link &&

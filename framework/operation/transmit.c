@@ -1,5 +1,6 @@
 /* Handing an operation's packets and transfers to the hardware, and getting its tickets back. */
 #include "base/bytes.h"
+#include "base/sized.h"
 #include "memory/registry.h"
 #include "op.h"
 
@@ -8,6 +9,16 @@
 /* One turn of a transfer, which bounds how long progress takes and a region stays pinned. */
 #define TRANSFER_BATCH (16U << 20)
 #define BOUNCE_PAUSE_NS 100000
+
+/* Where v4 packets hold the whole of a message, each can be receipted as it arrives. */
+static bool asks_on_arrival(const struct op *op, const struct packet_type *type)
+{
+    return (op->marks & (OP_ON_ARRIVAL | OP_ANNOUNCED)) == OP_ON_ARRIVAL && op->route &&
+           op->route->baseline && !op->public.resumed &&
+           (type->declared->flags & WEFT_PACKET_RECEIPT) &&
+           (!type->declared->receive || type_has(type, WEFT_FIELD_OFFSET)) &&
+           peer_has(op->peer, EXTENSION_ARRIVAL);
+}
 
 static void fill_headers(const struct op *op, const struct packet_type *type,
                          struct headers *headers)
@@ -27,17 +38,13 @@ static void fill_headers(const struct op *op, const struct packet_type *type,
     headers->data = op->data;
     if (packet_class == WEFT_PACKET_MESSAGE)
         flags |= WIRE_MESSAGE | (type_has(type, WEFT_FIELD_TAG) ? WIRE_TAGGED : 0) |
-                 (public->resumed ? WIRE_CONTINUED : 0);
+                 (public->resumed ? WIRE_CONTINUED : 0) |
+                 (asks_on_arrival(op, type) ? WIRE_ON_ARRIVAL : 0);
     if (packet_class == WEFT_PACKET_ATOMIC)
         flags |= WIRE_ATOMIC;
     if (packet_class != WEFT_PACKET_REPLY && (public->flags & WEFT_DATA))
         flags |= WIRE_DATA;
     headers->packet.flags = flags;
-}
-
-static size_t link_mtu(const struct peer *peer)
-{
-    return peer->link ? link_port(peer->link)->device->public.mtu : WEFT_MIN_MTU;
 }
 
 size_t weft_op_room(const struct weft_op *public, uint8_t number)
@@ -111,9 +118,9 @@ static int send_packet(struct op *op, const struct packet_type *type, const stru
                                  length, &op->public);
 }
 
-int64_t weft_op_send(struct weft_op *public, const struct weft_outgoing *out)
+static int64_t op_send(struct op *op, const struct weft_outgoing *out)
 {
-    struct op *op = op_of(public);
+    const struct weft_op *public = &op->public;
     struct peer *peer = op->peer;
     const struct packet_type *type = &op->owner->station.plan->types[out->type];
     struct headers headers;
@@ -144,17 +151,37 @@ int64_t weft_op_send(struct weft_op *public, const struct weft_outgoing *out)
     headers.field[WEFT_FIELD_OFFSET] = out->offset;
     headers.field[WEFT_FIELD_PAYLOAD_LENGTH] = out->extra_length + length;
     memcpy(headers.packet.own, out->own, sizeof(out->own));
+    peer->link->public.hints = hints_of(public->flags);
     result = send_packet(op, type, &headers, out, header_size, length);
     if (result < 0)
         return result;
     op->tickets += result == WEFT_POSTED;
     if (op->route)
         op->marks |= OP_ROUTE_SENT;
-    if (type->declared->flags & WEFT_PACKET_RECEIPT)
+    if (asks_on_arrival(op, type))
+        op->awaited++;
+    else if (type->declared->flags & WEFT_PACKET_RECEIPT)
         op->marks |= OP_AWAITS_RECEIPT;
     peer->session.sent_ever = true;
     op->owner->packets_sent++;
     return (int64_t)length;
+}
+
+int64_t weft_op_send_sized(struct weft_op *op, size_t size, const struct weft_outgoing *out)
+{
+    struct weft_outgoing upgraded;
+
+    if (likely(size == sizeof(*out)))
+        return op_send(op_of(op), out);
+    if (!copy_sized(&upgraded, sizeof(upgraded), out, size))
+        return weft_fail(WEFT_ERR_UNSUPPORTED, "a module's packet needs a newer Weft");
+    return op_send(op_of(op), &upgraded);
+}
+
+/* What modules built for 0.1 call. */
+int64_t(weft_op_send)(struct weft_op *op, const struct weft_outgoing *out)
+{
+    return weft_op_send_sized(op, SIZE_THROUGH(struct weft_outgoing, extra_length), out);
 }
 
 /* The longest run at `offset` that is contiguous on both sides. */
@@ -193,6 +220,7 @@ static int post_batch(struct op *op, enum weft_transfer_verb verb, uint64_t to)
     uint64_t batch_end =
         verb == WEFT_TRANSFER_WRITE_DATA ? to : min_u64(to, op->cursor + TRANSFER_BATCH);
 
+    peer->link->public.hints = hints_of(op->public.flags);
     do {
         struct weft_transfer transfer = {.write = verb != WEFT_TRANSFER_READ,
                                          .has_data = verb == WEFT_TRANSFER_WRITE_DATA,

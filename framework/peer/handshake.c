@@ -68,6 +68,11 @@ static void negotiate(struct peer *peer)
     terms.features = terms.peer_features = features_with(peer, terms.capabilities);
     for (unsigned i = 0; i <= UINT8_MAX; i++)
         numbers[i] = i < FIRST_ASSIGNED_TYPE || i >= FIRST_PRIVATE_TYPE ? (uint8_t)i : 0;
+    if (session->greeted && peer_is_weft(peer) &&
+        roster_check_hardware(session->roster, session->roster_size, port->device)) {
+        peer_lose(peer, WEFT_ERR_UNSUPPORTED, 0);
+        return;
+    }
     if (session->greeted) {
         terms.peer_features = session->handshake.features;
         terms.peer_is_weft = peer_is_weft(peer);
@@ -93,6 +98,7 @@ static struct handshake own_handshake(const struct peer *peer)
     const struct weft_device *device = &link_port(peer->link)->device->public;
 
     return (struct handshake){.features = features_with(peer, device->capabilities),
+                              .extensions = OWN_EXTENSIONS,
                               .weft = true,
                               .connid = peer->station->who.identity.connid,
                               .device_version = device->version};

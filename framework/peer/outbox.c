@@ -37,6 +37,9 @@ void outbox_trace(struct peer *peer, const struct port *port, bool sent, const v
 static int transmit(struct link *link, const void *packet, size_t length, struct weft_op *ticket)
 {
     const struct port *port = link_port(link);
+
+    link->public.hints = 0;
+
     void *room = port->hardware->reserve(&link->public, length);
 
     if (!room)

@@ -32,7 +32,8 @@ struct session {
     bool heard_ever, sent_ever;
     bool addressed; /* the application has started an operation towards it */
     bool handshake_sent, handshake_received;
-    bool greeted;       /* the handshake has come, and from Weft the roster too */
+    bool greeted; /* the handshake has come, and from Weft the roster too */
+    bool told_of_wait;
     bool owes_msg_id;   /* one was abandoned, which only Weft can be told */
     bool maybe_reached; /* it counts as unreachable only if it never sent anything */
     bool ran_short;     /* hardware was passed over for want of something in this process */
@@ -94,6 +95,11 @@ static inline bool port_can(const struct port *port, uint32_t capability)
     return port->device->public.capabilities & capability;
 }
 
+static inline size_t link_mtu(const struct peer *peer)
+{
+    return peer->link ? link_port(peer->link)->device->public.mtu : WEFT_MIN_MTU;
+}
+
 static inline bool peer_is_lost(const struct peer *peer)
 {
     return peer->state >= PEER_DYING;
@@ -102,6 +108,11 @@ static inline bool peer_is_lost(const struct peer *peer)
 static inline bool peer_is_weft(const struct peer *peer)
 {
     return peer->session.handshake.weft;
+}
+
+static inline bool peer_has(const struct peer *peer, enum extension extension)
+{
+    return peer->session.handshake.extensions & extension;
 }
 
 /* ---- peer.c: the table of peers ---- */

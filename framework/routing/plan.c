@@ -118,7 +118,7 @@ int plan_open(struct weft_context *context, struct weft_config *config, struct p
     for (unsigned i = 0; i < config->route_count && !status; i++)
         status = add_route(plan, i);
     if (!status)
-        status = roster_write(plan);
+        status = roster_write(plan, context);
     if (status) {
         plan->config = NULL;
         plan_close(plan);

@@ -59,7 +59,7 @@ static inline struct plan *context_plan(struct weft_context *context)
 }
 
 /* Builds plan->roster. */
-int roster_write(struct plan *plan);
+int roster_write(struct plan *plan, const struct weft_context *context);
 
 bool roster_valid(const uint8_t *roster, size_t size);
 
@@ -67,6 +67,9 @@ bool roster_valid(const uint8_t *roster, size_t size);
  * bits, and writes its numbers for the types that modules were assigned into numbers[]. */
 uint64_t roster_compare(const struct plan *plan, const uint8_t *roster, size_t size,
                         uint8_t numbers[UINT8_MAX + 1]);
+
+/* An error if the peer has another wire version of the device's module. */
+int roster_check_hardware(const uint8_t *roster, size_t size, const struct device *device);
 
 /* Whether a module has packets that v4 does not. */
 bool module_is_private(const struct config_module *module);

@@ -232,6 +232,7 @@ bool handshake_decode(const uint8_t *bytes, size_t size, struct handshake *hands
         return false;
     handshake->features = load64(bytes + 8);
     handshake->weft = words > 1 && (load64(bytes + 16) & WEFT_BIT);
+    handshake->extensions = handshake->weft ? load32(bytes + 16) : 0;
     handshake->has_connid = flags & WIRE_CONNID;
     handshake->connid = (uint32_t)connid;
     handshake->device_version = (uint32_t)version;
@@ -244,7 +245,7 @@ void handshake_encode(const struct handshake *handshake, uint8_t to[HANDSHAKE_SI
     store32(to, base_header(TYPE_HANDSHAKE, WIRE_CONNID | HANDSHAKE_DEVICE_VERSION));
     store32(to + 4, 3 + 2);
     store64(to + 8, handshake->features);
-    store64(to + 16, WEFT_BIT);
+    store64(to + 16, WEFT_BIT | handshake->extensions);
     store64(to + 24, handshake->connid);
     store64(to + 32, handshake->device_version);
 }

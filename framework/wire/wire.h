@@ -17,6 +17,7 @@ enum wire_flag {
     WIRE_MESSAGE = 0x0004,
     WIRE_TAGGED = 0x0008,
     WIRE_ATOMIC = 0x0020,
+    WIRE_ON_ARRIVAL = 0x1000, /* send a RECEIPT for this packet at once, and none at the end */
     WIRE_CONTINUED = 0x2000,
     WIRE_CONNID = 0x8000,
 };
@@ -43,8 +44,17 @@ enum handshake_flag {
     HANDSHAKE_DEVICE_VERSION = 0x0002,
 };
 
+/* Bits of the handshake's second word: what the core of a Weft peer has beyond 0.1. */
+enum extension {
+    EXTENSION_ARRIVAL = 1 << 0,
+    EXTENSION_CREDITS = 1 << 1,
+};
+
+#define OWN_EXTENSIONS EXTENSION_ARRIVAL
+
 struct handshake {
     uint64_t features;
+    uint32_t extensions;
     bool weft;
     bool has_connid;
     uint32_t connid;
@@ -83,6 +93,13 @@ struct decoded {
 static inline bool type_has(const struct packet_type *type, enum weft_role role)
 {
     return type->roles & ROLE_BIT(role);
+}
+
+static inline bool wire_on_arrival(const struct decoded *decoded)
+{
+    return (decoded->headers.packet.flags & WIRE_ON_ARRIVAL) &&
+           decoded->type->declared->packet_class == WEFT_PACKET_MESSAGE &&
+           (decoded->type->declared->flags & WEFT_PACKET_RECEIPT);
 }
 
 void wire_type_init(struct packet_type *type, const struct weft_packet_type *declared,

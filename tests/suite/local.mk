@@ -15,6 +15,7 @@ tests_suite_suite_SOURCES = \
 	tests/suite/huge.c \
 	tests/suite/matching.c \
 	tests/suite/peers.c \
+	tests/suite/promises.c \
 	tests/suite/regions.c \
 	tests/suite/routes.c \
 	tests/suite/sending.c \

@@ -18,8 +18,9 @@ WEFT_API const char *weft_config_file(const struct weft_config *config);
 WEFT_API const struct weft_config *weft_context_config(struct weft_context *context);
 
 /* Starts the listed hardware module by itself, tries to open its device, and stops it again.
- * Fills in *found (all but `module`) with the device's values, or else with the descriptor's, and
- * passes on the module's findings if `report` is not NULL. Returns what opening returned. */
+ * Fills in *found (from `capabilities` to `version`) with the device's values, or else with the
+ * descriptor's, and passes on the module's findings if `report` is not NULL. Returns what opening
+ * returned. */
 WEFT_API int weft_config_probe(const struct weft_config *config, const char *hardware,
                                struct weft_device *found, weft_report_fn *report, void *arg);
 

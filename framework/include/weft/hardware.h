@@ -35,8 +35,8 @@ enum weft_capability {
 
 /* What the core knows about the packet or transfer that it is handing over. */
 enum weft_hint {
-    WEFT_HINT_MORE = 1 << 0, /* another follows, so it may be held back until then or flush() */
-    WEFT_HINT_NOW = 1 << 1,  /* give room only if it will leave with no further call */
+    WEFT_HINT_NOW = 1 << 0,  /* give room only if it will leave with no further call */
+    WEFT_HINT_MORE = 1 << 1, /* another follows, so it may be held back until then or flush() */
 };
 
 struct weft_device {
@@ -79,6 +79,8 @@ struct weft_link {
     uint32_t locator_length;
     const char *peer_name; /* safe to log */
     uint32_t hints;        /* enum weft_hint; valid in reserve, commit, send_gather and transfer */
+    /* The core can replace this link and lose nothing, so silence need not be borne for long. */
+    bool replaceable;
 };
 
 /* Beside enum weft_access: the hardware will write to this memory for a local read. */

@@ -213,6 +213,11 @@ struct weft_protocol {
  * send a type with WEFT_PACKET_RECEIPT or await an answer of the protocol's own. */
 WEFT_API int64_t weft_op_send(struct weft_op *op, const struct weft_outgoing *out);
 
+/* Modules say how large their weft_outgoing is, so that it can grow. */
+WEFT_API int64_t weft_op_send_sized(struct weft_op *op, size_t size,
+                                    const struct weft_outgoing *out);
+#define weft_op_send(op, ...) weft_op_send_sized(op, sizeof(struct weft_outgoing), __VA_ARGS__)
+
 /* How many bytes of `extra` and buffer fit one packet of this type. */
 WEFT_API size_t weft_op_room(const struct weft_op *op, uint8_t type);
 
