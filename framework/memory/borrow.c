@@ -2,25 +2,34 @@
 #include "region.h"
 #include <inttypes.h>
 
-bool registry_reap(struct registry *registry)
+/* A registration that the device failed to give up is left for the registry's end to try again. */
+static void file_away(struct weft_region *region, int status)
 {
-    struct region_queue batch = TAILQ_HEAD_INITIALIZER(batch);
-    bool freed = false;
+    struct registry *registry = region->registry;
 
     registry_lock(registry);
-    TAILQ_CONCAT(&batch, &registry->retired, queue);
+    if (status == WEFT_OK)
+        region_recycle_locked(region);
+    else if (status == WEFT_ERR_AGAIN)
+        list_append(&registry->retired, &region->queue);
     registry_unlock(registry);
-    for (struct weft_region *region; (region = TAILQ_FIRST(&batch));) {
-        TAILQ_REMOVE(&batch, region, queue);
-        bool gone = region_deregister(region) == WEFT_OK;
+}
 
-        registry_lock(registry);
-        if (gone)
-            region_recycle_locked(region);
-        else
-            TAILQ_INSERT_TAIL(&registry->retired, region, queue);
-        registry_unlock(registry);
-        freed |= gone;
+bool registry_reap(struct registry *registry)
+{
+    struct list batch;
+    bool freed = false;
+
+    list_init(&batch);
+    registry_lock(registry);
+    list_splice(&batch, &registry->retired);
+    registry_unlock(registry);
+    for (struct list *node; (node = list_pop(&batch));) {
+        struct weft_region *region = container_of(node, struct weft_region, queue);
+        int status = region_deregister(region);
+
+        file_away(region, status);
+        freed |= status == WEFT_OK;
     }
     return freed;
 }
@@ -37,16 +46,15 @@ bool registry_reclaim(struct registry *registry, unsigned device)
     return false;
 }
 
-static void lend_locked(struct weft_region *region, size_t length)
+static void lend_locked(struct weft_region *region)
 {
-    region->length = length;
     region->borrowers++;
-    atomic_store_explicit(&region->open, true, memory_order_relaxed);
+    atomic_store_explicit(&region->open, true, memory_order_release);
 }
 
 /* May let go of the lock for a while. NULL with the error text set. */
-static struct weft_region *take_within_limit_locked(struct registry *registry, void *start,
-                                                    size_t length, uint32_t access)
+static struct weft_region *take_within_limit_locked(struct registry *registry,
+                                                    const struct loan *loan)
 {
     uint64_t limit = registry->context->settings.max_registrations;
 
@@ -60,8 +68,9 @@ static struct weft_region *take_within_limit_locked(struct registry *registry, v
             return NULL;
         }
     }
-    struct weft_region *region = region_take_locked(registry, start, length, access);
+    struct weft_region *region = region_take_locked(registry, loan->wanted, loan->access);
     if (region) {
+        region->device = loan->device;
         region->borrowed = true;
         registry->borrowed_count++;
     }
@@ -70,82 +79,86 @@ static struct weft_region *take_within_limit_locked(struct registry *registry, v
 
 static void release(struct weft_region *region)
 {
-    struct registry *registry = region->registry;
-
     /* A reader in another process is harmless: it finds the key gone and discards what it got. */
     int status = region_deregister(region);
-    if (status && (region->pins || region->access & WEFT_REMOTE_WRITABLE)) {
+    if (status == WEFT_ERR_AGAIN && (region->pins || region->access & WEFT_REMOTE_WRITABLE)) {
         region_wait_out(region);
         status = region_deregister(region);
     }
-    registry_lock(registry);
-    if (status)
-        TAILQ_INSERT_TAIL(&registry->retired, region, queue);
-    else
-        region_recycle_locked(region);
-    registry_unlock(registry);
+    file_away(region, status);
 }
 
 /* A peer may read through other hardware than this side sends on, so the key also goes to each
  * device where that is free. */
-static int register_for_peer(struct weft_region *region, uint64_t *key)
+static int register_for_peer(struct weft_region *region, bool insist)
 {
     struct registry *registry = region->registry;
-    int status = region_register(region, region->device, key);
+    int status = region_register(region, region->device, insist);
 
     for (unsigned i = 0; !status && i < registry->context->device_count; i++)
         if (i != region->device &&
             !device_has(registry, i, WEFT_HW_PINS_MEMORY | WEFT_HW_DEVICE_KEYS))
-            status = region_register(region, i, key);
+            status = region_register(region, i, insist);
     return status;
 }
 
-static int register_and_lend(struct weft_region *region, bool cacheable)
+/* More than is needed is not worth giving up other registrations for, or failing over. */
+static int register_and_lend(struct weft_region *region, const struct loan *loan)
 {
     struct registry *registry = region->registry;
-    uint64_t key = region->key;
+    bool is_wider = !span_covers(loan->needed, region->span);
+    bool cacheable = cache_can_hold(region, loan);
 
-    cacheable = cacheable && cache_can_hold(region);
-    if (register_for_peer(region, &key)) {
-        release(region);
-        return WEFT_ERR_NO_REGISTRATION;
+    if (!is_wider || !cacheable || register_for_peer(region, false)) {
+        int status = is_wider ? region_deregister(region) : WEFT_OK;
+
+        region->span = loan->needed;
+        if (status || register_for_peer(region, true)) {
+            release(region);
+            return WEFT_ERR_NO_REGISTRATION;
+        }
     }
     registry_lock(registry);
-    region->key = key;
-    lend_locked(region, region->length);
+    lend_locked(region);
     if (cacheable)
-        cache_insert_locked(region);
+        cache_insert_locked(region, loan);
     registry_unlock(registry);
     return WEFT_OK;
+}
+
+static bool is_staged(const struct registry *registry, const struct loan *loan)
+{
+    return device_has(registry, loan->device, WEFT_HW_STAGES_TRANSFERS) &&
+           !(loan->access & REMOTE_ACCESS) &&
+           span_length(loan->needed) <= registry->context->devices[loan->device].public.mtu;
 }
 
 int region_borrow(struct registry *registry, unsigned device, void *start, size_t length,
                   uint32_t access, struct weft_region **borrowed)
 {
-    bool costly = length && device_has(registry, device, WEFT_HW_PINS_MEMORY);
+    struct loan loan = {device, access, span_at(start, length), span_at(start, length)};
+    /* A limit of 0 is to force the fallbacks, so it takes no short cut. */
+    bool costly = length && device_has(registry, device, WEFT_HW_PINS_MEMORY) &&
+                  registry->context->settings.max_registrations;
 
+    if (costly && is_staged(registry, &loan)) {
+        *borrowed = region_at(registry, 0);
+        return WEFT_OK;
+    }
     registry_lock(registry);
-    struct weft_region *hit =
-        costly ? cache_find_locked(registry, device, start, length, access) : NULL;
-    struct weft_region *region =
-        hit ? hit : take_within_limit_locked(registry, start, length, access);
+    struct weft_region *hit = costly ? cache_lend_locked(registry, &loan) : NULL;
+    struct weft_region *region = hit ? hit : take_within_limit_locked(registry, &loan);
     if (hit)
-        lend_locked(hit, length);
-    /* A kept key still works on the device, so it must not be one that lets a peer write. */
-    bool cacheable =
-        costly && registry->cache.state == CACHE_ON && !(access & WEFT_REMOTE_WRITABLE);
-    bool has_retired = !TAILQ_EMPTY(&registry->retired);
+        lend_locked(hit);
+    bool has_retired = !list_empty(&registry->retired);
     registry_unlock(registry);
 
     if (!region)
         return WEFT_ERR_NO_REGISTRATION;
     if (has_retired)
         registry_reap(registry);
-    if (!hit) {
-        region->device = device;
-        if (register_and_lend(region, cacheable))
-            return WEFT_ERR_NO_REGISTRATION;
-    }
+    if (!hit && register_and_lend(region, &loan))
+        return WEFT_ERR_NO_REGISTRATION;
     *borrowed = region;
     return WEFT_OK;
 }
@@ -154,12 +167,21 @@ static void give_back(struct weft_region *region, bool revoke)
 {
     struct registry *registry = region->registry;
 
+    if (!region->borrowed) {
+        if (region->index)
+            region->borrowers--;
+        return;
+    }
     registry_lock(registry);
+    bool last = region->borrowers == 1;
+    if (last)
+        region->open = false; /* before the look at the pins: see region_pin() */
     if (region->cached && (revoke || region->pins))
         cache_remove_locked(region);
-    bool last = --region->borrowers == 0, kept = region->cached;
-    if (last)
-        atomic_store_explicit(&region->open, false, memory_order_relaxed);
+    region->borrowers--;
+    bool kept = region->cached;
+    if (last && kept)
+        list_append(&registry->cache.idle, &region->queue);
     registry_unlock(registry);
     if (last && !kept)
         release(region);

@@ -7,34 +7,20 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
+#include <weft/kit/descriptor.h>
 
 static _Atomic uint64_t last_id;
 
-/* How many buffers start at or before the address. */
-static size_t count_up_to(const struct registry *registry, const void *address)
+static struct buffer *buffer_of(struct span_node *node)
 {
-    size_t low = 0, high = registry->buffer_count;
-
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-
-        if ((uintptr_t)registry->buffers[middle]->start <= (uintptr_t)address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return node ? container_of(node, struct buffer, place) : NULL;
 }
 
-struct buffer *buffer_find_locked(struct registry *registry, const void *start, size_t length)
+struct buffer *buffer_find_locked(struct registry *registry, struct span span)
 {
-    size_t count = count_up_to(registry, start);
+    struct buffer *buffer = buffer_of(spans_covering(&registry->buffers, span, NULL, NULL));
 
-    if (!count)
-        return NULL;
-    struct buffer *buffer = registry->buffers[count - 1];
-    size_t offset = (uintptr_t)start - (uintptr_t)buffer->start;
-    if (offset >= buffer->length || length > buffer->length - offset)
+    if (!buffer || !span_length(span))
         return NULL;
     buffer->refs++;
     return buffer;
@@ -51,48 +37,29 @@ void buffer_unref_locked(struct buffer *buffer)
 /* Peers may keep the file mapped for a while, so its pages are freed here and now. */
 static void unmap(const struct buffer *buffer)
 {
-    fallocate(buffer->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, buffer->length);
-    munmap(buffer->start, buffer->length);
+    const struct span span = buffer->place.span;
+
+    fallocate(buffer->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, span_length(span));
+    munmap((void *)span.start, span_length(span));
 }
 
 /* Returns 0 or an errno. The seals promise peers that their mapping never raises SIGBUS. */
-static int map(struct buffer *buffer)
+static int map(size_t length, int *fd, void **start)
 {
     struct rlimit limit;
 
-    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && buffer->length > limit.rlim_cur)
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && length > limit.rlim_cur)
         return EFBIG; /* or ftruncate would raise SIGXFSZ */
-    buffer->fd = memfd_create("weft-buffer", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (buffer->fd < 0)
+    *fd = descriptor_lift(memfd_create("weft-buffer", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+    if (*fd < 0)
         return errno;
-    buffer->start = MAP_FAILED;
-    if (ftruncate(buffer->fd, buffer->length) == 0 &&
-        fcntl(buffer->fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
-        buffer->start =
-            mmap(NULL, buffer->length, PROT_READ | PROT_WRITE, MAP_SHARED, buffer->fd, 0);
-    if (buffer->start != MAP_FAILED)
+    if (ftruncate(*fd, length) == 0 &&
+        fcntl(*fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0 &&
+        (*start = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_SHARED, *fd, 0)) != MAP_FAILED)
         return 0;
     int error = errno;
-    close(buffer->fd);
+    close(*fd);
     return error;
-}
-
-static bool insert_locked(struct registry *registry, struct buffer *buffer)
-{
-    if (registry->buffer_count == registry->buffer_capacity) {
-        size_t capacity = 2 * registry->buffer_capacity + 8;
-        struct buffer **buffers = realloc(registry->buffers, capacity * sizeof(*buffers));
-
-        if (!buffers)
-            return false;
-        registry->buffers = buffers;
-        registry->buffer_capacity = capacity;
-    }
-    size_t at = count_up_to(registry, buffer->start);
-    memmove(registry->buffers + at + 1, registry->buffers + at,
-            (registry->buffer_count++ - at) * sizeof(*registry->buffers));
-    registry->buffers[at] = buffer;
-    return true;
 }
 
 static int out_of(int error, size_t length)
@@ -113,37 +80,31 @@ int weft_buffer_alloc(struct weft_context *context, size_t length, void **start)
     struct buffer *buffer = length > PTRDIFF_MAX - page ? NULL : malloc(sizeof(*buffer));
     if (!buffer)
         return out_of(ENOMEM, length);
-    *buffer = (struct buffer){
-        .length = length ? (length + page - 1) / page * page : page, .id = ++last_id, .refs = 1};
-    int error = map(buffer);
+    *buffer = (struct buffer){.id = ++last_id, .refs = 1};
+
+    size_t rounded = length ? (length + page - 1) / page * page : page;
+    void *memory = NULL;
+    int error = map(rounded, &buffer->fd, &memory);
     if (error) {
         free(buffer);
         return out_of(error, length);
     }
-
     registry_lock(context->registry);
-    bool inserted = insert_locked(context->registry, buffer);
-    if (inserted) {
-        *start = buffer->start;
-    } else {
-        unmap(buffer);
-        buffer_unref_locked(buffer);
-    }
+    spans_insert(&context->registry->buffers, &buffer->place, span_at(memory, rounded));
     registry_unlock(context->registry);
-    return inserted ? WEFT_OK : out_of(ENOMEM, length);
+    *start = memory;
+    return WEFT_OK;
 }
 
 static struct buffer *remove_locked(struct registry *registry, const void *start)
 {
-    size_t count = count_up_to(registry, start);
+    struct span_node *place = spans_covering(&registry->buffers, span_at(start, 1), NULL, NULL);
 
-    if (!count || registry->buffers[count - 1]->start != start)
+    if (!place || place->span.start != (uintptr_t)start)
         return NULL;
-    struct buffer *buffer = registry->buffers[count - 1];
-    memmove(registry->buffers + count - 1, registry->buffers + count,
-            (registry->buffer_count-- - count) * sizeof(*registry->buffers));
-    cache_forget_locked(registry, (uintptr_t)start, (uintptr_t)start + buffer->length);
-    return buffer;
+    spans_remove(&registry->buffers, place);
+    cache_forget_locked(registry, place->span);
+    return buffer_of(place);
 }
 
 int weft_buffer_free(struct weft_context *context, void *start)
@@ -170,9 +131,9 @@ int weft_buffer_free(struct weft_context *context, void *start)
 
 void buffers_close(struct registry *registry)
 {
-    for (size_t i = 0; i < registry->buffer_count; i++) {
-        unmap(registry->buffers[i]);
-        buffer_unref_locked(registry->buffers[i]);
+    for (struct buffer *buffer; (buffer = buffer_of(registry->buffers.root));) {
+        spans_remove(&registry->buffers, &buffer->place);
+        unmap(buffer);
+        buffer_unref_locked(buffer);
     }
-    free(registry->buffers);
 }

@@ -1,19 +1,19 @@
 /* The monitor is a userfaultfd and a thread that reads it. Mappings are registered for write
  * protection, which is never turned on: that asks for their events, and traps no page fault. */
 #include "monitor.h"
+#include "mappings.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+#include <weft/kit/descriptor.h>
 #include <weft/module.h>
 
 #ifndef UFFD_USER_MODE_ONLY
@@ -103,10 +103,11 @@ static int start_thread(void)
 
 static int start(void)
 {
-    monitor.events = (int)syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY);
+    monitor.events = descriptor_lift(
+        (int)syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY));
     if (monitor.events < 0)
         return errno;
-    monitor.stop = eventfd(0, EFD_CLOEXEC);
+    monitor.stop = descriptor_lift(eventfd(0, EFD_CLOEXEC));
     int error = monitor.stop < 0 ? errno : subscribe();
     if (!error)
         error = start_thread();
@@ -173,52 +174,11 @@ void monitor_close(void)
 
 /* ---- Watching ---- */
 
-/* Parses a line of /proc/self/maps: "start-end permissions offset device inode name". */
-static bool is_anonymous(const char *line, struct span *mapping)
+/* Whole mappings, since registering part of one would split it and make the application's mremap
+ * fail. Only anonymous ones, since files change unobserved. */
+bool monitor_watch(struct span span)
 {
-    char *rest;
-
-    mapping->start = strtoull(line, &rest, 16);
-    mapping->end = strtoull(rest + 1, &rest, 16);
-    return strstr(rest, " 00:00 0 ") != NULL;
-}
-
-/* Widens the span to whole mappings, since registering part of one would split it and make the
- * application's mremap fail. False if a file is behind any of it: files change unobserved. */
-static bool widen_to_anonymous_mappings(struct span *span)
-{
-    FILE *maps = fopen("/proc/self/maps", "re");
-    uintptr_t covered = span->start;
-    char *line = NULL;
-    size_t size = 0;
-
-    if (!maps)
-        return false;
-    while (covered < span->end && getline(&line, &size, maps) > 0) {
-        struct span mapping;
-        bool anonymous = is_anonymous(line, &mapping);
-
-        if (mapping.end <= covered)
-            continue;
-        if (mapping.start > covered || !anonymous)
-            break;
-        if (mapping.start < span->start)
-            span->start = mapping.start;
-        covered = mapping.end;
-    }
-    free(line);
-    fclose(maps);
-    if (covered < span->end)
-        return false;
-    span->end = covered;
-    return true;
-}
-
-bool monitor_watch(const void *start, size_t length)
-{
-    struct span span = {(uintptr_t)start, (uintptr_t)start + length};
-
-    return widen_to_anonymous_mappings(&span) && register_span(span);
+    return mappings_widen_anonymous(&span) && register_span(span);
 }
 
 /* Another thread can map an address again before the event of its unmapping is even queued. The

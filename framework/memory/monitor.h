@@ -4,15 +4,9 @@
 #ifndef FRAMEWORK_MONITOR_H
 #define FRAMEWORK_MONITOR_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "spans.h"
 
 #define MONITOR_REMEDY "use Linux 5.11 or later (6.10 on aarch64), and allow userfaultfd in seccomp"
-
-struct span {
-    uintptr_t start, end;
-};
 
 struct monitor_reader {
     uint64_t next; /* the number of the next change to read */
@@ -23,7 +17,7 @@ int monitor_open(void);
 void monitor_close(void);
 
 /* Returns whether every change to the range will be reported. */
-bool monitor_watch(const void *start, size_t length);
+bool monitor_watch(struct span span);
 
 /* Whether monitor_next() will now give every change that has already happened. */
 bool monitor_is_current(void);

@@ -6,81 +6,109 @@
 #include "env/context.h"
 #include "monitor.h"
 #include "registry.h"
-#include <sys/queue.h>
+#include <weft/kit/keyed.h>
 
 #define REMOTE_ACCESS (WEFT_REMOTE_READABLE | WEFT_REMOTE_WRITABLE)
-#define BUCKET_BITS 10
 #define RANDOM_KEYS 512 /* fetched at a time */
+#define SHELF_SIZE 512
+#define HINT_BITS 10
 
 /* Memory from weft_buffer_alloc(). */
 struct buffer {
-    uint8_t *start;
-    size_t length;
+    struct span_node place;
     int fd;
     uint64_t id;
     unsigned refs; /* regions publish the descriptor, so it outlives them */
 };
 
-/* Regions are pooled and never freed before the registry; each keeps its index for good. */
+/* Regions are never freed before the registry, and each keeps its index for good. So a thread may
+ * look at the atomic fields of any one, and at the rest once it holds a reference or a pin. */
 struct weft_region {
     struct registry *registry;
     uint32_t index;
     uint32_t access;
-    uint64_t key;
-    void *start;
-    size_t length;
+    struct span span;
     struct buffer *buffer;
 
+    _Atomic uint64_t key;
     atomic_bool open;
     atomic_uint pins;
-    atomic_uint refs; /* on an application's region */
+    atomic_uint refs;      /* on an application's region */
+    atomic_uint borrowers; /* transfers that use its registration */
 
-    bool borrowed, cached;
-    unsigned device, borrowers;     /* if borrowed */
-    LIST_ENTRY(weft_region) bucket; /* by the key's low half, or if cached by the start */
-    TAILQ_ENTRY(weft_region) queue; /* spare, retired or cached */
+    bool borrowed;    /* Weft made it, for `device` */
+    bool cached;      /* `place` is in one of the cache's trees */
+    bool has_vouched; /* the cache has entries that must not outlast it */
+    unsigned device;
+    struct span_node place;
+    struct keyed_node by_short_key;
+    struct list queue; /* spare, retired, or idle in the cache */
 
     uint32_t registered; /* one bit for each device */
     struct weft_registration on[];
 };
 
-LIST_HEAD(bucket, weft_region);
-TAILQ_HEAD(region_queue, weft_region);
-
 struct cache {
     enum {
         CACHE_UNTRIED,
-        CACHE_ON,
+        CACHE_WATCHING,
+        CACHE_BLIND, /* it holds only what a region or a buffer vouches for */
         CACHE_OFF
     } state;
     struct monitor_reader changes;
-    struct region_queue by_age; /* least recently used first */
+    uint64_t generation;  /* counts the times that it forgot something */
+    struct spans entries; /* borrowed regions */
+    struct spans covers;  /* the application's */
+    struct list idle;     /* entries, least recently used first */
     unsigned count;
-    struct bucket by_start[1 << BUCKET_BITS];
 };
 
 struct registry {
     struct weft_context *context;
+    bool pins_memory; /* on some device */
+    /* Regions by index. No key has index 0: that region stands for memory left unregistered. */
+    _Atomic(struct weft_region *) *_Atomic shelves[WEFT_MAX_KEYS / SHELF_SIZE];
+    /* By a hash of the short key: the region that was last found with it. */
+    _Atomic(struct weft_region *) hints[1 << HINT_BITS];
+    _Atomic uint64_t registrations;
+
     pthread_mutex_t lock;
-
-    struct weft_region **regions; /* by index; 0 is unused, so that no key is 0 */
-    uint32_t region_count, region_capacity;
-    struct region_queue spare;
-    struct region_queue retired; /* borrowed, done with, and still to be deregistered */
-    uint64_t borrowed_count;     /* with the cached and the retired */
-
-    struct buffer **buffers; /* by address */
-    size_t buffer_count, buffer_capacity;
+    uint32_t region_count;
+    struct list spare;
+    struct list retired;     /* borrowed, done with, and still to be deregistered */
+    uint64_t borrowed_count; /* with the cached and the retired */
+    struct spans buffers;
+    struct keyed by_short_key;
+    struct cache cache;
 
     unsigned random_left;
     uint64_t random[RANDOM_KEYS];
-    struct bucket by_short_key[1 << BUCKET_BITS];
-    struct cache cache;
 };
 
-static inline unsigned bucket_of(uint64_t value)
+/* What a transfer asks for, and what the cache advises if it has nothing. */
+struct loan {
+    unsigned device;
+    uint32_t access;
+    struct span needed;
+
+    struct span wanted; /* more, so that later transfers find it too */
+    bool cacheable;
+    bool vouched; /* an open region keeps `wanted` in place */
+    bool watching;
+    uint64_t generation;
+};
+
+/* NULL if there is none yet. Any thread. */
+static inline struct weft_region *region_at(struct registry *registry, uint32_t index)
 {
-    return value * UINT64_C(0x9e3779b97f4a7c15) >> (64 - BUCKET_BITS);
+    _Atomic(struct weft_region *) *shelf = registry->shelves[index / SHELF_SIZE];
+
+    return shelf ? shelf[index % SHELF_SIZE] : NULL;
+}
+
+static inline struct key short_key_of(uint64_t key)
+{
+    return (struct key){(uint32_t)key};
 }
 
 static inline bool device_has(const struct registry *registry, unsigned device, uint32_t capability)
@@ -101,14 +129,16 @@ static inline void registry_unlock(struct registry *registry)
 /* ---- registry.c ---- */
 
 /* A closed region with a fresh key. NULL with the error text set. */
-struct weft_region *region_take_locked(struct registry *registry, void *start, size_t length,
+struct weft_region *region_take_locked(struct registry *registry, struct span span,
                                        uint32_t access);
 void region_recycle_locked(struct weft_region *region);
 /* The part of `access` that the device can honour. */
 uint32_t device_access(const struct registry *registry, unsigned device, uint32_t access);
-/* With WEFT_HW_DEVICE_KEYS, *key gets the device's half. */
-int region_register(struct weft_region *region, unsigned device, uint64_t *key);
-/* WEFT_ERR_AGAIN while a pin is held or a device has not let go. */
+/* With WEFT_HW_DEVICE_KEYS, the key gets the device's half. With `insist`, idle registrations are
+ * given up to make room. */
+int region_register(struct weft_region *region, unsigned device, bool insist);
+/* WEFT_ERR_AGAIN while it is pinned or borrowed, or a device has not let go; or a device's error.
+ */
 int region_deregister(struct weft_region *region);
 /* Keeps trying that for a second. */
 void region_wait_out(struct weft_region *region);
@@ -124,21 +154,24 @@ bool registry_reap(struct registry *registry);
 
 /* ---- cache.c: an entry that leaves with no borrower is retired ---- */
 
-/* An entry that is sure to hold the memory that is at `start` now, or NULL. */
-struct weft_region *cache_find_locked(struct registry *registry, unsigned device, void *start,
-                                      size_t length, uint32_t access);
+/* Lends a region that is sure to hold the memory that is there now. Otherwise it completes the loan
+ * with its advice, and returns NULL. */
+struct weft_region *cache_lend_locked(struct registry *registry, struct loan *loan);
 /* Whether every change to the region's memory will be heard of from now on. */
-bool cache_can_hold(const struct weft_region *region);
-void cache_insert_locked(struct weft_region *region);
+bool cache_can_hold(const struct weft_region *region, const struct loan *loan);
+void cache_insert_locked(struct weft_region *region, const struct loan *loan);
+/* Lets transfers make use of an application's region, until cache_uncover_locked(). */
+void cache_cover(struct weft_region *region);
+void cache_uncover_locked(struct weft_region *region);
 void cache_remove_locked(struct weft_region *region);
-void cache_forget_locked(struct registry *registry, uintptr_t start, uintptr_t end);
+void cache_forget_locked(struct registry *registry, struct span span);
 bool cache_evict_locked(struct registry *registry, unsigned device);
 void cache_close(struct cache *cache);
 
 /* ---- buffer.c ---- */
 
 /* A reference to the buffer that holds the whole range, or NULL. */
-struct buffer *buffer_find_locked(struct registry *registry, const void *start, size_t length);
+struct buffer *buffer_find_locked(struct registry *registry, struct span span);
 void buffer_unref_locked(struct buffer *buffer);
 void buffers_close(struct registry *registry);
 

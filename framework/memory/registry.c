@@ -6,88 +6,50 @@
 #define INDEX_BITS ((uint64_t)(WEFT_MAX_KEYS - 1) << 32)
 #define PATIENCE_NS UINT64_C(1000000000)
 
-int registry_open(struct weft_context *context, struct registry **opened)
-{
-    struct registry *registry = calloc(1, sizeof(*registry));
-
-    if (!registry)
-        return weft_fail(WEFT_ERR_NO_MEMORY, "no memory for the registry");
-    registry->context = context;
-    registry->region_count = 1;
-    pthread_mutex_init(&registry->lock, NULL);
-    TAILQ_INIT(&registry->spare);
-    TAILQ_INIT(&registry->retired);
-    TAILQ_INIT(&registry->cache.by_age);
-    registry->cache.state = context->settings.registration_cache ? CACHE_UNTRIED : CACHE_OFF;
-    *opened = registry;
-    return WEFT_OK;
-}
-
-void registry_close(struct registry *registry)
-{
-    if (!registry)
-        return;
-    cache_close(&registry->cache);
-    for (uint32_t i = 1; i < registry->region_count; i++) {
-        struct weft_region *region = registry->regions[i];
-
-        if (region_deregister(region) == WEFT_ERR_AGAIN)
-            region_wait_out(region);
-        buffer_unref_locked(region->buffer);
-        free(region);
-    }
-    buffers_close(registry);
-    pthread_mutex_destroy(&registry->lock);
-    free(registry->regions);
-    free(registry);
-}
-
 /* ---- The pool ---- */
 
 static int add_spare(struct registry *registry)
 {
-    if (registry->region_count == WEFT_MAX_KEYS)
+    const uint32_t index = registry->region_count;
+
+    if (index == WEFT_MAX_KEYS)
         return weft_fail(WEFT_ERR_LIMIT, "all %u keys of the context are in use; close regions",
                          WEFT_MAX_KEYS - 1);
-    if (registry->region_count >= registry->region_capacity) {
-        uint32_t capacity = 2 * registry->region_capacity + 16;
-        struct weft_region **regions = realloc(registry->regions, capacity * sizeof(*regions));
+    if (!registry->shelves[index / SHELF_SIZE])
+        registry->shelves[index / SHELF_SIZE] = calloc(SHELF_SIZE, sizeof(**registry->shelves));
 
-        if (!regions)
-            return weft_fail(WEFT_ERR_NO_MEMORY, "no memory for a region");
-        registry->regions = regions;
-        registry->region_capacity = capacity;
-    }
+    _Atomic(struct weft_region *) *shelf = registry->shelves[index / SHELF_SIZE];
     struct weft_region *region =
-        calloc(1, sizeof(*region) + registry->context->device_count * sizeof(*region->on));
+        shelf ? calloc(1, sizeof(*region) + registry->context->device_count * sizeof(*region->on))
+              : NULL;
+
     if (!region)
         return weft_fail(WEFT_ERR_NO_MEMORY, "no memory for a region");
     region->registry = registry;
     region->index = registry->region_count++;
-    registry->regions[region->index] = region;
-    TAILQ_INSERT_HEAD(&registry->spare, region, queue);
+    shelf[index % SHELF_SIZE] = region;
+    list_append(&registry->spare, &region->queue);
     return WEFT_OK;
 }
 
-struct weft_region *region_take_locked(struct registry *registry, void *start, size_t length,
-                                       uint32_t access)
+struct weft_region *region_take_locked(struct registry *registry, struct span span, uint32_t access)
 {
-    if (TAILQ_EMPTY(&registry->spare) && add_spare(registry))
+    if (list_empty(&registry->spare) && add_spare(registry))
         return NULL;
     if (!registry->random_left) {
         if (context_random(registry->context, registry->random, sizeof(registry->random)))
             return NULL;
         registry->random_left = RANDOM_KEYS;
     }
-    struct weft_region *region = TAILQ_FIRST(&registry->spare);
+    struct weft_region *region = container_of(registry->spare.prev, struct weft_region, queue);
     uint64_t chance = registry->random[--registry->random_left];
 
-    TAILQ_REMOVE(&registry->spare, region, queue);
-    region->key = (chance & ~INDEX_BITS) | (uint64_t)region->index << 32;
-    region->start = start;
-    region->length = length;
+    list_remove(&region->queue);
+    atomic_store_explicit(&region->key, (chance & ~INDEX_BITS) | (uint64_t)region->index << 32,
+                          memory_order_relaxed);
+    region->span = span;
     region->access = access;
-    region->buffer = buffer_find_locked(registry, start, length);
+    region->buffer = buffer_find_locked(registry, span);
     return region;
 }
 
@@ -100,7 +62,58 @@ void region_recycle_locked(struct weft_region *region)
     region->buffer = NULL;
     registry->borrowed_count -= region->borrowed;
     region->borrowed = false;
-    TAILQ_INSERT_HEAD(&registry->spare, region, queue);
+    list_append(&registry->spare, &region->queue);
+}
+
+/* ---- The registry ---- */
+
+int registry_open(struct weft_context *context, struct registry **opened)
+{
+    struct registry *registry = calloc(1, sizeof(*registry));
+
+    if (!registry)
+        return weft_fail(WEFT_ERR_NO_MEMORY, "no memory for the registry");
+    registry->context = context;
+    for (unsigned i = 0; i < context->device_count; i++)
+        registry->pins_memory |= device_has(registry, i, WEFT_HW_PINS_MEMORY);
+    pthread_mutex_init(&registry->lock, NULL);
+    list_init(&registry->spare);
+    list_init(&registry->retired);
+    list_init(&registry->cache.idle);
+    registry->cache.state = context->settings.registration_cache ? CACHE_UNTRIED : CACHE_OFF;
+    if (!keyed_init(&registry->by_short_key) || add_spare(registry)) {
+        registry_close(registry);
+        return weft_fail(WEFT_ERR_NO_MEMORY, "no memory for the registry");
+    }
+    list_pop(&registry->spare); /* index 0 */
+    *opened = registry;
+    return WEFT_OK;
+}
+
+void registry_close(struct registry *registry)
+{
+    if (!registry)
+        return;
+    cache_close(&registry->cache);
+    for (uint32_t i = 0; i < registry->region_count; i++) {
+        struct weft_region *region = region_at(registry, i);
+
+        if (region_deregister(region) == WEFT_ERR_AGAIN)
+            region_wait_out(region);
+        buffer_unref_locked(region->buffer);
+        free(region);
+    }
+    for (uint32_t i = 0; i < WEFT_MAX_KEYS / SHELF_SIZE; i++)
+        free((void *)registry->shelves[i]);
+    buffers_close(registry);
+    keyed_fini(&registry->by_short_key);
+    pthread_mutex_destroy(&registry->lock);
+    free(registry);
+}
+
+uint64_t registry_registrations(const struct registry *registry)
+{
+    return atomic_load_explicit(&registry->registrations, memory_order_relaxed);
 }
 
 /* ---- Devices ---- */
@@ -114,7 +127,7 @@ uint32_t device_access(const struct registry *registry, unsigned device, uint32_
     return access & WEFT_REMOTE_WRITABLE ? access | WEFT_LOCAL_WRITABLE : access;
 }
 
-int region_register(struct weft_region *region, unsigned index, uint64_t *key)
+int region_register(struct weft_region *region, unsigned index, bool insist)
 {
     struct registry *registry = region->registry;
     struct device *device = &registry->context->devices[index];
@@ -123,40 +136,59 @@ int region_register(struct weft_region *region, unsigned index, uint64_t *key)
     uint32_t access = device_access(registry, index, region->access);
     bool pins = device_has(registry, index, WEFT_HW_PINS_MEMORY);
 
-    *registration = (struct weft_registration){
-        .start = region->start, .length = region->length, .access = access, .fd = -1, .key = *key};
+    *registration = (struct weft_registration){.start = (void *)region->span.start,
+                                               .length = span_length(region->span),
+                                               .access = access,
+                                               .fd = -1,
+                                               .key = region->key};
     if (buffer) {
         registration->fd = buffer->fd;
         registration->fd_id = buffer->id;
-        registration->fd_offset = (uint8_t *)region->start - buffer->start;
+        registration->fd_offset = region->span.start - buffer->place.span.start;
     }
-    bool needed = pins ? region->length > 0 : access & REMOTE_ACCESS;
+    bool needed = pins ? registration->length > 0 : access & REMOTE_ACCESS;
     if (!needed || !device->hardware->register_memory)
         return WEFT_OK;
 
     int status;
     do
         status = device->hardware->register_memory(&device->public, registration);
-    while (status == WEFT_ERR_NO_REGISTRATION && registry_reclaim(registry, index));
+    while (status == WEFT_ERR_NO_REGISTRATION && insist && registry_reclaim(registry, index));
     if (status)
         return status;
     region->registered |= 1u << index;
+    if (pins)
+        registry->registrations++;
     if (device_has(registry, index, WEFT_HW_DEVICE_KEYS))
-        registration->key = *key = (*key & ~(uint64_t)UINT32_MAX) | (uint32_t)registration->key;
+        region->key = registration->key =
+            (region->key & ~(uint64_t)UINT32_MAX) | (uint32_t)registration->key;
     return WEFT_OK;
 }
 
 int region_deregister(struct weft_region *region)
 {
+    struct registry *registry = region->registry;
+    int failure = WEFT_OK;
+
     for (uint32_t left = region->registered; left; left &= left - 1) {
         unsigned index = __builtin_ctz(left);
-        struct device *device = &region->registry->context->devices[index];
+        struct device *device = &registry->context->devices[index];
 
-        if (device->hardware->deregister_memory(&device->public, &region->on[index]) !=
-            WEFT_ERR_AGAIN)
+        if (region->borrowers && device_has(registry, index, WEFT_HW_PINS_MEMORY))
+            continue;
+
+        int status = device->hardware->deregister_memory(&device->public, &region->on[index]);
+
+        if (status >= 0)
             region->registered &= ~(1u << index);
+        else if (status != WEFT_ERR_AGAIN)
+            failure = status;
     }
-    return region->registered || region->pins ? WEFT_ERR_AGAIN : WEFT_OK;
+    if (!failure)
+        return region->registered || region->pins ? WEFT_ERR_AGAIN : WEFT_OK;
+    log_write(registry->context->log, WEFT_LOG_ERROR, "the %zu bytes at %p stay registered: %s",
+              span_length(region->span), (void *)region->span.start, weft_last_error());
+    return failure;
 }
 
 const struct weft_registration *region_registration(const struct weft_region *region,
@@ -175,11 +207,11 @@ void region_wait_out(struct weft_region *region)
     for (uint64_t end_ns = context_now_ns(context) + PATIENCE_NS;
          context_now_ns(context) < end_ns;) {
         usleep(50);
-        if (region_deregister(region) == WEFT_OK)
+        if (region_deregister(region) != WEFT_ERR_AGAIN)
             return;
     }
     log_write(context->log, WEFT_LOG_ERROR,
               "a peer has stopped in the middle of a copy to or from the %zu bytes at %p, and "
               "will finish it if it resumes; end that process before reusing the memory",
-              region->length, region->start);
+              span_length(region->span), (void *)region->span.start);
 }

@@ -11,8 +11,12 @@ struct registry;
 int registry_open(struct weft_context *context, struct registry **registry);
 void registry_close(struct registry *registry);
 
-/* Registers memory for one transfer on context->devices[device], within max_registrations.
- * With no remote access it may only be counted. WEFT_ERR_NO_REGISTRATION on any failure. */
+/* How many registrations have been made on hardware that pins memory. */
+uint64_t registry_registrations(const struct registry *registry);
+
+/* Makes memory fit for one transfer on context->devices[device], within max_registrations. The
+ * region may be a wider one. With no remote access it may be the application's, or not registered
+ * at all where the device has no need. WEFT_ERR_NO_REGISTRATION on any failure. */
 int region_borrow(struct registry *registry, unsigned device, void *start, size_t length,
                   uint32_t access, struct weft_region **region);
 /* After a transfer that ran to its end. The cache may keep the registration, and its key. */
@@ -24,7 +28,7 @@ const struct weft_registration *region_registration(const struct weft_region *re
 
 /* Takes a reference to the application's region that allows a peer's request, or returns
  * WEFT_ERR_ACCESS. With `short_key`, the device's half of the key is enough. The reference keeps
- * the struct alive, not the region open. */
+ * the struct alive, not the region open. No lock is taken, but to look up a new short key. */
 int region_find(struct registry *registry, const struct weft_remote *range, uint32_t access,
                 bool short_key, struct weft_region **region);
 void region_unref(struct weft_region *region);

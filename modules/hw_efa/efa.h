@@ -3,13 +3,16 @@
 #define HW_EFA_H
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <weft/hardware.h>
+#include <weft/kit/keyed.h>
 
 #include "compat.h"
 
 enum {
     DEVICE_PORT = 1,
     AHN_UNKNOWN = 0xffff,
+    MIN_DEPTH = 16,
     DOORBELL_BATCH = 16,
     POLL_BATCH = 32,
 };
@@ -25,9 +28,12 @@ struct raw_address {
 
 #define LOCATOR_LENGTH offsetof(struct raw_address, padding)
 
+#define FORK_FINDING "this kernel does not protect registered memory across a fork"
+#define FORK_REMEDY "if the program forks, set RDMAV_FORK_SAFE=1 or use Linux 5.13 or later"
+
 /* An address handle. All peers behind one GID share it, on every endpoint of the context. */
 struct host {
-    struct host *next;
+    struct keyed_node by_gid, by_ahn;
     struct ibv_ah *ah;
     union ibv_gid gid;
     uint16_t ahn;
@@ -42,21 +48,27 @@ struct device {
     union ibv_gid gid;
     uint32_t mtu;
     bool unsolicited;
+    int seat; /* shows other processes that this one uses the device, or -1 */
+    atomic_bool has_had_port;
 
     pthread_mutex_t hosts_lock;
-    struct host *hosts;
+    struct keyed hosts_by_gid, hosts_by_ahn;
 };
 
 /* The state of a link. It outlives the link until the device has let go of its requests. */
 struct peer {
-    struct peer *next;      /* in its bucket, newest first */
+    struct keyed_node by_queue_pair;
+    struct list node;       /* in the port's list of open peers */
     struct weft_link *link; /* NULL once closed */
     struct host *host;
     uint32_t connid;
     uint16_t qpn;
     bool answered;
     bool failed;
-    uint32_t requests;
+    struct list requests;
+    uint32_t request_count;
+    struct list held;    /* slots whose packets the core has no room for */
+    struct list holding; /* in the port's list while there are any */
 };
 
 enum request_kind {
@@ -68,25 +80,25 @@ enum request_kind {
 
 /* One place in the send queue, with its packet buffer. */
 struct request {
-    struct request *next;
+    struct list node; /* free, or its peer's */
     uint8_t *buffer;
     struct peer *peer; /* NULL while it is free */
     struct weft_op *ticket;
     enum request_kind kind;
     struct ibv_sge local;
+    void *destination; /* of a read into `buffer` */
     uint64_t remote_address;
     uint32_t rkey;
     uint32_t data;
     int post_error;
+    struct list unposted;
 };
 
 /* One place in the receive queue, with its packet buffer. */
 struct slot {
     struct ibv_recv_wr wr;
     struct ibv_sge sge;
-    /* While the core has no room for its packet. */
-    struct slot *next_held;
-    struct peer *peer;
+    struct list held;
     uint32_t length;
 };
 
@@ -109,29 +121,35 @@ struct port {
     struct ibv_comp_channel *channel; /* NULL on a device with no interrupts */
     struct ibv_cq_ex *cq;
     struct efadv_cq *efa_cq; /* NULL if neither the GID nor unsolicited writes are reported */
-    struct ibv_qp_ex *qp;
+    struct ibv_qp_ex *qp;    /* NULL after port_shut_down() */
     uint32_t inline_size;
 
-    struct request *requests, *free_requests, *reserved, *unposted;
+    struct request *requests, *reserved;
+    struct list free_requests, unposted;
     uint32_t send_depth, free_count;
     struct request *batch[DOORBELL_BATCH];
     uint32_t batch_count;
     uint32_t unfinished; /* requests to peers that have not failed */
 
-    struct slot *slots, *held, **held_tail;
+    struct slot *slots;
+    struct list holding;
     struct ibv_recv_wr *spare; /* to be posted again */
     uint32_t receive_depth, spare_count, posted_count;
 
-    struct completion completions[POLL_BATCH];
-    uint32_t completion_count;
+    struct completion *completions;
+    uint32_t completion_limit, completion_count, next_completion;
+    bool overflowed;
 
-    struct peer **buckets;
-    uint32_t bucket_mask, peer_count;
+    struct keyed by_queue_pair;
+    struct list peers;
 
     uint8_t *memory;
     size_t memory_size;
     struct ibv_mr *mr;
 };
+
+/* choice.c */
+int device_choose(struct device *device, const char *wanted);
 
 /* device.c */
 int device_open(struct weft_device *core);
@@ -153,6 +171,8 @@ bool host_gid(struct device *device, uint16_t ahn, union ibv_gid *gid);
 /* port.c */
 int port_open(struct weft_port *core);
 void port_close(struct weft_port *core);
+/* Ends all traffic for good, and has both sides of every link told. */
+void port_shut_down(struct port *port, const char *why);
 
 /* peer.c */
 int peer_connect(struct weft_link *link);
@@ -170,11 +190,13 @@ int transmit_transfer(struct weft_link *link, const struct weft_transfer *transf
                       struct weft_op *ticket);
 int transmit_flush(struct weft_port *core);
 void transmit_complete(struct port *port, struct request *request, uint32_t status);
+/* The peer's link is closed. */
+void transmit_abandon(struct peer *peer);
 
 /* receive.c */
 void receive_complete(struct port *port, const struct completion *arrival);
 int receive_offer_held(struct port *port);
-void receive_drop_held(struct port *port, const struct peer *peer);
+void receive_drop_held(struct port *port, struct peer *peer);
 void receive_recycle(struct port *port, struct slot *slot);
 int receive_refill(struct port *port);
 
@@ -187,6 +209,7 @@ void port_service(struct weft_port *core);
 
 enum {
     STATUS_OK = 0,
+    STATUS_FLUSHED = 1,
     STATUS_RNR = 10,
     STATUS_NOT_POSTED = 256, /* this module's own */
 };

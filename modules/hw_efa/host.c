@@ -25,6 +25,14 @@ static int explain(const struct device *device, const uint8_t gid[16], int error
                      strerror(error));
 }
 
+static struct key key_of(const uint8_t gid[16])
+{
+    struct key key;
+
+    memcpy(&key, gid, sizeof(key));
+    return key;
+}
+
 /* Returns 0 or an errno. */
 static int create(struct device *device, const uint8_t gid[16], struct host **created)
 {
@@ -44,18 +52,18 @@ static int create(struct device *device, const uint8_t gid[16], struct host **cr
         free(host);
         return error;
     }
-    *host = (struct host){device->hosts, ah, attr.grh.dgid, numbered.ahn};
-    *created = device->hosts = host;
+    *host = (struct host){.ah = ah, attr.grh.dgid, numbered.ahn};
+    keyed_append(&device->hosts_by_gid, &host->by_gid, key_of(gid));
+    keyed_append(&device->hosts_by_ahn, &host->by_ahn, (struct key){host->ahn});
+    *created = host;
     return 0;
 }
 
 int host_acquire(struct device *device, const uint8_t gid[16], struct host **acquired)
 {
     pthread_mutex_lock(&device->hosts_lock);
-    struct host *host = device->hosts;
-    while (host && memcmp(host->gid.raw, gid, sizeof(host->gid.raw)) != 0)
-        host = host->next;
-
+    struct keyed_node *known = keyed_first(&device->hosts_by_gid, key_of(gid));
+    struct host *host = known ? container_of(known, struct host, by_gid) : NULL;
     int error = host ? 0 : create(device, gid, &host);
     if (host)
         host->users++;
@@ -68,11 +76,8 @@ void host_release(struct device *device, struct host *host)
 {
     pthread_mutex_lock(&device->hosts_lock);
     if (--host->users == 0) {
-        struct host **at = &device->hosts;
-
-        while (*at != host)
-            at = &(*at)->next;
-        *at = host->next;
+        keyed_remove(&device->hosts_by_gid, &host->by_gid);
+        keyed_remove(&device->hosts_by_ahn, &host->by_ahn);
         ibv_destroy_ah(host->ah);
         free(host);
     }
@@ -82,11 +87,9 @@ void host_release(struct device *device, struct host *host)
 bool host_gid(struct device *device, uint16_t ahn, union ibv_gid *gid)
 {
     pthread_mutex_lock(&device->hosts_lock);
-    const struct host *host = device->hosts;
-    while (host && host->ahn != ahn)
-        host = host->next;
-    if (host)
-        *gid = host->gid;
+    struct keyed_node *known = keyed_first(&device->hosts_by_ahn, (struct key){ahn});
+    if (known)
+        *gid = container_of(known, struct host, by_ahn)->gid;
     pthread_mutex_unlock(&device->hosts_lock);
-    return host != NULL;
+    return known != NULL;
 }

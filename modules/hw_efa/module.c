@@ -6,17 +6,20 @@
 #include "efa.h"
 
 static const struct weft_option options[] = {
-    {"device", WEFT_OPTION_TEXT, "auto", "The device's name, or auto for the first active one"},
-    {"unsolicited_write_recv", WEFT_OPTION_BOOL, "yes",
-     "Let a write with data use up no receive buffer, where the device can; peers must agree"},
+    {"device", WEFT_OPTION_TEXT, "auto",
+     "The device's name, or auto for the nearest, with processes spread over equals"},
+    {"unsolicited_write_recv", WEFT_OPTION_BOOL, "no",
+     "Let a write with data use up no receive buffer, where the device can; peers must agree, and "
+     "too many between polls end the endpoint's EFA traffic"},
     {"send_depth", WEFT_OPTION_NUMBER, "512",
-     "Packets and transfers in flight on one endpoint, up to the device's limit", .min = 16,
+     "Packets and transfers in flight on one endpoint, up to the device's limit", .min = MIN_DEPTH,
      .max = 1 << 16},
     {"receive_depth", WEFT_OPTION_NUMBER, "1024",
-     "Packet buffers that one endpoint keeps posted, up to the device's limit", .min = 16,
+     "Packet buffers that one endpoint keeps posted, up to the device's limit", .min = MIN_DEPTH,
      .max = 1 << 16},
-    {"rnr_retry", WEFT_OPTION_NUMBER, "3",
-     "How often the device retries an unready receiver before Weft backs off; 7 is for ever",
+    {"rnr_retry", WEFT_OPTION_NUMBER, "7",
+     "How often the device retries an unready receiver before Weft backs off; 7 is for ever, and "
+     "with less an inject may need its sender's progress",
      .max = 7},
     {0},
 };
@@ -62,8 +65,7 @@ static void report_system(const struct inspection *to)
                    "buffers and registrations count against it: set `ulimit -l unlimited`");
     }
     if (ibv_is_fork_initialized() == IBV_FORK_DISABLED)
-        to->report(to->arg, "fork", "this kernel does not protect registered memory across a fork",
-                   "if the program forks, set RDMAV_FORK_SAFE=1 or use Linux 5.13 or later");
+        to->report(to->arg, "fork", FORK_FINDING, FORK_REMEDY);
 }
 
 /* Without a device, the error from opening it says all there is to say. */
@@ -88,7 +90,8 @@ static void inspect(struct weft_module *self, weft_report_fn *report, void *arg)
 static const struct weft_hardware hardware = {
     .size = sizeof(hardware),
     .capabilities = WEFT_HW_READ | WEFT_HW_WRITE | WEFT_HW_UNSOLICITED_WRITE | WEFT_HW_RAW_ADDRESS |
-                    WEFT_HW_DEVICE_KEYS | WEFT_HW_PINS_MEMORY,
+                    WEFT_HW_DEVICE_KEYS | WEFT_HW_PINS_MEMORY | WEFT_HW_STAGES_TRANSFERS |
+                    WEFT_HW_HANDS_OVER,
     .mtu = 8928,
 
     .open_device = device_open,

@@ -6,42 +6,6 @@
 
 #include "efa.h"
 
-static struct peer **bucket_of(const struct port *port, uint16_t ahn, uint16_t qpn)
-{
-    uint64_t mixed = ((uint64_t)ahn << 16 | qpn) * 0x9e3779b97f4a7c15;
-
-    return &port->buckets[(mixed >> 32) & port->bucket_mask];
-}
-
-static struct peer **chain_of(const struct port *port, const struct peer *peer)
-{
-    return bucket_of(port, peer->host->ahn, peer->qpn);
-}
-
-/* Without memory the chains only get longer. */
-static void grow_table(struct port *port)
-{
-    const uint32_t old_size = port->bucket_mask + 1;
-    struct peer **old = port->buckets, **larger = calloc(2 * old_size, sizeof(*larger));
-
-    if (!larger)
-        return;
-    port->buckets = larger;
-    port->bucket_mask = 2 * old_size - 1;
-    for (uint32_t i = 0; i < old_size; i++) {
-        while (old[i]) {
-            struct peer *peer = old[i], **end = chain_of(port, peer);
-
-            while (*end)
-                end = &(*end)->next;
-            old[i] = peer->next;
-            peer->next = NULL;
-            *end = peer;
-        }
-    }
-    free(old);
-}
-
 /* There is nothing to connect: the link gets its address handle, unless it has it. */
 int peer_connect(struct weft_link *link)
 {
@@ -51,6 +15,8 @@ int peer_connect(struct weft_link *link)
 
     if (link->state)
         return WEFT_DONE;
+    if (!port->qp)
+        return weft_fail(WEFT_ERR_HARDWARE, "this endpoint's EFA queue pair has been shut down");
     if (link->locator_length < LOCATOR_LENGTH)
         return weft_fail(WEFT_ERR_INVALID, "the EFA part of the address has %u bytes, not %zu",
                          link->locator_length, LOCATOR_LENGTH);
@@ -65,11 +31,13 @@ int peer_connect(struct weft_link *link)
         return weft_fail(WEFT_ERR_NO_MEMORY, "no memory for an EFA peer");
     }
 
-    if (port->peer_count++ > port->bucket_mask)
-        grow_table(port);
-    struct peer **chain = bucket_of(port, host->ahn, address.qpn);
-    *peer = (struct peer){*chain, link, host, link->identity->connid, address.qpn};
-    link->state = *chain = peer;
+    *peer = (struct peer){.link = link, host, link->identity->connid, address.qpn};
+    list_init(&peer->requests);
+    list_init(&peer->held);
+    list_init(&peer->holding);
+    list_append(&port->peers, &peer->node);
+    keyed_append(&port->by_queue_pair, &peer->by_queue_pair, (struct key){host->ahn, peer->qpn});
+    link->state = peer;
     return WEFT_DONE;
 }
 
@@ -78,7 +46,7 @@ void peer_fail(struct port *port, struct peer *peer, int status, int vendor_code
     if (peer->failed)
         return;
     peer->failed = true;
-    port->unfinished -= peer->requests;
+    port->unfinished -= peer->request_count;
     if (peer->link)
         weft_link_fail(peer->link, status, vendor_code, "%s", why);
 }
@@ -90,21 +58,18 @@ void peer_close(struct weft_link *link)
 
     if (!peer)
         return;
-    struct peer **at = chain_of(port, peer);
-    while (*at != peer)
-        at = &(*at)->next;
-    *at = peer->next;
-    port->peer_count--;
-
+    keyed_remove(&port->by_queue_pair, &peer->by_queue_pair);
+    list_remove(&peer->node);
     receive_drop_held(port, peer);
     peer->link = NULL;
     link->state = NULL;
+    transmit_abandon(peer);
     peer_retire(port, peer);
 }
 
 void peer_retire(struct port *port, struct peer *peer)
 {
-    if (peer->link || peer->requests)
+    if (peer->link || peer->request_count)
         return;
     host_release(port->device, peer->host);
     free(peer);
@@ -114,12 +79,18 @@ void peer_retire(struct port *port, struct peer *peer)
 static struct peer *find(const struct port *port, const struct completion *arrival,
                          const uint32_t *connid)
 {
-    struct peer *peer = *bucket_of(port, arrival->ahn, arrival->qpn);
+    struct keyed_node *oldest =
+        keyed_first(&port->by_queue_pair, (struct key){arrival->ahn, arrival->qpn});
 
-    while (peer && (peer->host->ahn != arrival->ahn || peer->qpn != arrival->qpn ||
-                    (connid && peer->connid != *connid)))
-        peer = peer->next;
-    return peer;
+    for (struct list *node = oldest ? oldest->same.prev : NULL; node; node = node->prev) {
+        struct peer *peer = container_of(node, struct peer, by_queue_pair.same);
+
+        if (!connid || peer->connid == *connid)
+            return peer;
+        if (node == &oldest->same)
+            break;
+    }
+    return NULL;
 }
 
 /* Puts the sender's address together from what the device saw and what the packet says. */

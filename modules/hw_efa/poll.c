@@ -39,15 +39,24 @@ static void read_completion(const struct port *port, struct completion *completi
     }
 }
 
+/* Unsolicited writes can fill the queue, and the device then drops completions without a word. So
+ * with those, all entries are taken at once: finding it full is the only sign. */
 static void collect(struct port *port)
 {
+    if (port->next_completion < port->completion_count || !port->qp)
+        return;
+    port->next_completion = port->completion_count = 0;
+
     int error = ibv_start_poll(port->cq, &(struct ibv_poll_cq_attr){0});
 
     if (!error) {
         do
             read_completion(port, &port->completions[port->completion_count++]);
-        while (port->completion_count < POLL_BATCH && !(error = ibv_next_poll(port->cq)));
+        while (port->completion_count < port->completion_limit &&
+               !(error = ibv_next_poll(port->cq)));
         ibv_end_poll(port->cq);
+        port->overflowed =
+            port->device->unsolicited && port->completion_count == port->completion_limit;
     }
     if (error && error != ENOENT)
         weft_log(port->core->device->module, WEFT_LOG_ERROR,
@@ -56,13 +65,33 @@ static void collect(struct port *port)
 
 static int end_unposted(struct port *port)
 {
-    struct request *request = port->unposted;
+    struct list unposted;
     int count = 0;
 
-    port->unposted = NULL;
-    for (struct request *next; request; request = next, count++) {
-        next = request->next;
-        transmit_complete(port, request, STATUS_NOT_POSTED);
+    list_init(&unposted);
+    list_splice(&unposted, &port->unposted);
+    for (struct list *node; (node = list_pop(&unposted)); count++)
+        transmit_complete(port, container_of(node, struct request, unposted), STATUS_NOT_POSTED);
+    return count;
+}
+
+static int deliver(struct port *port)
+{
+    int count = 0;
+
+    for (; count < POLL_BATCH && port->next_completion < port->completion_count; count++) {
+        const struct completion *completion = &port->completions[port->next_completion++];
+
+        if (completion->request)
+            transmit_complete(port, completion->request, completion->status);
+        else
+            receive_complete(port, completion);
+    }
+    if (port->overflowed && port->next_completion == port->completion_count) {
+        port->overflowed = false;
+        port_shut_down(port, "peers' writes with data filled the EFA completion queue, and the "
+                             "device drops what does not fit. Make progress more often, or set "
+                             "hw_efa.unsolicited_write_recv = no");
     }
     return count;
 }
@@ -72,22 +101,12 @@ int port_poll(struct weft_port *core)
     struct port *port = core->state;
     int count = 0;
 
-    if (port->held)
+    if (!list_empty(&port->holding))
         count += receive_offer_held(port);
-    if (port->unposted)
+    if (!list_empty(&port->unposted))
         count += end_unposted(port);
-    if (!port->completion_count)
-        collect(port);
-
-    for (uint32_t i = 0; i < port->completion_count; i++, count++) {
-        const struct completion *completion = &port->completions[i];
-
-        if (completion->request)
-            transmit_complete(port, completion->request, completion->status);
-        else
-            receive_complete(port, completion);
-    }
-    port->completion_count = 0;
+    collect(port);
+    count += deliver(port);
 
     int error = receive_refill(port);
     if (error)
@@ -117,7 +136,8 @@ int port_arm(struct weft_port *core)
         core->service_at_ns = weft_now_ns(core->device->module) + NAP_NS;
 
     /* Only later completions raise the event. Any earlier ones are kept for the next poll. */
-    if (!port->completion_count)
-        collect(port);
-    return port->completion_count || port->unposted ? WEFT_ERR_AGAIN : WEFT_OK;
+    collect(port);
+    return port->next_completion < port->completion_count || !list_empty(&port->unposted)
+               ? WEFT_ERR_AGAIN
+               : WEFT_OK;
 }

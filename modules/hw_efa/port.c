@@ -3,11 +3,11 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <weft/kit/descriptor.h>
 
 #include "efa.h"
 
 #define CACHE_LINE 64
-#define FIRST_BUCKETS 16
 
 static uint32_t smaller(uint64_t a, uint64_t b)
 {
@@ -21,6 +21,9 @@ static int refused(const char *what, int error)
                          "the EFA device has no room for %s. Close other endpoints or regions, "
                          "raise `ulimit -l`, or lower hw_efa.send_depth and hw_efa.receive_depth",
                          what);
+    if (is_shortage(error))
+        return weft_fail(WEFT_ERR_LIMIT, "cannot have %s: %s", what,
+                         error_explain(error, (char[ERROR_TEXT_SIZE]){0}));
     return weft_fail(WEFT_ERR_HARDWARE, "the EFA device refused %s: %s. See the kernel's log", what,
                      strerror(error));
 }
@@ -36,6 +39,7 @@ static void choose_depths(struct port *port)
         smaller(weft_option_number(self, "send_depth"), smaller(device->efa.max_sq_wr, half));
     port->receive_depth =
         smaller(weft_option_number(self, "receive_depth"), smaller(device->efa.max_rq_wr, half));
+    port->completion_limit = device->unsolicited ? device->limits.max_cqe : POLL_BATCH;
 }
 
 static void deal_out_buffers(struct port *port, size_t stride)
@@ -43,8 +47,8 @@ static void deal_out_buffers(struct port *port, size_t stride)
     uint8_t *buffer = port->memory;
 
     for (uint32_t i = 0; i < port->send_depth; i++, buffer += stride) {
-        port->requests[i] = (struct request){.next = port->free_requests, .buffer = buffer};
-        port->free_requests = &port->requests[i];
+        port->requests[i].buffer = buffer;
+        list_append(&port->free_requests, &port->requests[i].node);
     }
     port->free_count = port->send_depth;
 
@@ -55,29 +59,67 @@ static void deal_out_buffers(struct port *port, size_t stride)
         slot->wr = (struct ibv_recv_wr){(uintptr_t)slot | WR_ID_SLOT, NULL, &slot->sge, 1};
         receive_recycle(port, slot);
     }
-    port->held_tail = &port->held;
+}
+
+/* Returns 0 or an errno. */
+static int register_buffers(struct port *port, size_t stride)
+{
+    const size_t size = (port->send_depth + port->receive_depth) * stride;
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    if (memory == MAP_FAILED)
+        return errno;
+    /* A fork would otherwise copy these pinned pages or, on an old kernel, take them away. */
+    madvise(memory, size, MADV_DONTFORK);
+    port->mr = ibv_reg_mr(port->device->pd, memory, size, IBV_ACCESS_LOCAL_WRITE);
+    if (!port->mr) {
+        int error = errno;
+
+        munmap(memory, size);
+        return error;
+    }
+    port->memory = memory;
+    port->memory_size = size;
+    return 0;
+}
+
+static bool halve(uint32_t *depth)
+{
+    if (*depth < 2 * MIN_DEPTH)
+        return false;
+    *depth /= 2;
+    return true;
+}
+
+static bool halve_depths(struct port *port)
+{
+    bool shortened = halve(&port->send_depth);
+
+    return halve(&port->receive_depth) || shortened;
 }
 
 static int open_buffers(struct port *port)
 {
     const size_t stride = (port->device->mtu + CACHE_LINE - 1) & ~(size_t)(CACHE_LINE - 1);
-    const size_t size = (port->send_depth + port->receive_depth) * stride;
-    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    const uint32_t wanted = port->send_depth + port->receive_depth;
+    int error;
 
-    port->memory = memory == MAP_FAILED ? NULL : memory;
-    port->memory_size = size;
+    do
+        error = register_buffers(port, stride);
+    while (error == ENOMEM && halve_depths(port));
+    if (error)
+        return refused("an endpoint's packet buffers", error);
+    if (port->send_depth + port->receive_depth < wanted)
+        weft_log(port->core->device->module, WEFT_LOG_NOTICE,
+                 "locked memory is short, so an endpoint has %u packet buffers in place of %u; "
+                 "raise `ulimit -l`",
+                 port->send_depth + port->receive_depth, wanted);
+
     port->requests = calloc(port->send_depth, sizeof(*port->requests));
     port->slots = calloc(port->receive_depth, sizeof(*port->slots));
-    port->buckets = calloc(FIRST_BUCKETS, sizeof(*port->buckets));
-    port->bucket_mask = FIRST_BUCKETS - 1;
-    if (!port->memory || !port->requests || !port->slots || !port->buckets)
-        return weft_fail(WEFT_ERR_NO_MEMORY, "no memory for %zu bytes of EFA packet buffers", size);
-
-    /* A fork would otherwise copy these pinned pages or, on an old kernel, take them away. */
-    madvise(memory, size, MADV_DONTFORK);
-    port->mr = ibv_reg_mr(port->device->pd, memory, size, IBV_ACCESS_LOCAL_WRITE);
-    if (!port->mr)
-        return refused("an endpoint's packet buffers", errno);
+    port->completions = calloc(port->completion_limit, sizeof(*port->completions));
+    if (!port->requests || !port->slots || !port->completions || !keyed_init(&port->by_queue_pair))
+        return weft_fail(WEFT_ERR_NO_MEMORY, "no memory for an EFA endpoint");
     deal_out_buffers(port, stride);
     return WEFT_OK;
 }
@@ -87,7 +129,7 @@ static void create_cq(struct port *port)
     const struct device *device = port->device;
     struct efadv_cq_init_attr efa_attr = {0};
     struct ibv_cq_init_attr_ex attr = {
-        /* No posted receive bounds how many unsolicited writes arrive. */
+        /* Each completion uses up a place in a work queue, unless it is an unsolicited write's. */
         .cqe = device->unsolicited ? (uint32_t)device->limits.max_cqe
                                    : port->send_depth + port->receive_depth,
         .channel = port->channel,
@@ -109,7 +151,10 @@ static void create_cq(struct port *port)
 static int open_cq(struct port *port)
 {
     port->channel = ibv_create_comp_channel(port->device->verbs);
-    if (!port->channel || fcntl(port->channel->fd, F_SETFL, O_NONBLOCK) != 0)
+    if (port->channel)
+        port->channel->fd = descriptor_lift(port->channel->fd);
+    if (!port->channel || port->channel->fd < 0 ||
+        fcntl(port->channel->fd, F_SETFL, O_NONBLOCK) != 0)
         return refused("a completion channel", errno);
 
     create_cq(port);
@@ -193,6 +238,13 @@ static void publish(const struct port *port, struct weft_port *core)
     core->fd = port->channel ? port->channel->fd : -1;
 }
 
+static void warn_of_fork(const struct port *port)
+{
+    if (!atomic_exchange(&port->device->has_had_port, true) &&
+        ibv_is_fork_initialized() == IBV_FORK_DISABLED)
+        weft_log(port->core->device->module, WEFT_LOG_NOTICE, FORK_FINDING "; " FORK_REMEDY);
+}
+
 int port_open(struct weft_port *core)
 {
     static int (*const steps[])(struct port *) = {open_buffers, open_cq, create_qp, start_qp};
@@ -203,6 +255,10 @@ int port_open(struct weft_port *core)
     core->state = port;
     port->core = core;
     port->device = core->device->module->state;
+    list_init(&port->free_requests);
+    list_init(&port->unposted);
+    list_init(&port->holding);
+    list_init(&port->peers);
     choose_depths(port);
 
     for (size_t i = 0; i < sizeof(steps) / sizeof(steps[0]); i++) {
@@ -214,7 +270,23 @@ int port_open(struct weft_port *core)
         }
     }
     publish(port, core);
+    warn_of_fork(port);
     return WEFT_OK;
+}
+
+/* With the queue pair gone, the peers' devices tell them, and no request will complete. */
+void port_shut_down(struct port *port, const char *why)
+{
+    weft_log(port->core->device->module, WEFT_LOG_ERROR, "%s", why);
+    ibv_destroy_qp(&port->qp->qp_base);
+    port->qp = NULL;
+    port->batch_count = 0;
+    list_init(&port->unposted);
+    weft_list_each (node, &port->peers)
+        peer_fail(port, container_of(node, struct peer, node), WEFT_ERR_HARDWARE, 0, why);
+    for (uint32_t i = 0; i < port->send_depth; i++)
+        if (port->requests[i].peer)
+            transmit_complete(port, &port->requests[i], STATUS_FLUSHED);
 }
 
 /* The peers that are left are closed ones, kept by requests that now never complete. */
@@ -224,7 +296,7 @@ static void forget_requests(struct port *port)
         struct peer *peer = port->requests[i].peer;
 
         if (peer) {
-            peer->requests--;
+            peer->request_count--;
             peer_retire(port, peer);
         }
     }
@@ -246,7 +318,8 @@ void port_close(struct weft_port *core)
         ibv_dereg_mr(port->mr);
     if (port->memory)
         munmap(port->memory, port->memory_size);
-    free(port->buckets);
+    keyed_fini(&port->by_queue_pair);
+    free(port->completions);
     free(port->slots);
     free(port->requests);
     free(port);

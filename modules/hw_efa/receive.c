@@ -23,7 +23,8 @@ int receive_refill(struct port *port)
 {
     struct ibv_recv_wr *rest = NULL;
 
-    if (!port->spare || (port->spare_count < REFILL_BATCH && port->posted_count >= REFILL_BATCH))
+    if (!port->spare || !port->qp ||
+        (port->spare_count < REFILL_BATCH && port->posted_count >= REFILL_BATCH))
         return 0;
 
     int error = ibv_post_recv(&port->qp->qp_base, port->spare, &rest);
@@ -36,55 +37,41 @@ int receive_refill(struct port *port)
     return error;
 }
 
-static void hold(struct port *port, struct slot *slot)
+static bool offer(struct port *port, struct peer *peer, struct slot *slot)
 {
-    slot->next_held = NULL;
-    *port->held_tail = slot;
-    port->held_tail = &slot->next_held;
-}
-
-static struct slot *take_held(struct port *port)
-{
-    struct slot *held = port->held;
-
-    port->held = NULL;
-    port->held_tail = &port->held;
-    return held;
-}
-
-static bool offer(struct port *port, struct slot *slot)
-{
-    bool taken =
-        weft_link_receive(slot->peer->link, packet_in(slot), slot->length) != WEFT_ERR_AGAIN;
-
-    if (taken)
+    if (weft_link_receive(peer->link, packet_in(slot), slot->length) != WEFT_ERR_AGAIN) {
         receive_recycle(port, slot);
-    else
-        hold(port, slot);
-    return taken;
+        return true;
+    }
+    list_append(&peer->held, &slot->held);
+    list_move(&port->holding, &peer->holding);
+    return false;
 }
 
 /* All of them, since any one may be the packet that a new receive is waiting for. */
 int receive_offer_held(struct port *port)
 {
+    struct list peers, slots;
     int taken = 0;
 
-    for (struct slot *next, *slot = take_held(port); slot; slot = next) {
-        next = slot->next_held;
-        taken += offer(port, slot);
+    list_init(&peers);
+    list_init(&slots);
+    list_splice(&peers, &port->holding);
+    for (struct list *node; (node = list_pop(&peers));) {
+        struct peer *peer = container_of(node, struct peer, holding);
+
+        list_splice(&slots, &peer->held);
+        while ((node = list_pop(&slots)))
+            taken += offer(port, peer, container_of(node, struct slot, held));
     }
     return taken;
 }
 
-void receive_drop_held(struct port *port, const struct peer *peer)
+void receive_drop_held(struct port *port, struct peer *peer)
 {
-    for (struct slot *next, *slot = take_held(port); slot; slot = next) {
-        next = slot->next_held;
-        if (slot->peer == peer)
-            receive_recycle(port, slot);
-        else
-            hold(port, slot);
-    }
+    for (struct list *node; (node = list_pop(&peer->held));)
+        receive_recycle(port, container_of(node, struct slot, held));
+    list_remove(&peer->holding);
 }
 
 static void take_write(struct port *port, const struct completion *arrival)
@@ -107,13 +94,14 @@ static bool take_packet(struct port *port, const struct completion *arrival)
     struct slot *slot = arrival->slot;
 
     slot->length = arrival->length;
-    slot->peer = arrival->status == STATUS_OK ? peer_of(port, arrival, packet_in(slot)) : NULL;
-    if (!slot->peer) {
+    struct peer *peer =
+        arrival->status == STATUS_OK ? peer_of(port, arrival, packet_in(slot)) : NULL;
+    if (!peer) {
         weft_port_drop(port->core);
         return false;
     }
-    slot->peer->answered = true;
-    offer(port, slot);
+    peer->answered = true;
+    offer(port, peer, slot);
     return true;
 }
 

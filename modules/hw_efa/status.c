@@ -66,10 +66,12 @@ const char *status_text(uint32_t status)
 /* How the link ends, or WEFT_OK if it goes on. */
 static int link_status(const struct request *request, enum effect effect)
 {
-    if (effect == NEVER_ANSWERED || (effect == NO_ENDPOINT && !request->peer->answered))
+    if (effect == NO_ENDPOINT)
+        return WEFT_ERR_PEER_DEAD;
+    if (effect == NEVER_ANSWERED && !request->peer->answered)
         return WEFT_ERR_UNREACHABLE;
-    if (effect == STOPPED || effect == NO_ENDPOINT)
-        return WEFT_ERR_PEER_LOST;
+    if (effect == NEVER_ANSWERED || effect == STOPPED)
+        return WEFT_ERR_LINK_DOWN;
     return request->kind == REQUEST_PACKET ? WEFT_ERR_HARDWARE : WEFT_OK;
 }
 

@@ -1,18 +1,22 @@
 /* The send queue: packets, reads and writes, from their doorbell to their completion. */
 #include "efa.h"
 
-/* A peer holds no more places than are left, so ones that have gone silent cannot take them all. */
+/* A request keeps its place while its receiver is late or silent. So a peer holds no more places
+ * than are left, and the last quarter goes only to peers that hold none. */
 static bool has_room(const struct port *port, const struct peer *peer)
 {
-    return port->free_count > peer->requests;
+    return port->qp && port->free_count > peer->request_count &&
+           (!peer->request_count || port->free_count > port->send_depth / 4);
 }
 
 static struct request *take_request(struct port *port)
 {
-    struct request *request = port->free_requests;
+    /* The last one freed, whose buffer is still warm. */
+    struct request *request = container_of(port->free_requests.prev, struct request, node);
 
-    port->free_requests = request->next;
+    list_remove(&request->node);
     port->free_count--;
+    request->destination = NULL;
     return request;
 }
 
@@ -61,21 +65,22 @@ static void ring_doorbell(struct port *port)
     int error = ibv_wr_complete(port->qp);
     for (uint32_t i = 0; error && i < port->batch_count; i++) {
         port->batch[i]->post_error = error;
-        port->batch[i]->next = port->unposted;
-        port->unposted = port->batch[i];
+        list_append(&port->unposted, &port->batch[i]->unposted);
     }
     port->batch_count = 0;
 }
 
-/* On an idle port a request leaves at once. Behind others it waits to share a doorbell. */
-static void submit(struct port *port, struct request *request, struct peer *peer,
+static void submit(struct port *port, struct request *request, const struct weft_link *link,
                    struct weft_op *ticket)
 {
-    bool may_wait = ticket && port->unfinished;
+    struct peer *peer = link->state;
+    const bool may_wait =
+        ticket && (link->hints & (WEFT_HINT_MORE | WEFT_HINT_NOW)) == WEFT_HINT_MORE;
 
     request->peer = peer;
     request->ticket = ticket;
-    peer->requests++;
+    list_append(&peer->requests, &request->node);
+    peer->request_count++;
     port->unfinished += !peer->failed;
     port->batch[port->batch_count++] = request;
     if (!may_wait || port->batch_count == DOORBELL_BATCH)
@@ -101,7 +106,7 @@ int transmit_commit(struct weft_link *link, size_t length, struct weft_op *ticke
     port->reserved = NULL;
     request->kind = REQUEST_PACKET;
     request->local = own_buffer(port, request, length);
-    submit(port, request, link->state, ticket);
+    submit(port, request, link, ticket);
     return WEFT_POSTED;
 }
 
@@ -119,17 +124,21 @@ int transmit_transfer(struct weft_link *link, const struct weft_transfer *transf
         request->kind = REQUEST_READ;
     else
         request->kind = transfer->has_data ? REQUEST_WRITE_DATA : REQUEST_WRITE;
-    if (length) {
+    if (length && transfer->registration->state) {
         const struct ibv_mr *mr = transfer->registration->state;
 
         request->local = (struct ibv_sge){(uintptr_t)transfer->local, length, mr->lkey};
     } else {
-        request->local = own_buffer(port, request, 0);
+        request->local = own_buffer(port, request, length);
+        if (length && transfer->write)
+            memcpy(request->buffer, transfer->local, length);
+        else if (length)
+            request->destination = transfer->local;
     }
     request->remote_address = transfer->remote.address;
     request->rkey = (uint32_t)transfer->remote.key;
     request->data = transfer->data;
-    submit(port, request, link->state, ticket);
+    submit(port, request, link, ticket);
     return WEFT_POSTED;
 }
 
@@ -153,6 +162,8 @@ static void report(struct port *port, const struct request *request, uint32_t st
     } else {
         int result = status == STATUS_OK ? WEFT_OK : status_apply(port, request, status);
 
+        if (request->destination && result == WEFT_OK)
+            memcpy(request->destination, request->buffer, request->local.length);
         if (request->ticket)
             weft_op_transmitted(request->ticket, result, status == STATUS_NOT_POSTED ? 0 : status);
     }
@@ -164,11 +175,24 @@ void transmit_complete(struct port *port, struct request *request, uint32_t stat
 
     report(port, request, status);
     port->unfinished -= !peer->failed;
-    peer->requests--;
-    peer_retire(port, peer);
-
+    peer->request_count--;
     request->peer = NULL;
-    request->next = port->free_requests;
-    port->free_requests = request;
+    list_move(&port->free_requests, &request->node);
     port->free_count++;
+    peer_retire(port, peer);
+}
+
+/* The device cannot be made to drop a request, and keeps offering a packet to a receiver that is
+ * late. A packet is a copy, so its ticket need not wait for that. A transfer's must. */
+void transmit_abandon(struct peer *peer)
+{
+    weft_list_each (node, &peer->requests) {
+        struct request *request = container_of(node, struct request, node);
+        struct weft_op *ticket = request->ticket;
+
+        if (ticket && request->kind == REQUEST_PACKET) {
+            request->ticket = NULL;
+            weft_op_transmitted(ticket, weft_fail(WEFT_ERR_PEER_LOST, "its EFA link is closed"), 0);
+        }
+    }
 }

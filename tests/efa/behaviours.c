@@ -14,7 +14,7 @@ SUITE(behaviours);
 
 TEST(behaviours, a_write_with_data_is_direct_when_unsolicited_receive_is_equal)
 {
-    const char *const *choices[] = {NULL, SETTINGS("hw_efa.unsolicited_write_recv=no")};
+    const char *const *choices[] = {NULL, SETTINGS(UNSOLICITED)};
 
     for (size_t i = 0; i < COUNT(choices); i++) {
         struct pair pair = hosts_open("", "", choices[i], choices[i]).pair;
@@ -30,8 +30,9 @@ TEST(behaviours, a_write_with_data_is_direct_when_unsolicited_receive_is_equal)
 TEST(behaviours, a_write_with_data_falls_back_once_noticed_when_unsolicited_receive_differs)
 {
     const struct pair pairs[] = {
-        hosts_open("", "unsolicited_write_recv=no", NULL, NULL).pair,
-        hosts_open("", "", SETTINGS("hw_efa.unsolicited_write_recv=no"), NULL).pair,
+        hosts_open("", "unsolicited_write_recv=no", SETTINGS(UNSOLICITED), SETTINGS(UNSOLICITED))
+            .pair,
+        hosts_open("", "", NULL, SETTINGS(UNSOLICITED)).pair,
     };
 
     for (const struct pair *pair = pairs; pair < pairs + COUNT(pairs); pair++) {
@@ -50,7 +51,7 @@ TEST(behaviours, a_write_with_data_falls_back_once_noticed_when_unsolicited_rece
 TEST(behaviours, without_a_fallback_the_mismatch_is_an_error_that_names_the_remedy)
 {
     struct pair pair = hosts_open("", "unsolicited_write_recv=no",
-                                  SETTINGS("route.write_direct.fallback=none"), NULL)
+                                  SETTINGS(UNSOLICITED, "route.write_direct.fallback=none"), NULL)
                            .pair;
     struct weft_completion done = write_across(&pair, 100, WEFT_DATA);
 
@@ -63,7 +64,8 @@ TEST(behaviours, a_write_with_data_that_fails_on_arrival_is_one_error_at_its_tar
     static const char *const shapes[] = {"", "unsolicited_write_recv=no"};
 
     for (size_t i = 0; i < COUNT(shapes); i++) {
-        struct hosts hosts = hosts_open(shapes[i], shapes[i], NULL, NULL);
+        struct hosts hosts =
+            hosts_open(shapes[i], shapes[i], SETTINGS(UNSOLICITED), SETTINGS(UNSOLICITED));
         struct node *target = hosts.pair.b, *other = node_open_beside(hosts.pair.a);
         struct pair others = {other, target, node_connect(other, target), WEFT_ANY_PEER};
 

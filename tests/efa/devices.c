@@ -42,7 +42,7 @@ TEST(devices, capabilities_and_limits_are_the_devices_own)
     };
 
     for (size_t i = 0; i < COUNT(cases); i++) {
-        struct node *node = node_on(plug(cases[i].keys), NULL);
+        struct node *node = node_on(plug(cases[i].keys), SETTINGS(UNSOLICITED));
         struct weft_device found;
 
         test_case("%s", cases[i].keys);
@@ -69,7 +69,9 @@ TEST(devices, everything_arrives_on_the_least_of_devices)
     };
 
     for (size_t i = 0; i < COUNT(shapes); i++) {
-        struct pair pair = hosts_open(shapes[i], shapes[i], NULL, NULL).pair;
+        struct pair pair =
+            hosts_open(shapes[i], shapes[i], SETTINGS(UNSOLICITED, BOUNCING), SETTINGS(UNSOLICITED))
+                .pair;
 
         test_case("%s", shapes[i]);
         for (size_t length = 1; length <= LONG; length = 5 * length + 1) {
@@ -143,6 +145,28 @@ TEST(devices, peers_on_one_host_share_an_address_handle_and_another_host_gets_th
                  "no address handle left");
 }
 
+TEST(devices, contexts_spread_over_equal_devices)
+{
+    const char *plugged[] = {plug("max_qp=2"), plug("max_qp=2"), plug("max_qp=2")};
+
+    /* The host's own device is the fourth, and takes what the others have no queue pair for. */
+    for (int i = 1; i <= 10; i++) {
+        node_on("auto", SETTINGS("hw_efa.send_depth=16", "hw_efa.receive_depth=16"));
+        for (size_t device = 0; i % 4 == 0 && device < COUNT(plugged); device++)
+            require_eq(device_registrations(plugged[device]), i / 4);
+    }
+}
+
+TEST(devices, a_kernel_that_is_unsafe_to_fork_on_is_named_once_in_the_log)
+{
+    require_eq(log_count(node_on(plug(""), NULL), "fork"), 0);
+
+    struct node *node = node_on(plug("fork_safe=no"), NULL);
+
+    node_open_beside(node);
+    require_eq(log_count(node, "RDMAV_FORK_SAFE"), 1);
+}
+
 static void ignore_completion(void *arg, const struct weft_completion *completion)
 {
 }
@@ -175,7 +199,8 @@ TEST(devices, a_new_endpoint_on_a_used_queue_pair_number_is_a_new_peer)
 
 TEST(devices, packets_that_find_no_buffer_bounce_and_arrive_in_order)
 {
-    struct pair pair = hosts_open("", "", NULL, SETTINGS("hw_efa.receive_depth=16")).pair;
+    struct pair pair =
+        hosts_open("", "", SETTINGS(BOUNCING), SETTINGS("hw_efa.receive_depth=16")).pair;
     uint32_t sent[300], got;
 
     pair_greet(&pair);
@@ -198,7 +223,7 @@ TEST(devices, packets_that_find_no_buffer_bounce_and_arrive_in_order)
 /* If each bounce doubled the pause, up to 100 ms, these would take some minutes. */
 TEST(devices, occasional_bounces_of_injects_do_not_add_up_to_a_long_back_off)
 {
-    struct pair pair = hosts_open("", "rnr_percent=30", NULL, NULL).pair;
+    struct pair pair = hosts_open("", "rnr_percent=30", SETTINGS(BOUNCING), NULL).pair;
     uint32_t got;
 
     for (uint32_t i = 0; i < 8000; i++) {
@@ -293,7 +318,7 @@ static const struct {
     {12, WEFT_ERR_HARDWARE, WEFT_ERR_HARDWARE, "current EFA driver"},
     {13, WEFT_ERR_PEER_LOST, WEFT_ERR_PEER_LOST, "stopped answering"},
     {14, WEFT_ERR_HARDWARE, WEFT_OK, "no address handle"},
-    {15, WEFT_ERR_UNREACHABLE, WEFT_ERR_UNREACHABLE, "security group"},
+    {15, WEFT_ERR_PEER_LOST, WEFT_ERR_PEER_LOST, "security group"},
     {16, WEFT_ERR_HARDWARE, WEFT_ERR_HARDWARE, "does not know"},
     {18, WEFT_ERR_HARDWARE, WEFT_OK, "unsolicited_write_recv"},
     {200, WEFT_ERR_HARDWARE, WEFT_ERR_HARDWARE, "does not know"},

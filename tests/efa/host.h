@@ -10,6 +10,9 @@
     "route.runt.enabled=yes", "route.runt.min_size=1M", "route.runt.max_size=unlimited",           \
         "route.runt.priority=100"
 
+#define UNSOLICITED "hw_efa.unsolicited_write_recv=yes"
+#define BOUNCING "hw_efa.rnr_retry=3"
+
 /* Uses hw_efa alone on that device, unless `settings` (which may be NULL) differ. */
 struct node *node_on(const char *device, const char *const *settings);
 

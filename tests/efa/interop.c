@@ -204,15 +204,15 @@ SUITE(libfabric_conda);
     }
 
 WITH_BOTH(messages_in_packets, NO_RDMA, .settings = SETTINGS(THRESHOLDS))
-WITH_BOTH(a_burst_of_messages, NO_RDMA)
+WITH_BOTH(a_burst_of_messages, NO_RDMA, .settings = SETTINGS(BOUNCING))
 WITH_BOTH(transfers_in_packets, NO_RDMA)
 WITH_BOTH(atomics, NO_RDMA)
 WITH_BOTH(messages_by_read, ROUGH, .settings = SETTINGS(THRESHOLDS), SETTINGS(WITH_RDMA))
 WITH_BOTH(messages_by_runt, ROUGH, .settings = SETTINGS(BY_RUNT),
           SETTINGS(WITH_RDMA, "FI_EFA_RUNT_SIZE=65536"))
 WITH_BOTH(transfers_by_read, READ_ONLY, .environment = SETTINGS(WITH_RDMA))
-WITH_BOTH(writes_by_the_device, ROUGH, .environment = SETTINGS(WITH_RDMA))
+WITH_BOTH(writes_by_the_device, ROUGH, .settings = SETTINGS(UNSOLICITED), SETTINGS(WITH_RDMA))
 WITH_CONDA(a_receiver_that_cannot_register, ROUGH, .settings = SETTINGS(THRESHOLDS),
            SETTINGS(WITH_RDMA))
 WITH_CONDA(writes_when_unsolicited_differs, ROUGH, ROUGH "unsolicited_write_recv=no",
-           .environment = SETTINGS(WITH_RDMA))
+           SETTINGS(UNSOLICITED), SETTINGS(WITH_RDMA))

@@ -13,7 +13,8 @@ check_PROGRAMS += tests/efa/module
 TESTS += tests/efa/module tests/efa/suite-over-efa.sh
 
 tests_efa_module_SOURCES = $(EFA_TEST_FILES) \
-	tests/efa/behaviours.c tests/efa/devices.c tests/efa/nearby.c
+	tests/efa/behaviours.c tests/efa/devices.c tests/efa/late.c tests/efa/nearby.c \
+	tests/efa/registration.c
 tests_efa_module_CFLAGS = $(HARNESS_CFLAGS)
 tests_efa_module_LDADD = $(LIBPORTKIT) $(EFA_TEST_LIBS)
 tests_efa_module_LDFLAGS = -no-install

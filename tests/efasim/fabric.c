@@ -23,6 +23,11 @@ void change(const char *device, const char *settings)
     require_eq(PRELOADED(efasim_change)(device, settings), 0);
 }
 
+uint64_t device_registrations(const char *device)
+{
+    return PRELOADED(efasim_registrations)(device);
+}
+
 static int run_on_device(int argc, char **argv)
 {
     char *command[argc + 3];

@@ -9,4 +9,6 @@
 const char *plug(const char *settings);
 void change(const char *device, const char *settings);
 
+uint64_t device_registrations(const char *device);
+
 #endif

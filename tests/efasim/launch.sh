@@ -38,6 +38,8 @@ expect 2 'not "-1"' --device max_mr=-1 -- true
 expect 2 'part takes 0xefa0 to 0xefaf' --device part=5 -- true
 expect 1 'cannot log to' --log "$work/none/log" -- true
 
+expect 0 '' -- tests/efasim/dlerror
+expect 2 'WEFT_EFASIM_KEYS: the device has no key' -- env WEFT_EFASIM_KEYS=colour=red "$efasim" -- true
 expect 7 '' -- sh -c 'exit 7'
 expect 137 '' -- sh -c 'kill -KILL $$'
 expect 127 'cannot run no-such-program' -- no-such-program

@@ -7,8 +7,11 @@ if HAVE_CRITERION
 # What a Criterion program needs to run on the device.
 EFASIM_TEST_FILES = tests/efasim/fabric.c tests/efasim/fabric.h
 
-check_PROGRAMS += tests/efasim/launcher tests/efasim/verbs
+check_PROGRAMS += tests/efasim/dlerror tests/efasim/launcher tests/efasim/verbs
 TESTS += tests/efasim/launch.sh tests/efasim/verbs
+
+tests_efasim_dlerror_SOURCES = tests/efasim/dlerror.c
+tests_efasim_dlerror_LDADD = -ldl
 
 tests_efasim_launcher_SOURCES = tests/efasim/launcher.c
 tests_efasim_launcher_LDADD = $(EFASIM_LAUNCH)

@@ -1,7 +1,11 @@
 /* Reads and writes: keys, bounds, rights, immediates, and memory that goes away. */
+#include <linux/capability.h>
 #include <malloc.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "station.h"
 
@@ -108,6 +112,49 @@ Test(rdma, an_unsolicited_immediate_needs_none_but_both_sides_must_agree)
 
     struct completion got = write_with_immediate();
     cr_assert(got.wr_id == 0 && got.unsolicited);
+}
+
+Test(rdma, a_full_completion_queue_drops_immediates_and_tells_nobody)
+{
+    struct completion completion;
+    int kept = 0;
+
+    start_qp(&alice, QP_UNSOLICITED_WRITE_RECV, 3);
+    start_qp(&bob, QP_UNSOLICITED_WRITE_RECV, 3);
+    for (int i = 0; i < bob.cq->cqe + 10; i++)
+        cr_assert_eq(status_of(rdma(IBV_WR_RDMA_WRITE_WITH_IMM, 8)), STATUS_OK);
+    while (try_poll(&bob, &completion))
+        kept++;
+    cr_assert_eq(kept, bob.cq->cqe);
+}
+
+Test(rdma, each_registration_counts_against_the_limit_on_locked_memory)
+{
+    struct __user_cap_header_struct who = {_LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct no_rights[_LINUX_CAPABILITY_U32S_3] = {0};
+    /* Both stations have registered their memory, which may straddle one more page. */
+    const rlim_t three = 3 * (STATION_MEMORY + (rlim_t)getpagesize());
+
+    change(bob.device, "memlock_kib=0xffffffff");
+    if (setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){three, three}) != 0)
+        cr_skip_test("the limit on locked memory is lower already");
+    cr_assert_eq(syscall(SYS_capset, &who, no_rights), 0);
+
+    struct ibv_mr *third = ibv_reg_mr(bob.pd, bob.memory, STATION_MEMORY, 0);
+    cr_assert(third && !ibv_reg_mr(bob.pd, bob.memory, STATION_MEMORY, 0) && errno == ENOMEM);
+    ibv_dereg_mr(third);
+    third = ibv_reg_mr(bob.pd, bob.memory, STATION_MEMORY, 0);
+    cr_assert(third);
+    ibv_dereg_mr(third);
+}
+
+Test(rdma, registering_takes_time)
+{
+    change(bob.device, "register_us=5000,pin_ns=1000000");
+    const uint64_t start_ms = now_ms();
+
+    ibv_dereg_mr(ibv_reg_mr(bob.pd, bob.memory, STATION_MEMORY, 0));
+    cr_assert_geq(now_ms() - start_ms, 2 * 5 + STATION_MEMORY / (uint64_t)getpagesize());
 }
 
 static uint32_t status_of_reading(const struct ibv_mr *mr, size_t offset)

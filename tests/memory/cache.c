@@ -25,6 +25,44 @@ TEST(cache, a_buffer_is_registered_once)
     require_eq(sender_registrations(rig), 1);
 }
 
+TEST(cache, an_entry_serves_any_range_within_it_and_grows_by_overlap)
+{
+    struct rig *rig = rig_open(NULL);
+    uint8_t *buffer = map_at(NULL, 2 * LENGTH);
+    uint64_t key = rig_send(rig, buffer, LENGTH);
+
+    require_eq(rig_send(rig, buffer + 1001, LENGTH / 2), key);
+    key = rig_send(rig, buffer + LENGTH / 2, LENGTH);
+    for (size_t offset = 0; offset <= LENGTH / 2; offset += 10007)
+        require_eq(rig_send(rig, buffer + offset, LENGTH), key);
+    require_eq(sender_registrations(rig), 1);
+}
+
+static void require_a_region_vouches(void *memory, struct rig *rig)
+{
+    struct weft_region *region;
+
+    require_ok(weft_region_open(rig->pair.a->context, memory, 4 * LENGTH, 0, &region));
+    uint64_t key = rig_send(rig, memory, LENGTH);
+    require_eq(rig_send(rig, (uint8_t *)memory + 3 * LENGTH, LENGTH), key);
+    require(key != weft_region_key(region));
+    require_ok(weft_region_close(region));
+    require_eq(sender_registrations(rig), 0);
+}
+
+TEST(cache, an_open_region_vouches_for_memory_that_cannot_be_watched)
+{
+    require_a_region_vouches(
+        mmap(NULL, 4 * LENGTH, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0),
+        rig_open(NULL));
+}
+
+TEST(cache, an_open_region_vouches_for_its_memory_with_no_monitor)
+{
+    forbid(SYS_userfaultfd);
+    require_a_region_vouches(map_at(NULL, 4 * LENGTH), rig_open(NULL));
+}
+
 TEST(cache, sends_in_flight_from_one_buffer_share_a_registration)
 {
     struct rig *rig = rig_open("memory.max_registrations=1");

@@ -1,6 +1,8 @@
 /* Regions and buffers, apart from any one kind of hardware. */
 #include "rig.h"
 
+#include <pthread.h>
+#include <stdatomic.h>
 #include <sys/resource.h>
 
 SUITE(keys);
@@ -81,6 +83,49 @@ TEST(keys, a_region_that_a_device_refuses_leaves_no_trace)
     window_close(&first);
     require_eq(sender_registrations(rig), 0);
     require_ok(weft_region_open(rig->pair.a->context, first.bytes, 8, READ_WRITE, &second));
+}
+
+struct churn {
+    struct weft_context *context;
+    uint64_t word;
+    _Atomic uint64_t key;
+    atomic_bool over;
+};
+
+/* The word is 1 only while its region is open. Each round uses the same index again. */
+static void *open_and_close(void *arg)
+{
+    struct churn *churn = arg;
+
+    for (struct weft_region *region; !churn->over; churn->word = 0) {
+        churn->word = 1;
+        require_ok(weft_region_open(churn->context, &churn->word, 8, READ_WRITE, &region));
+        churn->key = weft_region_key(region);
+        usleep(20);
+        while (weft_region_close(region) == WEFT_ERR_AGAIN)
+            continue;
+    }
+    return NULL;
+}
+
+TEST(keys, a_request_that_races_with_closing_gets_the_open_region_or_a_refusal)
+{
+    struct pair pair = pair_on(route_named("read_short"), NULL, NULL);
+    struct churn churn = {pair.b->context};
+    unsigned served = 0, refused = 0;
+    pthread_t thread;
+
+    require(pthread_create(&thread, NULL, open_and_close, &churn) == 0);
+    while (served < 1000 || refused < 10) {
+        const struct weft_remote range = {(uintptr_t)&churn.word, 8, churn.key};
+        uint64_t got = 0;
+        int status = await(pair.a, start_access(&pair, WEFT_READ, &got, range, 0)).status;
+
+        require(status == WEFT_OK ? got == 1 : status == WEFT_ERR_ACCESS);
+        ++*(status ? &refused : &served);
+    }
+    churn.over = true;
+    pthread_join(thread, NULL);
 }
 
 SUITE(buffers);

@@ -8,6 +8,8 @@ done
 export top_srcdir top_builddir
 export WEFT="${top_builddir:?}/tools/weft/weft"
 export WEFT_SET=hw_tcp.interface=lo
+# The software EFA device would otherwise obey the limit on locked memory of whoever runs the tests.
+export WEFT_EFASIM_KEYS=memlock_kib=1000000000
 # Criterion's time-outs are reliable only with one job.
 export CRITERION_JOBS=1
 # Without these, a leak at exit or undefined behaviour is printed and the test still passes.

@@ -31,7 +31,8 @@ EXPORT struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *ibv)
     channel->ibv.context = ibv;
 
     struct fifo_path path = fifo_path(channel->serial);
-    channel->ibv.fd = mkfifo(path.text, 0600) == 0 ? open(path.text, O_RDWR | O_CLOEXEC) : -1;
+    channel->ibv.fd =
+        mkfifo(path.text, 0600) == 0 ? descriptor_lift(open(path.text, O_RDWR | O_CLOEXEC)) : -1;
     if (channel->ibv.fd < 0) {
         int error = errno;
 
@@ -58,7 +59,7 @@ EXPORT int ibv_destroy_comp_channel(struct ibv_comp_channel *ibv)
 void channel_signal(uint64_t channel, uint16_t cq)
 {
     /* Being a reader too rules out SIGPIPE, should the channel's owner die just now. */
-    int fd = open(fifo_path(channel).text, O_RDWR | O_NONBLOCK | O_CLOEXEC);
+    int fd = descriptor_lift(open(fifo_path(channel).text, O_RDWR | O_NONBLOCK | O_CLOEXEC));
 
     if (fd < 0 || (write(fd, &cq, sizeof(cq)) < 0 && errno != EAGAIN))
         complain("cannot raise a completion event: %s", strerror(errno));

@@ -11,4 +11,7 @@ const char *efasim_plug(const char *settings);
 /* Changes any device of the fabric while it runs. Returns 0, or -1. */
 int efasim_change(const char *device, const char *settings);
 
+/* How many registrations that device has made, or -1. */
+long efasim_registrations(const char *device);
+
 #endif

@@ -37,7 +37,7 @@ static struct ibv_cq_ex *create(struct ibv_context *ibv, const struct ibv_cq_ini
     if (attr->comp_mask || (attr->wc_flags & ~IBV_WC_STANDARD_FLAGS) || (efa_fields & ~supported) ||
         (attr->channel && !settings->cq_events))
         return refuse(EOPNOTSUPP);
-    if (attr->cqe < 1 || attr->cqe > MAX_QUEUE_DEPTH || attr->comp_vector != 0)
+    if (attr->cqe < 1 || attr->cqe > settings->max_cqe || attr->comp_vector != 0)
         return refuse(EINVAL);
 
     struct cq *cq = calloc(1, sizeof(*cq));
@@ -110,17 +110,13 @@ EXPORT int ibv_destroy_cq(struct ibv_cq *ibv)
     return 0;
 }
 
-bool cq_is_full(uint16_t slot)
-{
-    const struct fabric_cq *cq = &self.fabric->cqs[slot];
-
-    return cq->tail - cq->head == cq->depth;
-}
-
+/* A full queue drops the entry, and tells nobody. */
 void cq_push(uint16_t slot, const struct fabric_completion *completion)
 {
     struct fabric_cq *cq = &self.fabric->cqs[slot];
 
+    if (cq->tail - cq->head == cq->depth)
+        return;
     self.fabric->completions[slot][cq->tail % cq->depth] = *completion;
     cq->tail++;
     if (cq->armed) {

@@ -26,8 +26,11 @@ static const char *list_device(int index)
     device->ibv.transport_type = IBV_TRANSPORT_UNSPECIFIED;
     snprintf(device->ibv.name, sizeof(device->ibv.name), DEVICE_NAME_PREFIX "%d", index);
     snprintf(device->ibv.dev_name, sizeof(device->ibv.dev_name), "uverbs%d", index);
-    snprintf(device->ibv.ibdev_path, sizeof(device->ibv.ibdev_path), "%s/" SYSFS_DEVICE_PATH,
-             self.directory);
+    snprintf(device->ibv.ibdev_path, sizeof(device->ibv.ibdev_path), "%s/" SYSFS_DEVICE_PATH "%d",
+             self.directory, index);
+    /* Each has a path of its own, to the one directory. */
+    if (symlink(DEVICE_NAME_PREFIX, device->ibv.ibdev_path) != 0 && errno != EEXIST)
+        complain("cannot make %s: %s", device->ibv.ibdev_path, strerror(errno));
     return device->ibv.name;
 }
 
@@ -55,9 +58,9 @@ EXPORT const char *efasim_plug(const char *list)
     discover();
     if (!self.fabric)
         return NULL;
-    settings_init(&settings);
     pthread_mutex_lock(&devices_mutex);
-    if (settings_apply(&settings, list, false, &why) && device_count < MAX_DEVICES) {
+    if (settings_init(&settings, &why) && settings_apply(&settings, list, false, &why) &&
+        device_count < MAX_DEVICES) {
         int index = fabric_add_device(self.fabric, &settings);
         name = index < 0 ? NULL : list_device(index);
     }
@@ -76,6 +79,13 @@ EXPORT int efasim_change(const char *name, const char *list)
         return 0;
     complain("%s", why.text);
     return -1;
+}
+
+EXPORT long efasim_registrations(const char *name)
+{
+    int device = process_join() ? fabric_device_named(self.fabric, name) : -1;
+
+    return device < 0 ? -1 : (long)self.fabric->devices[device].registrations;
 }
 
 EXPORT struct ibv_device **ibv_get_device_list(int *count)
@@ -172,7 +182,7 @@ EXPORT int ibv_query_device(struct ibv_context *ibv, struct ibv_device_attr *att
         .max_sge = MAX_SEND_SGE,
         .max_sge_rd = 1,
         .max_cq = FABRIC_CQS,
-        .max_cqe = MAX_QUEUE_DEPTH,
+        .max_cqe = (int)settings->max_cqe,
         .max_mr = (int)settings->max_mr,
         .max_pd = FABRIC_PDS,
         .max_ah = (int)settings->max_ah,
@@ -251,9 +261,13 @@ EXPORT int ibv_query_pkey(struct ibv_context *ibv, uint8_t port, int index, __be
     return 0;
 }
 
-/* Nothing is pinned, so a fork needs no preparation. */
+/* Nothing is really pinned, so a fork is harmless whatever this says. */
 EXPORT enum ibv_fork_status ibv_is_fork_initialized(void)
 {
+    discover();
+    for (size_t i = 0; i < device_count; i++)
+        if (!device_settings(devices[i].index)->fork_safe)
+            return IBV_FORK_DISABLED;
     return IBV_FORK_UNNEEDED;
 }
 

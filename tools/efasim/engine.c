@@ -12,6 +12,7 @@
 #include "sim.h"
 
 #define RNR_PAUSE_NS 20000
+#define RNR_DOUBLINGS 6
 #define IDLE_NS 1000000
 
 static struct engine {
@@ -22,7 +23,7 @@ static struct engine {
     sem_t work;
 } engine;
 
-static uint64_t now_ns(void)
+uint64_t now_ns(void)
 {
     struct timespec now;
 
@@ -70,7 +71,8 @@ static void run(struct qp *qp, struct request *request, uint64_t now)
 
     if (outcome.status == STATUS_RNR && !outcome.forced &&
         (picked ? qp->rnr_retry == RNR_RETRY_FOREVER : retries(qp, request))) {
-        request->due_ns = now + RNR_PAUSE_NS;
+        request->due_ns = now + (RNR_PAUSE_NS << request->pauses);
+        request->pauses += request->pauses < RNR_DOUBLINGS;
         return;
     }
     if (outcome.status == STATUS_UNRESPONSIVE || outcome.status == STATUS_UNREACHABLE)
@@ -81,7 +83,7 @@ static void run(struct qp *qp, struct request *request, uint64_t now)
     request->turns_held = turns_to_hold(qp);
 }
 
-static bool complete(struct qp *qp, const struct request *request)
+static void complete(struct qp *qp, const struct request *request)
 {
     const uint16_t cq = qp->ibv.qp_base.send_cq->handle;
     const struct fabric_completion completion = {
@@ -93,10 +95,7 @@ static bool complete(struct qp *qp, const struct request *request)
         .status = request->status,
     };
 
-    if (cq_is_full(cq))
-        return false;
     cq_push(cq, &completion);
-    return true;
 }
 
 /* Returns whether the request has left the device. */
@@ -108,8 +107,10 @@ static bool advance(struct qp *qp, struct request *request, uint64_t now)
     }
     if (!request->finished && request->due_ns <= now)
         run(qp, request, now);
-    return request->finished && !request->turns_held && request->due_ns <= now &&
-           complete(qp, request);
+    if (!request->finished || request->turns_held || request->due_ns > now)
+        return false;
+    complete(qp, request);
+    return true;
 }
 
 /* Returns whether another turn at once could achieve more. */

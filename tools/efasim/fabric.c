@@ -8,6 +8,7 @@
 #include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <weft/kit/descriptor.h>
 
 static struct fabric *map(int fd)
 {
@@ -36,7 +37,7 @@ struct fabric *fabric_create(const char *directory)
 {
     char link[PATH_MAX], target[64];
     struct fabric *fabric = NULL;
-    int fd = memfd_create("weft-efasim", MFD_CLOEXEC);
+    int fd = descriptor_lift(memfd_create("weft-efasim", MFD_CLOEXEC));
 
     if (fd < 0)
         return NULL;
@@ -63,7 +64,7 @@ struct fabric *fabric_attach(const char *directory, int *fd)
     struct fabric *fabric = NULL;
 
     snprintf(link, sizeof(link), "%s/fabric", directory);
-    *fd = open(link, O_RDWR | O_CLOEXEC);
+    *fd = descriptor_lift(open(link, O_RDWR | O_CLOEXEC));
     if (*fd < 0)
         return NULL;
     /* Another size means a launcher of another build. */

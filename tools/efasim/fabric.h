@@ -44,6 +44,7 @@ typedef uint16_t owner_t;
 struct fabric_device {
     struct settings settings;
     uint32_t regions;
+    uint64_t registrations; /* ever */
 };
 
 struct fabric_context {

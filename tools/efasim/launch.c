@@ -93,9 +93,11 @@ static bool parse(int argc, char **argv, struct invocation *invocation)
         {"help", no_argument, NULL, 'h'},
         {0},
     };
+    struct complaint why;
     int option;
 
-    settings_init(&invocation->settings);
+    if (!settings_init(&invocation->settings, &why))
+        return report(ENV_KEYS ": %s", why.text);
     optind = 0;
     for (int at = 1; (option = getopt_long(argc, argv, "+:h", options, NULL)) != -1; at = optind)
         if (!take_option(invocation, option, argv[at]))

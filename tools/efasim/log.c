@@ -50,7 +50,7 @@ void log_request(const struct qp *qp, const struct request *request, struct outc
                  shared_qp(qp)->device, shared_qp(qp)->number, request->device, request->qp_number,
                  operation_name(request), request->length, outcome.status,
                  outcome.status ? outcome.reason : head);
-    int fd = open(self.fabric->log_path, O_WRONLY | O_APPEND | O_CLOEXEC);
+    int fd = descriptor_lift(open(self.fabric->log_path, O_WRONLY | O_APPEND | O_CLOEXEC));
 
     if (fd < 0 || write(fd, line, length) != length) {
         complain("the log ends here: %s: %s", self.fabric->log_path, strerror(errno));

@@ -14,14 +14,23 @@
 
 #include "sim.h"
 
+static void *_Atomic next_munmap, *_Atomic next_mmap, *_Atomic next_mremap, *_Atomic next_madvise;
+static void *_Atomic next_free, *_Atomic next_realloc;
+
+/* All at once and early, since dlsym() frees the message that dlerror() may be working on. Only
+ * another library's constructor gets here first. */
+__attribute__((constructor)) static void find_hidden(void)
+{
+    next_free = dlsym(RTLD_NEXT, "free");
+    next_realloc = dlsym(RTLD_NEXT, "realloc");
+    next_munmap = dlsym(RTLD_NEXT, "munmap");
+    next_mmap = dlsym(RTLD_NEXT, "mmap");
+    next_mremap = dlsym(RTLD_NEXT, "mremap");
+    next_madvise = dlsym(RTLD_NEXT, "madvise");
+}
+
 /* The definition of `name` that this library hides. */
-#define NEXT(name)                                                                                 \
-    ({                                                                                             \
-        static void *_Atomic found;                                                                \
-        if (!found)                                                                                \
-            found = dlsym(RTLD_NEXT, #name);                                                       \
-        (__typeof__(&(name)))found;                                                                \
-    })
+#define NEXT(name) (next_##name ? (void)0 : find_hidden(), (__typeof__(&(name)))next_##name)
 
 static uintptr_t page_start(uintptr_t address)
 {
@@ -141,11 +150,11 @@ EXPORT void free(void *pointer)
     if (looking)
         return;
     looking = true;
-    void (*next_free)(void *) = NEXT(free);
+    void (*hidden_free)(void *) = NEXT(free);
     looking = false;
 
     struct block block = watch(pointer);
-    next_free(pointer);
+    hidden_free(pointer);
     lose_unmapped_tail(block);
 }
 

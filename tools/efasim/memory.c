@@ -1,4 +1,5 @@
 /* Memory registration. A key is a slot in the fabric's table under a count of that slot's uses. */
+#include <linux/capability.h>
 #include <linux/futex.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
@@ -39,6 +40,45 @@ static int check_registration(const struct settings *settings, uintptr_t start, 
     return 0;
 }
 
+static uint64_t pages_in(const void *address, size_t length)
+{
+    const uintptr_t page = getpagesize();
+
+    return ((uintptr_t)address + length - 1) / page - (uintptr_t)address / page + 1;
+}
+
+static uint64_t lockable_bytes(const struct settings *settings)
+{
+    struct __user_cap_header_struct who = {_LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct rights[_LINUX_CAPABILITY_U32S_3] = {0};
+    struct rlimit limit = {RLIM_INFINITY};
+
+    if (settings->memlock_kib != NEVER)
+        return (uint64_t)settings->memlock_kib << 10;
+    if (syscall(SYS_capget, &who, rights) != 0 ||
+        !(rights[0].effective & CAP_TO_MASK(CAP_IPC_LOCK)))
+        getrlimit(RLIMIT_MEMLOCK, &limit);
+    return limit.rlim_cur;
+}
+
+/* As in the kernel, a page counts once for each registration that has it. */
+static bool pin(const struct settings *settings, uint64_t pages)
+{
+    if ((self.pinned_pages += pages) <= lockable_bytes(settings) / getpagesize())
+        return true;
+    self.pinned_pages -= pages;
+    return false;
+}
+
+/* It spins, so that the cost shows in processor time as well. */
+static void await_firmware(const struct settings *settings, uint64_t pages)
+{
+    const uint64_t end_ns = now_ns() + settings->register_us * 1000ULL + pages * settings->pin_ns;
+
+    while (now_ns() < end_ns)
+        continue;
+}
+
 static uint32_t next_key(uint32_t slot)
 {
     const uint32_t use = 1U << REGION_SLOT_BITS;
@@ -70,6 +110,7 @@ static uint32_t claim_region(const struct context *context, struct fabric_region
     fabric->regions[slot].owner = context->owner;
     fabric->first_free_region = slot + 1;
     device->regions++;
+    device->registrations++;
     return region.key;
 }
 
@@ -96,17 +137,19 @@ EXPORT struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *address, size_t 
         .iova = iova,
         .length = length,
     };
-    int error = check_registration(settings_of(pd->context), region.address, length, access);
-    if (error)
-        return refuse(error);
+    const struct settings *settings = settings_of(pd->context);
+    const uint64_t pages = pages_in(address, length);
+    int error = check_registration(settings, region.address, length, access);
+    if (error || !pin(settings, pages))
+        return refuse(error ? error : ENOMEM);
+    await_firmware(settings, pages);
 
     struct ibv_mr *mr = malloc(sizeof(*mr));
-    if (!mr)
-        return NULL;
     lock();
-    uint32_t key = claim_region(context_of(pd->context), region);
+    uint32_t key = mr ? claim_region(context_of(pd->context), region) : 0;
     unlock();
     if (!key) {
+        self.pinned_pages -= pages;
         free(mr);
         return refuse(ENOMEM);
     }
@@ -128,10 +171,20 @@ EXPORT struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *address, size_t length
 
 EXPORT int ibv_dereg_mr(struct ibv_mr *mr)
 {
+    struct settings *settings = settings_of(mr->context);
+
+    await_firmware(settings, 0);
     lock();
-    if (is_ours(mr->context))
+    bool fails = settings->fail_deregister;
+    if (fails) {
+        settings->fail_deregister--;
+    } else if (is_ours(mr->context)) {
         region_release(mr->handle);
+        self.pinned_pages -= pages_in(mr->addr, mr->length);
+    }
     unlock();
+    if (fails)
+        return EIO;
     container_of(mr->pd, struct pd, ibv)->users--;
     free(mr);
     return 0;

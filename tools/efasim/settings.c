@@ -30,6 +30,7 @@ static const struct key keys[] = {
     {KEY(sgid), "yes", 0, 1, FIXED, "completions give the GID of an unknown sender"},
     {KEY(unsolicited_write_recv), "yes", 0, 1, FIXED, "a write with immediate needs no receive"},
     {KEY(cq_events), "yes", 0, 1, FIXED, "a completion queue can wake a sleeping program"},
+    {KEY(fork_safe), "yes", 0, 1, FIXED, "the kernel protects registered memory across a fork"},
 
     {KEY(mtu), "8928", 256, UINT16_MAX, FIXED, "largest packet, in bytes"},
     {KEY(inline_size), "32", 0, MAX_INLINE, FIXED, "largest inline send, in bytes"},
@@ -39,6 +40,10 @@ static const struct key keys[] = {
     {KEY(max_mr), "262144", 0, FABRIC_REGIONS, LIVE, "memory registrations"},
     {KEY(max_ah), "1024", 0, FABRIC_DEVICES, LIVE, "address handles"},
     {KEY(max_qp), "256", 0, FABRIC_QPS, LIVE, "queue pairs"},
+    {KEY(max_cqe), "32768", 64, MAX_QUEUE_DEPTH, FIXED, "deepest completion queue"},
+    {KEY(memlock_kib), NULL, 0, NEVER, LIVE, "a process may register N KiB, whatever `ulimit -l`"},
+    {KEY(register_us), "50", 0, 1000000, LIVE, "how long registering or deregistering takes"},
+    {KEY(pin_ns), "20", 0, 1000000, LIVE, "and how much longer registering takes for each page"},
 
     {KEY(seed), "1", 0, UINT32_MAX, FIXED, "seed for reorder and rnr_percent"},
     {KEY(reorder), "no", 0, 1, LIVE, "run and complete this device's requests in any order"},
@@ -49,6 +54,7 @@ static const struct key keys[] = {
     {KEY(timeout_ms), "100", 0, 600000, LIVE, "how long this device waits for a silent one"},
     {KEY(fail_next), "0", 0, 255, LIVE, "end this device's next request with status N"},
     {KEY(fail_arrival), "0", 0, 255, LIVE, "end the next packet or immediate here with status N"},
+    {KEY(fail_deregister), "0", 0, NEVER, LIVE, "fail the next N deregistrations"},
 };
 
 #define KEY_COUNT (sizeof(keys) / sizeof(keys[0]))
@@ -125,12 +131,15 @@ static bool apply_one(struct settings *settings, char *pair, bool live, struct c
     return false;
 }
 
-void settings_init(struct settings *settings)
+bool settings_init(struct settings *settings, struct complaint *why)
 {
-    *settings = (struct settings){.unresponsive_after = NEVER};
+    const char *common = getenv(ENV_KEYS);
+
+    *settings = (struct settings){.memlock_kib = NEVER, .unresponsive_after = NEVER};
     for (size_t i = 0; i < KEY_COUNT; i++)
         if (keys[i].initial)
             parse_value(&keys[i], keys[i].initial, settings);
+    return settings_apply(settings, common ? common : "", false, why);
 }
 
 bool settings_apply(struct settings *settings, const char *list, bool live, struct complaint *why)

@@ -19,6 +19,7 @@ struct settings {
     uint32_t sgid;
     uint32_t unsolicited_write_recv;
     uint32_t cq_events;
+    uint32_t fork_safe;
 
     uint32_t mtu;
     uint32_t inline_size;
@@ -28,6 +29,10 @@ struct settings {
     uint32_t max_mr;
     uint32_t max_ah;
     uint32_t max_qp;
+    uint32_t max_cqe;
+    uint32_t memlock_kib;
+    uint32_t register_us;
+    uint32_t pin_ns;
 
     uint32_t seed;
     uint32_t reorder;
@@ -38,13 +43,16 @@ struct settings {
     uint32_t timeout_ms;
     uint32_t fail_next;
     uint32_t fail_arrival;
+    uint32_t fail_deregister;
 };
 
 struct complaint {
     char text[256];
 };
 
-void settings_init(struct settings *settings);
+/* The defaults, and over them the keys of this variable. */
+#define ENV_KEYS "WEFT_EFASIM_KEYS"
+bool settings_init(struct settings *settings, struct complaint *why);
 
 /* Applies "key=value,key=value": all of it, or none of it and says why. A device that is `live`
  * takes only the keys that could change under a running program. */

@@ -6,6 +6,7 @@
 #define EFASIM_SIM_H
 
 #include <errno.h>
+#include <weft/kit/descriptor.h>
 
 #include "abi.h"
 #include "fabric.h"
@@ -65,7 +66,7 @@ struct request {
 
     bool finished; /* only its completion is left to write */
     enum status status;
-    uint8_t bounces;
+    uint8_t bounces, pauses;
     uint8_t turns_held;
     uint64_t due_ns;
 };
@@ -95,6 +96,7 @@ extern struct process {
     struct fabric *fabric;
     const char *directory;
     atomic_uint context_count;
+    _Atomic uint64_t pinned_pages;
     struct context *contexts[FABRIC_CONTEXTS];
     struct cq *cqs[FABRIC_CQS];
     struct qp *qps[FABRIC_QPS];
@@ -131,7 +133,6 @@ int cq_poll(struct ibv_cq *ibv, int count, struct ibv_wc *wcs);
 void cq_init_polling(struct cq *cq, uint64_t fields, uint64_t efa_fields);
 int cq_arm(struct ibv_cq *ibv, int solicited_only);
 /* Under the lock. */
-bool cq_is_full(uint16_t slot);
 void cq_push(uint16_t slot, const struct fabric_completion *completion);
 void channel_signal(uint64_t channel, uint16_t cq);
 
@@ -145,6 +146,7 @@ int qp_post_recv(struct ibv_qp *ibv, struct ibv_recv_wr *wr, struct ibv_recv_wr 
 
 int engine_start(void);
 void engine_forget(void);
+uint64_t now_ns(void);
 bool engine_is_busy(void);
 /* Under the lock. */
 void engine_doorbell(struct qp *qp);

@@ -154,8 +154,6 @@ static struct outcome check_ready(const struct transfer *transfer, bool needs_re
         return failure(STATUS_RNR, "rnr_percent asked for it");
     if (needs_receive && target->head == target->tail)
         return failure(STATUS_RNR, "no receive is posted");
-    if (cq_is_full(target->recv_cq))
-        return failure(STATUS_RNR, "the completion queue is full");
     return success;
 }
 

@@ -1,0 +1,129 @@
+/* Finding the host's EFA devices, and opening the best one for this process. */
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <weft/kit/descriptor.h>
+#include <weft/kit/nearby.h>
+
+#include "efa.h"
+
+/* Why each device was passed over. */
+struct refusals {
+    char text[400];
+};
+
+static void note_refusal(struct refusals *refusals, const char *name, const char *why, int error)
+{
+    size_t used = strlen(refusals->text);
+
+    snprintf(refusals->text + used, sizeof(refusals->text) - used, "%s%s %s%s%s", used ? "; " : "",
+             name, why, error ? ": " : "", error ? strerror(error) : "");
+}
+
+/* Returns why the device will not do, with any errno in *error, or NULL. */
+static const char *query(struct device *device, int *error)
+{
+    struct ibv_port_attr port;
+
+    *error = efadv_query_device(device->verbs, &device->efa, sizeof(device->efa));
+    if (*error == EOPNOTSUPP) {
+        *error = 0;
+        return "is not an EFA device";
+    }
+    if (!*error)
+        *error = ibv_query_device(device->verbs, &device->limits);
+    if (!*error)
+        *error = ibv_query_port(device->verbs, DEVICE_PORT, &port);
+    if (!*error && ibv_query_gid(device->verbs, DEVICE_PORT, 0, &device->gid) != 0)
+        *error = errno;
+    if (*error)
+        return "cannot be queried";
+    if (port.state != IBV_PORT_ACTIVE)
+        return "is not active";
+    device->mtu = port.max_msg_sz;
+    return device->mtu < WEFT_MIN_MTU ? "has too small a packet size" : NULL;
+}
+
+static bool try_device(struct device *device, struct ibv_device *candidate,
+                       struct refusals *refusals)
+{
+    struct ibv_context *verbs = device->verbs = ibv_open_device(candidate);
+    int error = errno;
+
+    if (verbs) {
+        verbs->cmd_fd = descriptor_lift(verbs->cmd_fd);
+        verbs->async_fd = descriptor_lift(verbs->async_fd);
+    }
+    const char *why = verbs ? query(device, &error) : "cannot be opened";
+    if (!why)
+        return true;
+    note_refusal(refusals, ibv_get_device_name(candidate), why, error);
+    if (verbs)
+        ibv_close_device(verbs);
+    return false;
+}
+
+/* Returns how many of the list will do. */
+static size_t survey(struct ibv_device **list, const char *wanted, struct nearby *usable,
+                     struct refusals *refusals)
+{
+    const bool any = strcasecmp(wanted, "auto") == 0;
+    size_t count = 0;
+
+    for (struct device trial; *list; list++) {
+        if (!any && strcmp(wanted, ibv_get_device_name(*list)) != 0) {
+            note_refusal(refusals, ibv_get_device_name(*list), "has another name", 0);
+        } else if (try_device(&trial, *list, refusals)) {
+            usable[count++] = (struct nearby){(*list)->ibdev_path, trial.limits.max_qp, *list};
+            ibv_close_device(trial.verbs);
+        }
+    }
+    return count;
+}
+
+static bool open_best(struct device *device, struct nearby *usable, size_t count,
+                      struct refusals *refusals)
+{
+    device->seat = nearby_choose(usable, count);
+    for (size_t i = 0; i < count; i++) {
+        if (!try_device(device, usable[i].item, refusals))
+            continue;
+        if ((device->pd = ibv_alloc_pd(device->verbs)))
+            return true;
+        note_refusal(refusals, ibv_get_device_name(usable[i].item),
+                     "has no protection domain to spare", errno);
+        ibv_close_device(device->verbs);
+    }
+    if (device->seat >= 0)
+        close(device->seat);
+    return false;
+}
+
+int device_choose(struct device *device, const char *wanted)
+{
+    int listed = 0;
+    struct ibv_device **list = ibv_get_device_list(&listed);
+    struct nearby *usable = calloc(listed + 1, sizeof(*usable));
+    struct refusals refusals = {""};
+    bool found = list && usable &&
+                 open_best(device, usable, survey(list, wanted, usable, &refusals), &refusals);
+    bool lacks_memory = !usable;
+
+    free(usable);
+    if (list)
+        ibv_free_device_list(list);
+    if (found)
+        return WEFT_OK;
+    if (lacks_memory)
+        return weft_fail(WEFT_ERR_NO_MEMORY, "no memory to choose an EFA device");
+    if (!refusals.text[0])
+        return weft_fail(WEFT_ERR_NO_DEVICE,
+                         "no EFA device: libibverbs finds no RDMA device on this host. On EC2, "
+                         "attach an EFA interface and load the efa driver; anywhere else, "
+                         "`weft efasim -- COMMAND` gives a software one");
+    return weft_fail(WEFT_ERR_NO_DEVICE,
+                     "no EFA device for hw_efa.device = %s: %s. Check that setting, and the access "
+                     "rights of /dev/infiniband",
+                     wanted, refusals.text);
+}
