@@ -5,8 +5,10 @@ tests_cli_talker_LDFLAGS = -no-install
 cli_tests = \
 	tests/cli/deployments.sh \
 	tests/cli/explain.sh \
+	tests/cli/guest.sh \
 	tests/cli/observe.sh \
 	tests/cli/options-page.sh \
+	tests/cli/run.sh \
 	tests/cli/usage.sh
 TESTS += $(cli_tests)
 EXTRA_DIST += $(cli_tests)

@@ -24,6 +24,7 @@ tests_config_config_CFLAGS = $(HARNESS_CFLAGS)
 tests_config_config_LDADD = $(HARNESS_LIBS)
 tests_config_config_LDFLAGS = -no-install
 tests_config_config_SOURCES = \
+	tests/config/follow.c \
 	tests/config/observe.c \
 	tests/config/routes.c \
 	tests/config/sources.c \
