@@ -1,5 +1,6 @@
 /* Opening and closing endpoints. */
 #include "engine/ep.h"
+#include "memory/registry.h"
 #include "observe/stats.h"
 #include "sized.h"
 #include <stdlib.h>
@@ -24,8 +25,11 @@ static int open_port(struct weft_ep *ep, struct device *device)
     };
 
     const char *name = device->module.public.name;
-    int status = port->hardware->open_port(&port->public);
+    struct registry *registry = ep->station.context->registry;
+    int status = registry_admit_port(registry, device->index);
 
+    if (!status && (status = port->hardware->open_port(&port->public)))
+        registry_dismiss_port(registry, device->index);
     if (status)
         return weft_fail(status, "%s cannot open a port: %s", name, weft_last_error());
     snprintf(ep->station.stats->hardware[ep->station.port_count].name, WEFT_MAX_NAME, "%s", name);
@@ -70,6 +74,7 @@ static void close_ports(struct weft_ep *ep)
         struct port *port = &ep->station.ports[--ep->station.port_count];
 
         port->hardware->close_port(&port->public);
+        registry_dismiss_port(ep->station.context->registry, port->device->index);
     }
 }
 

@@ -1,6 +1,7 @@
 /* Progress: polls the hardware on every call, and does the slow work when the clock has moved. */
 #include "progress.h"
 #include "base/bytes.h"
+#include "memory/registry.h"
 #include <sched.h>
 #include <time.h>
 
@@ -32,6 +33,7 @@ void ep_refresh_levels(struct weft_ep *ep)
 
     stats->peers = ep->station.peers.used - ep->station.peers.vacant_count;
     stats->operations = ep->station.context->settings.max_operations - ep->operations.room;
+    stats->registrations = registry_registrations(ep->station.context->registry);
     stats->posted_receives = ep->matcher.receives;
     stats->waiting_messages = ep->matcher.messages;
     stats->waiting_bytes = ep->matcher.held_bytes;

@@ -1,6 +1,57 @@
 /* Opening and closing the application's regions. */
 #include "region.h"
+#include "config/config.h"
 #include "mappings.h"
+
+/* ---- Optional devices: a region goes without one only while every endpoint does ---- */
+
+int registry_admit_port(struct registry *registry, unsigned device)
+{
+    registry_lock(registry);
+    bool admitted = !registry->regions_without[device];
+    registry->ports[device] += admitted;
+    registry_unlock(registry);
+    return admitted ? WEFT_OK
+                    : weft_fail(WEFT_ERR_NO_REGISTRATION,
+                                "it could not register a region that is still open");
+}
+
+void registry_dismiss_port(struct registry *registry, unsigned device)
+{
+    registry_lock(registry);
+    registry->ports[device]--;
+    registry_unlock(registry);
+}
+
+static bool go_without(struct weft_region *region, unsigned device)
+{
+    struct registry *registry = region->registry;
+    struct weft_context *context = registry->context;
+    const struct module *module = &context->devices[device].module;
+    const uint32_t without = region->without | 1u << device;
+
+    if (!module->loaded->optional || without == (1u << context->device_count) - 1)
+        return false;
+    registry_lock(registry);
+    bool is_unused = !registry->ports[device];
+    bool is_first = is_unused && registry->regions_without[device]++ == 0;
+    registry_unlock(registry);
+    if (is_first)
+        log_write(context->log, WEFT_LOG_NOTICE,
+                  "%s cannot register a region: %s; going on without it", module->public.name,
+                  weft_last_error());
+    if (is_unused)
+        region->without = without;
+    return is_unused;
+}
+
+static void stop_going_without_locked(struct weft_region *region)
+{
+    for (; region->without; region->without &= region->without - 1)
+        region->registry->regions_without[__builtin_ctz(region->without)]--;
+}
+
+/* ---- Opening and closing ---- */
 
 static int register_where(struct weft_region *region, bool choose_keys)
 {
@@ -10,12 +61,14 @@ static int register_where(struct weft_region *region, bool choose_keys)
         if (!device_access(registry, i, region->access) ||
             device_has(registry, i, WEFT_HW_DEVICE_KEYS) != choose_keys)
             continue;
-        if (choose_keys && region->registered)
-            return weft_fail(WEFT_ERR_UNSUPPORTED,
-                             "two of the devices choose their own keys, and a region has only "
-                             "one; list just one of them in weft.hardware");
-        int status = region_register(region, i, true);
-        if (status)
+
+        int status =
+            choose_keys && region->registered
+                ? weft_fail(WEFT_ERR_UNSUPPORTED,
+                            "two of the devices choose their own keys, and a region has only "
+                            "one; list just one of them in weft.hardware")
+                : region_register(region, i, true);
+        if (status && !go_without(region, i))
             return status;
     }
     return WEFT_OK;
@@ -32,6 +85,7 @@ static int open_region(struct weft_region *region)
 
     registry_lock(registry);
     if (status) {
+        stop_going_without_locked(region);
         list_append(&registry->retired, &region->queue);
     } else {
         region->refs = 1;
@@ -90,6 +144,7 @@ int weft_region_close(struct weft_region *region)
         keyed_remove(&registry->by_short_key, &region->by_short_key);
     bool has_vouched = region->has_vouched;
     cache_uncover_locked(region);
+    stop_going_without_locked(region);
     registry_unlock(registry);
     if (has_vouched)
         registry_reap(registry);

@@ -44,6 +44,7 @@ struct weft_region {
     struct keyed_node by_short_key;
     struct list queue; /* spare, retired, or idle in the cache */
 
+    uint32_t without;    /* the optional devices that refused it */
     uint32_t registered; /* one bit for each device */
     struct weft_registration on[];
 };
@@ -77,6 +78,7 @@ struct registry {
     struct list spare;
     struct list retired;     /* borrowed, done with, and still to be deregistered */
     uint64_t borrowed_count; /* with the cached and the retired */
+    unsigned ports[WEFT_MAX_HARDWARE], regions_without[WEFT_MAX_HARDWARE];
     struct spans buffers;
     struct keyed by_short_key;
     struct cache cache;

@@ -11,6 +11,11 @@ struct registry;
 int registry_open(struct weft_context *context, struct registry **registry);
 void registry_close(struct registry *registry);
 
+/* Around the life of each port on context->devices[device]. A port is refused while a region is
+ * open that the device would not register. */
+int registry_admit_port(struct registry *registry, unsigned device);
+void registry_dismiss_port(struct registry *registry, unsigned device);
+
 /* How many registrations have been made on hardware that pins memory. */
 uint64_t registry_registrations(const struct registry *registry);
 

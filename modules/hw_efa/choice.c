@@ -1,5 +1,6 @@
 /* Finding the host's EFA devices, and opening the best one for this process. */
 #include <errno.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -11,6 +12,7 @@
 /* Why each device was passed over. */
 struct refusals {
     char text[400];
+    bool of_efa; /* one of them is an EFA device, so the user should hear of it */
 };
 
 static void note_refusal(struct refusals *refusals, const char *name, const char *why, int error)
@@ -19,6 +21,14 @@ static void note_refusal(struct refusals *refusals, const char *name, const char
 
     snprintf(refusals->text + used, sizeof(refusals->text) - used, "%s%s %s%s%s", used ? "; " : "",
              name, why, error ? ": " : "", error ? strerror(error) : "");
+}
+
+static bool has_efa_driver(const struct ibv_device *candidate)
+{
+    char link[IBV_SYSFS_PATH_MAX + 16], driver[PATH_MAX];
+
+    snprintf(link, sizeof(link), "%s/device/driver", candidate->ibdev_path);
+    return realpath(link, driver) && strcmp(strrchr(driver, '/'), "/efa") == 0;
 }
 
 /* Returns why the device will not do, with any errno in *error, or NULL. */
@@ -59,6 +69,7 @@ static bool try_device(struct device *device, struct ibv_device *candidate,
     if (!why)
         return true;
     note_refusal(refusals, ibv_get_device_name(candidate), why, error);
+    refusals->of_efa |= has_efa_driver(candidate);
     if (verbs)
         ibv_close_device(verbs);
     return false;
@@ -93,6 +104,7 @@ static bool open_best(struct device *device, struct nearby *usable, size_t count
             return true;
         note_refusal(refusals, ibv_get_device_name(usable[i].item),
                      "has no protection domain to spare", errno);
+        refusals->of_efa = true;
         ibv_close_device(device->verbs);
     }
     if (device->seat >= 0)
@@ -122,7 +134,7 @@ int device_choose(struct device *device, const char *wanted)
                          "no EFA device: libibverbs finds no RDMA device on this host. On EC2, "
                          "attach an EFA interface and load the efa driver; anywhere else, "
                          "`weft efasim -- COMMAND` gives a software one");
-    return weft_fail(WEFT_ERR_NO_DEVICE,
+    return weft_fail(refusals.of_efa ? WEFT_ERR_HARDWARE : WEFT_ERR_NO_DEVICE,
                      "no EFA device for hw_efa.device = %s: %s. Check that setting, and the access "
                      "rights of /dev/infiniband",
                      wanted, refusals.text);

@@ -28,6 +28,13 @@ TEST(devices, a_wrong_name_is_an_error_that_lists_the_devices)
     require_text(weft_last_error(), present);
 }
 
+TEST(devices, an_optional_device_that_is_there_but_will_not_do_is_named_in_the_log)
+{
+    struct node *node = node_on(plug("mtu=512"), SETTINGS("weft.hardware=hw_efa?, hw_tcp"));
+
+    require_text(node->log, "has too small a packet size");
+}
+
 TEST(devices, capabilities_and_limits_are_the_devices_own)
 {
     const uint32_t optional = WEFT_HW_READ | WEFT_HW_WRITE | WEFT_HW_UNSOLICITED_WRITE;

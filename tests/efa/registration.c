@@ -64,6 +64,7 @@ static uint64_t move(const struct bench *bench, enum weft_kind kind, size_t leng
     static uint64_t seed;
     const uint64_t before = device_registrations(bench->hosts.a);
     struct node *node = bench->hosts.pair.a;
+    const uint64_t counted = weft_ep_stats(node->ep)->registrations;
 
     for (size_t i = 0; i < count; i++) {
         const size_t offset = i * 104729 % (SIZE - length);
@@ -74,7 +75,9 @@ static uint64_t move(const struct bench *bench, enum weft_kind kind, size_t leng
         require_pattern((kind == WEFT_READ ? bench->here : bench->there) + offset, length, seed);
     }
     require_eq(fallback_count(node, NULL, NULL, WEFT_OK), 0);
-    return device_registrations(bench->hosts.a) - before;
+    const uint64_t made = device_registrations(bench->hosts.a) - before;
+    require_eq(weft_ep_stats(node->ep)->registrations - counted, made);
+    return made;
 }
 
 TEST(registration, transfers_up_to_a_packet_need_none)
@@ -151,6 +154,33 @@ TEST(registration, a_region_that_the_device_fails_to_give_up_is_not_reported_clo
     require_text(weft_last_error(), "did not give up");
     require_ok(weft_region_close(region));
     open_here(&bench, READ_WRITE);
+}
+
+#define OPTIONAL "weft.hardware=hw_efa?, hw_tcp"
+
+TEST(registration, an_optional_device_that_gave_the_endpoint_no_port_does_not_break_regions)
+{
+    struct pair pair =
+        hosts_open("", "memlock_kib=64", SETTINGS(OPTIONAL), SETTINGS(OPTIONAL)).pair;
+
+    require_ok(write_across(&pair, SIZE, 0).status);
+    require_text(weft_peer_hardware(pair.a->ep, pair.to_b), "hw_tcp");
+}
+
+TEST(registration, endpoints_and_regions_agree_on_whether_an_optional_device_is_in_use)
+{
+    const char *device = plug("max_mr=0");
+    struct node *node = node_on(device, SETTINGS(OPTIONAL));
+    struct weft_region *region;
+    char byte;
+
+    require_ok(weft_region_open(node->context, &byte, 1, READ_WRITE, &region));
+    change(device, "max_mr=1");
+    require_eq(weft_ep_stats(node_open_beside(node)->ep)->hardware_count, 1);
+    require_ok(weft_region_close(region));
+    require_eq(weft_ep_stats(node_open_beside(node)->ep)->hardware_count, 2);
+    require_status(weft_region_open(node->context, &byte, 1, READ_WRITE, &region),
+                   WEFT_ERR_NO_REGISTRATION);
 }
 
 TEST(registration, an_endpoint_makes_do_with_the_usual_limit_on_locked_memory)

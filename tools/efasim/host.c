@@ -49,8 +49,7 @@ static const char *find_library(void)
 static bool make_sysfs(int root)
 {
     static const char *const directories[] = {
-        "class",           "class/infiniband", "class/infiniband_verbs",
-        SYSFS_DEVICE_PATH, PCI_DEVICE,         (PCI_DEVICE "/driver"),
+        "class", "class/infiniband", "class/infiniband_verbs", SYSFS_DEVICE_PATH, PCI_DEVICE, "efa",
     };
 
     for (size_t i = 0; i < sizeof(directories) / sizeof(directories[0]); i++)
@@ -61,7 +60,8 @@ static bool make_sysfs(int root)
     bool written = fd >= 0 && write(fd, "6\n", 2) == 2;
     if (fd >= 0)
         close(fd);
-    return written && symlinkat("../../../" PCI_DEVICE, root, SYSFS_DEVICE_PATH "/device") == 0;
+    return written && symlinkat("../efa", root, PCI_DEVICE "/driver") == 0 &&
+           symlinkat("../../../" PCI_DEVICE, root, SYSFS_DEVICE_PATH "/device") == 0;
 }
 
 /* The directory goes into LD_PRELOAD, which cannot quote, and into verbs' short sysfs paths. */
