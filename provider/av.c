@@ -157,6 +157,11 @@ static int insert_one(struct av *av, const uint8_t *bytes, fi_addr_t *inserted)
     struct weft_address address;
     uint32_t index;
 
+    if (is_host_address(bytes)) {
+        complain(
+            "a host and a port do not lead to an endpoint; insert what fi_getname() gave there");
+        return -FI_EADDRNOTAVAIL;
+    }
     unpack(av, bytes, &address);
     int result = call_result(weft_address_check(&address));
     if (result)

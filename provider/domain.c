@@ -1,5 +1,6 @@
 /* A domain is a Weft context. */
 #include "endpoint.h"
+#include <stdio.h>
 
 static int domain_close(struct fid *fid)
 {
@@ -75,16 +76,21 @@ static struct fi_ops_domain domain_ops = {
     .query_collective = no_collective,
 };
 
-static int open_context(struct weft_context **context)
+static int open_context(const struct fi_info *info, struct weft_context **context)
 {
+    char interface[64];
     struct efa_settings efa;
     int result = efa_settings_init(&efa);
 
     if (!result) {
-        struct weft_context_attr attr = {
-            .size = sizeof attr,
-            .defaults = (const char *const *)efa.list,
-        };
+        const char *defaults[1 + MAX_EFA_SETTINGS + 1] = {interface};
+        struct weft_context_attr attr = {.size = sizeof attr, .defaults = defaults + 1};
+
+        memcpy(defaults + 1, efa.list, sizeof efa.list);
+        if (host_interface(info)) {
+            snprintf(interface, sizeof interface, "hw_tcp.interface=%s", host_interface(info));
+            attr.defaults = defaults;
+        }
         int status = weft_context_open(&attr, context);
         if (status) {
             complain("%s", weft_last_error());
@@ -97,7 +103,7 @@ static int open_context(struct weft_context **context)
 
 static int start(struct domain *domain, const struct fi_info *info)
 {
-    int result = open_context(&domain->context);
+    int result = open_context(info, &domain->context);
 
     if (result)
         return result;

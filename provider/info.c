@@ -6,11 +6,12 @@
 #define MESSAGE_ROLES (FI_SEND | FI_RECV)
 #define MEMORY_ROLES (FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
 #define DOMAIN_CAPS (FI_LOCAL_COMM | FI_REMOTE_COMM)
-#define TRANSMIT_CAPS (TRANSFERS | FI_SEND | FI_READ | FI_WRITE)
+#define TRANSMIT_CAPS (TRANSFERS | FI_SEND | FI_READ | FI_WRITE | FI_FENCE)
 #define RECEIVE_CAPS                                                                               \
     (TRANSFERS | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE | FI_DIRECTED_RECV | FI_SOURCE |       \
      FI_MULTI_RECV)
 #define ALL_CAPS (TRANSMIT_CAPS | RECEIVE_CAPS | DOMAIN_CAPS)
+#define COSTLY_CAPS FI_FENCE /* they slow other operations, so they have to be asked for */
 
 #define TRANSMIT_FLAGS                                                                             \
     (FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE |                       \
@@ -164,7 +165,8 @@ static int memory_mode(uint32_t version, const struct fi_domain_attr *hint)
 /* What was asked for and what that implies; everything that works if nothing was. */
 static uint64_t granted_caps(uint64_t asked, bool one_sided)
 {
-    uint64_t caps = asked ? asked | DOMAIN_CAPS : ALL_CAPS & ~(TRANSFERS | MEMORY_ROLES);
+    uint64_t caps =
+        asked ? asked | DOMAIN_CAPS : ALL_CAPS & ~(TRANSFERS | MEMORY_ROLES | COSTLY_CAPS);
 
     if (!(caps & TRANSFERS))
         caps |= one_sided ? TRANSFERS : FI_MSG | FI_TAGGED;
@@ -195,20 +197,6 @@ static void follow_hints(struct fi_info *info, const struct fi_info *hints)
 #undef FOLLOW
 }
 
-static bool set_destination(struct fi_info *info, const void *address, size_t length)
-{
-    if (!address || !length)
-        return true;
-    info->dest_addr = malloc(length);
-    if (!info->dest_addr)
-        return false;
-    memcpy(info->dest_addr, address, length);
-    info->dest_addrlen = length;
-    return true;
-}
-
-/* An address holds a secret, so none follows from a node and a service. Like EFA's, they are
- * exchanged out of band, and those two arguments are ignored. */
 int info_get(uint32_t version, const char *node, const char *service, uint64_t flags,
              const struct fi_info *hints, struct fi_info **result)
 {
@@ -239,10 +227,12 @@ int info_get(uint32_t version, const char *node, const char *service, uint64_t f
 
     info->domain_attr->name = strdup(PROVIDER_NAME);
     info->fabric_attr->name = strdup(PROVIDER_NAME);
-    if (!info->domain_attr->name || !info->fabric_attr->name ||
-        !set_destination(info, hints->dest_addr, hints->dest_addrlen)) {
+    int error = info->domain_attr->name && info->fabric_attr->name
+                    ? hosts_fill(info, node, service, flags, hints)
+                    : -FI_ENOMEM;
+    if (error) {
         fi_freeinfo(info);
-        return -FI_ENOMEM;
+        return error;
     }
     *result = info;
     return 0;

@@ -7,7 +7,7 @@ provider_LTLIBRARIES = provider/libweft-fi.la
 provider_libweft_fi_la_SOURCES = \
 	provider/endpoint.h provider/guard.h provider/provider.h \
 	provider/atomic.c provider/av.c provider/counter.c provider/cq.c provider/domain.c \
-	provider/efa_variables.c provider/endpoint.c provider/eq.c provider/guard.c \
+	provider/efa_variables.c provider/endpoint.c provider/eq.c provider/guard.c provider/hosts.c \
 	provider/info.c provider/message.c provider/peers.c provider/post.c provider/provider.c \
 	provider/region.c provider/rma.c provider/sink.c provider/wait.c provider/watch.c
 provider_libweft_fi_la_CPPFLAGS = $(AM_CPPFLAGS) $(LIBFABRIC_CFLAGS)

@@ -76,6 +76,14 @@ void give_error_data(const struct fabric *fabric, const char *text, char kept[MA
 int info_get(uint32_t version, const char *node, const char *service, uint64_t flags,
              const struct fi_info *hints, struct fi_info **info);
 
+/* ---- hosts.c ---- */
+
+/* Sets the source and destination addresses. */
+int hosts_fill(struct fi_info *info, const char *node, const char *service, uint64_t flags,
+               const struct fi_info *hints);
+bool is_host_address(const void *address);
+const char *host_interface(const struct fi_info *info); /* NULL if the source names none */
+
 /* ---- efa_variables.c ---- */
 
 #define MAX_EFA_SETTINGS 16

@@ -58,7 +58,6 @@ TEST(setup, what_does_not_work_is_not_offered)
     REFUSED(caps |= FI_HMEM);
     REFUSED(caps |= FI_RMA_EVENT);
     REFUSED(caps |= FI_TRIGGER);
-    REFUSED(caps |= FI_FENCE);
     REFUSED(addr_format = FI_SOCKADDR_IN);
     REFUSED(ep_attr->type = FI_EP_MSG);
     REFUSED(ep_attr->type = FI_EP_DGRAM);
@@ -70,6 +69,48 @@ TEST(setup, what_does_not_work_is_not_offered)
     REFUSED(domain_attr->mr_mode = FI_MR_VIRT_ADDR);
     REFUSED(domain_attr->data_progress = FI_PROGRESS_AUTO);
     REFUSED(domain_attr->cq_data_size = 9);
+}
+
+static struct fi_info *resolved(const char *node, const char *service, uint64_t flags)
+{
+    struct fi_info *hints = hints_for("weft"), *info = NULL;
+
+    fi_freeinfo(answer(hints_for("weft")));
+    int result = fi_getinfo(fi_version(), node, service, flags | FI_NUMERICHOST, hints, &info);
+    require(result == 0 || result == -FI_ENODATA);
+    fi_freeinfo(hints);
+    return info;
+}
+
+SITES_TEST(setup, a_node_is_resolved_or_refused)
+{
+    require(!resolved("not a host", NULL, 0));
+    require(!resolved("127.0.0.1", "not a port", 0));
+    require(!resolved("203.0.113.77", NULL, FI_SOURCE));
+    require(!resolved("weft:00", NULL, 0));
+
+    a = site_open((struct plan){0});
+    require(a->info->src_addr && a->info->src_addrlen == 64 && !a->info->dest_addr);
+    struct fi_info *info = resolved("127.0.0.1", "9228", 0);
+    capture_errors();
+    require_eq(fi_av_insert(a->av, info->dest_addr, 1, NULL, 0, NULL), 0);
+    require_text(captured_errors(), "fi_getname()");
+    fi_freeinfo(info);
+
+    char text[WEFT_MAX_ADDRESS_TEXT];
+    info = resolved(fi_av_straddr(a->av, a->name, text, &(size_t){sizeof text}), NULL, 0);
+    require(info->dest_addrlen == 64 && memcmp(info->dest_addr, a->name, 64) == 0);
+    fi_freeinfo(info);
+}
+
+SITES_TEST(setup, a_source_node_chooses_the_interface)
+{
+    const uint8_t loopback[] = {127, 0, 0, 1};
+
+    setenv("WEFT_SET", "weft.hardware=hw_tcp", 1);
+    a = site_open((struct plan){.source = "127.0.0.1"});
+    require(memmem(a->name, a->name_length, loopback, sizeof loopback));
+    require(memmem(a->info->src_addr, a->info->src_addrlen, "lo", sizeof "lo"));
 }
 
 static const char *domain_failure(void)

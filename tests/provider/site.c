@@ -126,7 +126,9 @@ struct site *site_open(struct plan plan)
     hints->rx_attr->op_flags = plan.receive_flags;
     hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
     hints->domain_attr->threading = plan.threading ? plan.threading : FI_THREAD_DOMAIN;
-    require_done(get_info(hints, &site->info));
+    load_providers(hints);
+    require_done(fi_getinfo(fi_version(), plan.source, NULL, plan.source ? FI_SOURCE : 0, hints,
+                            &site->info));
     fi_freeinfo(hints);
     /* libfabric's own EFA provider leaks part of each endpoint. */
     if (plan.provider)

@@ -12,6 +12,7 @@
 /* Zero is a good value for each. */
 struct plan {
     const char *provider; /* "weft" */
+    const char *source;   /* the node, with FI_SOURCE */
     uint64_t caps;        /* beyond ALL_TRANSFERS */
     uint64_t transmit_flags, receive_flags;
     uint64_t bind_flags;
