@@ -85,11 +85,12 @@ static ssize_t send_flagged(struct fid_ep *handle, const struct fi_msg_tagged *m
 
     if (fi_flags & UNSUPPORTED_FLAGS)
         return -FI_EBADFLAGS;
-    /* Nobody will poll for such a send, so it must not wait in a batch for the next poll. This is
-     * how Open MPI acknowledges a synchronous send. */
+    /* Nobody will wait for such a send, so it is an inject. This is how Open MPI acknowledges a
+     * synchronous send. */
     if (flags & OP_QUIET && !message->context && !SENDS(handle)->counter &&
         (flags & WEFT_COPY || !message->iov_count))
-        flags = (flags & (WEFT_TAGGED | WEFT_DATA | WEFT_FENCE)) | WEFT_INJECT;
+        flags = (flags & (WEFT_TAGGED | WEFT_DATA | WEFT_FENCE | WEFT_MORE)) | WEFT_INJECT |
+                (flags & WEFT_MORE ? 0 : WEFT_NOW);
     return transfer(handle, WEFT_SEND, message, flags);
 }
 

@@ -6,26 +6,32 @@ static uint32_t quiet_flag(const struct lane *lane, uint64_t flags)
     return !lane->cq || (lane->selective && !(flags & FI_COMPLETION)) ? OP_QUIET : 0;
 }
 
+/* fi_cq(3) lets a delivered message wait in the provider for its receive. */
+static uint32_t level_flag(unsigned lane, uint64_t flags)
+{
+    if (flags & FI_MATCH_COMPLETE)
+        return WEFT_DELIVERY;
+    if (flags & FI_DELIVERY_COMPLETE)
+        return lane == WEFT_SEND ? WEFT_ARRIVAL : WEFT_DELIVERY;
+    return flags & FI_TRANSMIT_COMPLETE ? WEFT_HANDOVER : 0;
+}
+
 uint32_t lane_flags(const struct endpoint *ep, unsigned lane, uint64_t flags)
 {
     uint32_t result = quiet_flag(&ep->lanes[lane], flags);
 
     if (lane == WEFT_RECV)
         return result;
-    if (flags & FI_FENCE)
-        result |= WEFT_FENCE;
+    result |= (flags & FI_FENCE ? WEFT_FENCE : 0) | (flags & FI_MORE ? WEFT_MORE : 0);
     if (lane == WEFT_READ)
         return result;
     if (lane == LANE_FETCH)
         return result | OP_FETCH;
-    /* Weft's delivery is into the receiver's own buffer, so it implies the match. */
-    if (flags & (FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE))
-        result |= WEFT_DELIVERY;
-    if (flags & FI_INJECT && lane != WEFT_ATOMIC)
-        result |= WEFT_COPY;
-    if (flags & FI_REMOTE_CQ_DATA)
-        result |= WEFT_DATA;
-    return result;
+    result |= level_flag(lane, flags) | (flags & FI_REMOTE_CQ_DATA ? WEFT_DATA : 0);
+    if (!(flags & FI_INJECT))
+        return result;
+    /* With no entry to wait for, the program is done with it, unless it says that more follow. */
+    return result | WEFT_COPY | ((result & (OP_QUIET | WEFT_MORE)) == OP_QUIET ? WEFT_NOW : 0);
 }
 
 static uint64_t entry_flags(unsigned lane, uint32_t flags)
@@ -54,9 +60,10 @@ void lanes_prepare(struct endpoint *ep)
         struct lane *lane = &ep->lanes[i];
         uint64_t op_flags = i == WEFT_RECV ? ep->receive_flags : ep->transmit_flags;
 
-        lane->plain = lane_flags(ep, i, op_flags & ~FI_REMOTE_CQ_DATA);
+        lane->plain = lane_flags(ep, i, op_flags & ~(FI_REMOTE_CQ_DATA | FI_MORE));
         /* A counter counts injects too, so then Weft has to complete them. */
-        lane->inject = lane->counter ? lane->plain | WEFT_COPY | OP_QUIET : WEFT_INJECT;
+        lane->inject =
+            WEFT_NOW | (lane->counter ? lane->plain | WEFT_COPY | OP_QUIET : WEFT_INJECT);
         for (uint32_t flags = 0; flags <= (WEFT_TAGGED | WEFT_DATA); flags++)
             lane->entry_flags[flags] = entry_flags(i, flags);
     }

@@ -262,7 +262,7 @@ SITES_TEST(completions, sleepers_hear_of_what_another_thread_completes)
     for (size_t i = 0; i < THREADS; i++) {
         usleep(20000);
         require_done(fi_recv(a->ep, NULL, 0, NULL, FI_ADDR_UNSPEC, NULL));
-        require_done(fi_inject(a->ep, NULL, 0, a->peer));
+        posted(fi_inject(a->ep, NULL, 0, a->peer));
         require_done(pthread_join(threads[i], NULL));
     }
     require(now_ms() - start < PATIENCE_MS / 2, "only the time limit woke them");

@@ -1,12 +1,13 @@
 # The libfabric provider: called directly, and under unmodified programs.
 
 PROVIDER_JOBS = \
-	tests/provider/applications.sh tests/provider/hosts.sh tests/provider/mpich.sh \
-	tests/provider/open_mpi.sh tests/provider/pingpong.sh
+	tests/provider/absences.sh tests/provider/applications.sh tests/provider/hosts.sh \
+	tests/provider/mpich.sh tests/provider/open_mpi.sh tests/provider/pingpong.sh
 
 # The scripts compile the MPI program themselves, once for each MPI.
 EXTRA_DIST += $(PROVIDER_JOBS) \
 	tests/provider/lib.sh tests/provider/libfabric_2.sh tests/provider/mpi_efa.sh \
+	tests/provider/mpi/absences.c \
 	tests/provider/mpi/collectives.c tests/provider/mpi/exercise.h tests/provider/mpi/main.c \
 	tests/provider/mpi/messages.c tests/provider/mpi/threads.c tests/provider/mpi/windows.c
 
@@ -23,7 +24,8 @@ check_PROGRAMS += tests/provider/direct
 TESTS += tests/provider/direct tests/provider/libfabric_2.sh
 tests_provider_direct_SOURCES = $(SITE_FILES) \
 	tests/provider/completions.c tests/provider/crowds.c tests/provider/losses.c \
-	tests/provider/memory.c tests/provider/messages.c tests/provider/setup.c
+	tests/provider/memory.c tests/provider/messages.c tests/provider/promises.c \
+	tests/provider/setup.c
 tests_provider_direct_CFLAGS = $(HARNESS_CFLAGS) $(LIBFABRIC_CFLAGS)
 tests_provider_direct_LDADD = $(HARNESS_LIBS) $(LIBFABRIC_LIBS) -ldl
 tests_provider_direct_LDFLAGS = -no-install

@@ -165,7 +165,7 @@ SITES_TEST(messages, a_multi_receive_buffer_is_released_last)
     require(memcmp(buffer, "abcdefgh", 8) == 0);
 }
 
-SITES_TEST(messages, delivery_completes_only_after_the_receive)
+SITES_TEST(messages, a_match_completes_only_after_the_receive)
 {
     char byte;
     struct fi_msg message = {&(struct iovec){"x", 1}, NULL, 1, 0, &message};
@@ -174,7 +174,7 @@ SITES_TEST(messages, delivery_completes_only_after_the_receive)
     message.addr = a->peer;
     posted(fi_sendmsg(a->ep, &message, FI_TRANSMIT_COMPLETE));
     expect_entry(a, &message);
-    posted(fi_sendmsg(a->ep, &message, FI_DELIVERY_COMPLETE));
+    posted(fi_sendmsg(a->ep, &message, FI_MATCH_COMPLETE));
     posted(fi_recv(b->ep, &byte, 1, NULL, FI_ADDR_UNSPEC, NULL));
     require_quiet(a);
     posted(fi_recv(b->ep, &byte, 1, NULL, FI_ADDR_UNSPEC, NULL));

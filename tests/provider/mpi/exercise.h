@@ -24,5 +24,10 @@ void exercise_messages(void);
 void exercise_collectives(void);
 void exercise_windows(void);
 void exercise_threads(void);
+void exercise_computing(void);
+void exercise_overlap(void);
+void exercise_eagerness(void);
+void exercise_backlog(void);
+void exercise_lateness(void);
 
 #endif

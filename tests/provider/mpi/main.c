@@ -1,4 +1,4 @@
-/* Usage: exercise PART...   where a part is messages, collectives, windows or threads. */
+/* Usage: exercise PART...   where a part is a name in the table below. */
 #include "exercise.h"
 #include <stdio.h>
 #include <string.h>
@@ -9,10 +9,11 @@ static const struct {
     const char *name;
     void (*run)(void);
 } parts[] = {
-    {"messages", exercise_messages},
-    {"collectives", exercise_collectives},
-    {"windows", exercise_windows},
-    {"threads", exercise_threads},
+    {"messages", exercise_messages},   {"collectives", exercise_collectives},
+    {"windows", exercise_windows},     {"threads", exercise_threads},
+    {"computing", exercise_computing}, {"overlap", exercise_overlap},
+    {"eagerness", exercise_eagerness}, {"backlog", exercise_backlog},
+    {"lateness", exercise_lateness},
 };
 
 void fail(const char *file, int line, const char *what)
