@@ -15,20 +15,20 @@ void keyed_fini(struct keyed *table)
     free(table->buckets);
 }
 
-void keyed_grow(struct keyed *table)
+void keyed_resize(struct keyed *table, unsigned bits)
 {
-    struct keyed larger = {.keys = table->keys, .bits = table->bits + 1};
+    struct keyed resized = {.keys = table->keys, .bits = bits};
 
-    larger.buckets = calloc((size_t)1 << larger.bits, sizeof(*larger.buckets));
-    if (!larger.buckets)
-        return; /* longer chains still work */
+    resized.buckets = calloc((size_t)1 << resized.bits, sizeof(*resized.buckets));
+    if (!resized.buckets)
+        return; /* any size works */
     for (size_t i = 0; i < (size_t)1 << table->bits; i++) {
         for (struct keyed_node *node = table->buckets[i], *next; node; node = next) {
             next = node->chain;
             node->chain = NULL;
-            *keyed_slot(&larger, node->key) = node;
+            *keyed_slot(&resized, node->key) = node;
         }
     }
     free(table->buckets);
-    *table = larger;
+    *table = resized;
 }

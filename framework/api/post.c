@@ -88,7 +88,8 @@ static __attribute__((noinline)) int enter_and_receive(struct weft_ep *ep, weft_
 
     if (status)
         return status;
-    if (!plain_post(&ep->matcher, peer, buffer, length, tag, ignore, flags, context))
+    if (!plain_post(&ep->matcher, peer, buffer, length, tag, ignore, flags, context) &&
+        !plain_take(&ep->matcher, peer, buffer, length, tag, ignore, flags, context))
         status = post_message(ep, WEFT_RECV, peer, buffer, length, tag, ignore, flags, context);
     ep_leave(ep);
     return status;

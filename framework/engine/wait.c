@@ -123,11 +123,6 @@ static bool arm(struct weft_ep *ep)
     eventfd_t ignored;
 
     station_tick_soon(&ep->station);
-    if (ep->matcher.put_off) {
-        ep->matcher.put_off = false;
-        ep->matcher.patience = 0;
-        return false;
-    }
     if (has_work(ep) || ep->station.context->simulator)
         return false;
     for (unsigned i = 0; i < ep->station.port_count; i++) {

@@ -2,27 +2,6 @@
 #include "match.h"
 #include "base/bytes.h"
 
-static void index_receive(struct matcher *matcher, struct op *op)
-{
-    list_remove(&op->queue);
-    op->marks |= OP_INDEXED;
-    matcher->indexed++;
-    if (op->ignore)
-        list_append(&matcher->masked, &op->queue);
-    else
-        keyed_append(
-            &matcher->exact, &op->key,
-            match_key(op->peer ? op->peer->sender_key : ANY_SENDER, op->public.flags, op->tag));
-}
-
-void matcher_unindex(struct matcher *matcher, struct op *op)
-{
-    op->marks &= ~(uint32_t)OP_INDEXED;
-    matcher->indexed--;
-    if (!op->ignore)
-        keyed_remove(&matcher->exact, &op->key);
-}
-
 static void leave(struct op *op)
 {
     if (op->marks & OP_POSTED)
@@ -30,84 +9,6 @@ static void leave(struct op *op)
     else
         keyed_remove(&matcher_over(op)->open, &op->key);
     op->marks &= ~(uint32_t)OP_OPEN;
-}
-
-static struct op *older_exact(const struct matcher *matcher, struct key key, struct op *best)
-{
-    struct keyed_node *node = keyed_first(&matcher->exact, key);
-    struct op *op = node ? container_of(node, struct op, key) : NULL;
-
-    return !best || (op && op->sequence < best->sequence) ? op : best;
-}
-
-struct op *matcher_find(struct matcher *matcher, const struct peer *peer, uint32_t flags,
-                        uint64_t tag)
-{
-    struct op *best = older_exact(matcher, match_key(peer->sender_key, flags, tag), NULL);
-
-    best = older_exact(matcher, match_key(ANY_SENDER, flags, tag), best);
-    weft_list_each (node, &matcher->masked) {
-        struct op *op = container_of(node, struct op, queue);
-
-        if (best && best->sequence < op->sequence)
-            break;
-        if (receive_takes(op, peer, flags, tag))
-            return op;
-    }
-    while (!best && !list_empty(&matcher->fresh)) {
-        struct op *op = container_of(matcher->fresh.next, struct op, queue);
-
-        if (receive_takes(op, peer, flags, tag))
-            return op;
-        index_receive(matcher, op);
-    }
-    return best;
-}
-
-static void add_waiting(struct weft_message *message)
-{
-    struct matcher *matcher = matcher_of(message->peer);
-    const struct envelope *envelope = &message->envelope;
-
-    matcher->messages++;
-    list_append(&matcher->arrivals, &message->queue);
-    keyed_append(&matcher->by_tag, &message->by_sender,
-                 match_key(message->peer->sender_key, envelope->flags, envelope->tag));
-    keyed_append(&matcher->by_tag, &message->by_any,
-                 match_key(ANY_SENDER, envelope->flags, envelope->tag));
-}
-
-static void remove_waiting(struct weft_message *message)
-{
-    struct matcher *matcher = matcher_of(message->peer);
-
-    matcher->messages--;
-    list_remove(&message->queue);
-    keyed_remove(&matcher->by_tag, &message->by_sender);
-    keyed_remove(&matcher->by_tag, &message->by_any);
-}
-
-/* The oldest waiting message that such a receive takes, or NULL. */
-static struct weft_message *find_waiting(const struct matcher *matcher, const struct peer *peer,
-                                         uint32_t flags, uint64_t tag, uint64_t ignore)
-{
-    if (!ignore) {
-        struct keyed_node *node = keyed_first(
-            &matcher->by_tag, match_key(peer ? peer->sender_key : ANY_SENDER, flags, tag));
-
-        if (!node)
-            return NULL;
-        return peer ? container_of(node, struct weft_message, by_sender)
-                    : container_of(node, struct weft_message, by_any);
-    }
-    weft_list_each (node, &matcher->arrivals) {
-        struct weft_message *message = container_of(node, struct weft_message, queue);
-
-        if (!((message->envelope.tag ^ tag) & ~ignore) && (message->envelope.flags & WEFT_TAGGED) &&
-            (!peer || message->peer == peer))
-            return message;
-    }
-    return NULL;
 }
 
 /* Makes a receive the operation of this message. */
@@ -122,7 +23,7 @@ static void open_message(struct op *op, struct peer *peer, const struct envelope
     op->data = envelope->data;
     op->msg_id = envelope->msg_id;
     op->marks |= OP_OPEN | OP_HAS_MSG_ID;
-    keyed_append(&matcher_over(op)->open, &op->key, id_key(peer, op->msg_id, false));
+    keyed_append(&matcher_over(op)->open, &op->key, id_key(peer, op->msg_id, BY_MSG_ID));
     op_activate(op);
 }
 
@@ -165,20 +66,20 @@ static struct op *carve(struct op *buffer, uint64_t length, bool *full)
     return part;
 }
 
-static int keep_unexpected(struct peer *peer, const struct decoded *decoded, bool kept)
+static int keep_unexpected(struct peer *peer, const struct envelope *envelope,
+                           const struct decoded *decoded, bool kept)
 {
+    if (!kept && flow_refuses(peer, decoded))
+        return WEFT_ERR_AGAIN;
+
     struct weft_message *message =
-        !kept && flow_refuses(peer, decoded) ? NULL : message_open(peer, decoded);
+        decoded->type->plain_size
+            ? message_open_whole(peer, envelope, decoded->headers.packet.payload)
+            : message_open(peer, decoded, BY_MSG_ID);
 
     if (!message)
         return WEFT_ERR_AGAIN;
-    if (!decoded->type->plain_size) {
-        message->has_id = true;
-        keyed_append(&matcher_of(peer)->held, &message->by_id,
-                     id_key(peer, message->envelope.msg_id, false));
-    }
-    add_waiting(message);
-    peer->station->stats->unexpected_messages++;
+    waiting_add(message);
     return WEFT_OK;
 }
 
@@ -192,7 +93,7 @@ int match_arrival(struct peer *peer, const struct decoded *decoded, bool kept)
            !has_room(op, envelope.length))
         retire(op);
     if (!op)
-        return keep_unexpected(peer, decoded, kept);
+        return keep_unexpected(peer, &envelope, decoded, kept);
 
     if (op->public.flags & WEFT_MULTI) {
         struct op *buffer = op;
@@ -211,29 +112,37 @@ int match_arrival(struct peer *peer, const struct decoded *decoded, bool kept)
     return WEFT_OK;
 }
 
-/* Replays a message's packets into a receive, and closes the message. */
-static void consume(struct op *op, struct weft_message *message)
+static void replay(struct op *op, const struct weft_message *message)
 {
-    struct peer *peer = message->peer;
+    struct reader reader = {message};
     uint32_t id = op->id;
     struct decoded decoded;
+    int status;
 
-    message_forget_id(message);
-    open_message(op, peer, &message->envelope);
-    if (message->status)
-        op->marks |= OP_ORPHANED | OP_PEER_KNOWS;
-    for (struct stored_packet *packet = message->packets; packet && op; packet = packet->next) {
-        /* It was sound when it came, but a peer that shares memory may have changed it since. */
-        if (wire_decode(peer->station->plan->types, packet->bytes, packet->size, packet->size,
-                        &decoded))
-            op_fail(op, weft_fail(WEFT_ERR_PROTOCOL, "a packet changed as it was read"));
+    for (; op && (status = message_read(&reader, &decoded)) != WEFT_ERR_NOT_FOUND;
+         op = op_find(message->peer, id)) {
+        if (status)
+            op_fail(op, status);
         else
             receive_deliver(op, &decoded);
-        op = op_find(peer, id);
     }
     if (op && message->status)
         op_fail(op, weft_fail(message->status,
                               "only part of it came before its sender gave it up or was lost"));
+}
+
+/* Gives a message to a receive, and closes the message. */
+static void consume(struct op *op, struct weft_message *message)
+{
+    waiting_remove(message);
+    message_forget_id(message);
+    open_message(op, message->peer, &message->envelope);
+    if (message->status)
+        op->marks |= OP_ORPHANED | OP_PEER_KNOWS;
+    if (message->whole)
+        op_advance(op, weft_op_store(&op->public, 0, message->bytes, message->size));
+    else
+        replay(op, message);
     message_close(message);
 }
 
@@ -248,10 +157,9 @@ static bool fill(struct op *buffer, struct weft_message *message)
 
         if (!part)
             break;
-        remove_waiting(message);
         consume(part, message);
         message =
-            find_waiting(matcher, buffer->peer, buffer->public.flags, buffer->tag, buffer->ignore);
+            waiting_find(matcher, buffer->peer, buffer->public.flags, buffer->tag, buffer->ignore);
     }
     return !message && !full;
 }
@@ -260,10 +168,9 @@ int match_receive(struct op *op)
 {
     struct peer *peer = op->peer;
     struct weft_message *message =
-        find_waiting(matcher_over(op), peer, op->public.flags, op->tag, op->ignore);
+        waiting_find(matcher_over(op), peer, op->public.flags, op->tag, op->ignore);
 
     if (message && !(op->public.flags & WEFT_MULTI)) {
-        remove_waiting(message);
         consume(op, message);
         return WEFT_OK;
     }
@@ -282,18 +189,9 @@ int match_receive(struct op *op)
     return WEFT_OK;
 }
 
-static bool is_claimed(const struct matcher *matcher, const struct weft_message *message)
-{
-    weft_list_each (node, &matcher->claimed) {
-        if (node == &message->queue)
-            return true;
-    }
-    return false;
-}
-
 int match_claimed(struct op *op, struct weft_message *message)
 {
-    if (!is_claimed(matcher_over(op), message)) {
+    if (!message_is_claimed(matcher_over(op), message)) {
         op_release(op);
         return weft_fail(WEFT_ERR_INVALID, "the message is not one that this endpoint has claimed");
     }
@@ -303,18 +201,16 @@ int match_claimed(struct op *op, struct weft_message *message)
 
 void match_withdraw(struct weft_message *message)
 {
-    if (is_claimed(matcher_of(message->peer), message))
-        return;
-    remove_waiting(message);
-    message_close(message);
+    if (!message_is_claimed(matcher_of(message->peer), message))
+        message_close(message);
 }
 
-static void orphan_in(struct list *list, const struct peer *peer, int status)
+static void orphan_all(struct list *list, int status)
 {
     weft_list_each (node, list) {
-        struct weft_message *message = container_of(node, struct weft_message, queue);
+        struct weft_message *message = container_of(node, struct weft_message, sibling);
 
-        if (message->peer == peer && !message->status) {
+        if (!message->status) {
             message->status = status;
             message_forget_id(message);
         }
@@ -324,25 +220,26 @@ static void orphan_in(struct list *list, const struct peer *peer, int status)
 static void close_all(struct list *list)
 {
     while (!list_empty(list))
-        message_close(container_of(list->next, struct weft_message, queue));
+        message_close(container_of(list->next, struct weft_message, sibling));
 }
 
 void messages_orphan(struct peer *peer, int status)
 {
     close_all(&sender_of(peer)->early);
-    if (peer->messages) {
-        orphan_in(&matcher_of(peer)->arrivals, peer, status);
-        orphan_in(&matcher_of(peer)->claimed, peer, status);
-    }
+    orphan_all(&sender_of(peer)->waiting, status);
+    orphan_all(&sender_of(peer)->claimed, status);
 }
 
 void messages_drop_all(struct matcher *matcher)
 {
-    close_all(&matcher->arrivals);
-    close_all(&matcher->claimed);
     for (uint32_t slot = 0; slot < matcher->station.peers.used; slot++) {
-        if (matcher->station.peers.slots[slot])
-            close_all(&sender_of(matcher->station.peers.slots[slot])->early);
+        struct sender *sender = sender_of(matcher->station.peers.slots[slot]);
+
+        if (sender) {
+            close_all(&sender->early);
+            close_all(&sender->waiting);
+            close_all(&sender->claimed);
+        }
     }
 }
 
@@ -358,7 +255,7 @@ int match_peek(struct matcher *matcher, weft_peer_t handle, uint64_t tag, uint64
         return weft_fail(WEFT_ERR_INVALID, "weft_peek() takes no flag but WEFT_TAGGED");
 
     struct weft_message *message =
-        find_waiting(matcher, peer, flags, tagged ? tag : 0, tagged ? ignore : 0);
+        waiting_find(matcher, peer, flags, tagged ? tag : 0, tagged ? ignore : 0);
 
     /* Callers poll with this, so a miss formats no text. */
     if (!message)
@@ -372,45 +269,30 @@ int match_peek(struct matcher *matcher, weft_peer_t handle, uint64_t tag, uint64
                                       .length = message->envelope.length,
                                       .full_length = message->envelope.length};
     if (claimed) {
-        remove_waiting(message);
-        list_append(&matcher->claimed, &message->queue);
+        if (!message_file(message, AS_CLAIMED))
+            return WEFT_ERR_NO_MEMORY;
+        waiting_remove(message);
+        list_append(&sender_of(message->peer)->claimed, &message->sibling);
         *claimed = message;
     }
     return WEFT_OK;
 }
 
-/* The search goes on from the last hit, so cancelling many in a row stays cheap. */
-struct op *matcher_find_context(struct matcher *matcher, const void *context)
-{
-
-    for (uint32_t i = 0; i < matcher->operations.store.count && matcher->receives; i++) {
-        uint32_t distance = i % 2 ? matcher->operations.store.count - (i + 1) / 2 : i / 2;
-        uint32_t index = (matcher->cancel_cursor + distance) % matcher->operations.store.count;
-        struct op *op = op_at(&matcher->operations, index);
-
-        if ((op->marks & OP_POSTED) && op->context == context) {
-            matcher->cancel_cursor = index;
-            return op;
-        }
-    }
-    return NULL;
-}
-
 bool matcher_init(struct matcher *matcher)
 {
     list_init(&matcher->fresh);
-    list_init(&matcher->masked);
+    list_init(&matcher->viewless);
+    list_init(&matcher->unlisted);
     list_init(&matcher->arrivals);
-    list_init(&matcher->claimed);
     matcher->operations.leave_matcher = leave;
-    return keyed_init(&matcher->open) && keyed_init(&matcher->held) &&
-           keyed_init(&matcher->exact) && keyed_init(&matcher->by_tag);
+    return keyed_init(&matcher->posted) && keyed_init(&matcher->by_context) &&
+           keyed_init(&matcher->open) && keyed_init(&matcher->index);
 }
 
 void matcher_fini(struct matcher *matcher)
 {
+    keyed_fini(&matcher->posted);
+    keyed_fini(&matcher->by_context);
     keyed_fini(&matcher->open);
-    keyed_fini(&matcher->held);
-    keyed_fini(&matcher->exact);
-    keyed_fini(&matcher->by_tag);
+    keyed_fini(&matcher->index);
 }

@@ -3,8 +3,10 @@
 #define FRAMEWORK_MATCH_H
 
 #include "operation/op.h"
+#include "views.h"
 
-#define ANY_SENDER 0
+/* So few receives or messages are compared one by one, which is cheaper than to index them. */
+#define SHORT_SEARCH 8
 
 /* What any packet of a message says about it. */
 struct envelope {
@@ -19,20 +21,38 @@ struct stored_packet {
     uint8_t bytes[];
 };
 
+/* Files a message in matcher.index: under a view, or as one of these. */
+enum entry_kind {
+    BY_MSG_ID = MAX_VIEWS,
+    AS_EARLY,
+    AS_CLAIMED,
+};
+
+struct entry {
+    struct keyed_node node;
+    struct weft_message *message;
+    struct entry *next;
+    unsigned kind;
+};
+
 /* A message that cannot be delivered yet, as the packets that have come. Protocols see them only
  * once a receive has matched. */
 struct weft_message {
-    struct list queue; /* its peer's early ones, the arrivals, or the claimed */
-    struct keyed_node by_sender, by_any, by_id;
+    struct list arrival; /* in matcher.arrivals, while it waits for a receive */
+    struct list sibling; /* in one of its sender's three lists */
     struct peer *peer;
     struct envelope envelope;
-    struct stored_packet *packets, **last;
+    struct entry *entries;
+    struct stored_packet *later, **last;
     int status; /* set when no more of it will come */
-    bool has_id;
+    uint32_t size;
+    uint16_t views;  /* those that it is filed under */
+    bool whole;      /* `bytes` is all its payload, and needs no protocol */
+    uint8_t bytes[]; /* otherwise, its first packet */
 };
 
-/* Receives that wait for messages, and messages that wait for receives. Most messages take the
- * oldest receive, so a receive is indexed only once a message has passed it by. */
+/* Receives that wait for messages, and messages that wait for receives. Most are taken in order, so
+ * either is indexed only once a search has had to go past it. */
 struct matcher {
     union { /* the one starts with the other */
         struct operations operations;
@@ -40,25 +60,26 @@ struct matcher {
     };
     struct list fresh; /* receives not yet indexed, oldest first; all are newer than the rest */
     size_t receives, indexed;
-    struct keyed exact;   /* indexed receives with no ignore mask, by tag and sender */
-    struct list masked;   /* the other indexed receives, oldest first */
-    struct list arrivals; /* messages, oldest first */
-    struct keyed by_tag;  /* messages, each under its sender and under "any" */
-    struct list claimed;
     size_t messages;
-    uint32_t cancel_cursor;
-    bool put_off; /* a message was left with the hardware, which will not wake us for it */
-    uint8_t patience;
-    struct keyed open; /* matched receives still under way, by sender and msg_id */
-    struct keyed held; /* unmatched and early messages, the same */
+    struct list arrivals; /* messages, oldest first */
     size_t held_bytes;
     size_t throttled_peers;
+
+    struct keyed posted;     /* indexed receives, each under its view */
+    struct list viewless;    /* those for which no view was left, oldest first */
+    struct keyed by_context; /* indexed receives, for cancelling */
+    struct list unlisted;    /* those that are not in by_context yet */
+    struct keyed open;       /* matched receives still under way, by sender and msg_id */
+    struct keyed index;      /* the entries of messages */
+    struct views receive_views, message_views;
 };
 
 /* A peer, with the messages that it has sent. */
 struct sender {
     struct queues queues;
-    struct list early; /* messages that came before their turn */
+    struct list waiting; /* for a receive, oldest first */
+    struct list early;   /* they came before their turn */
+    struct list claimed;
     uint32_t our_turn; /* odd while we ask it only to announce its messages */
 };
 
@@ -83,14 +104,9 @@ static inline void set_pattern(struct op *op, uint32_t flags, uint64_t tag, uint
     op->ignore = flags & WEFT_TAGGED ? ignore : 0;
 }
 
-static inline struct key match_key(uint64_t sender_key, uint32_t flags, uint64_t tag)
+static inline struct key id_key(const struct peer *peer, uint32_t msg_id, unsigned kind)
 {
-    return (struct key){tag, sender_key | (flags & WEFT_TAGGED)};
-}
-
-static inline struct key id_key(const struct peer *peer, uint32_t msg_id, bool early)
-{
-    return (struct key){msg_id, peer->sender_key | early};
+    return (struct key){msg_id, peer->sender_key | (uint64_t)kind << KIND_SHIFT};
 }
 
 static inline bool receive_takes(const struct op *op, const struct peer *peer, uint32_t flags,
@@ -128,14 +144,54 @@ static inline void matcher_remove(struct matcher *matcher, struct op *op)
     list_remove(&op->queue);
 }
 
-/* ---- match.c ---- */
-
-bool matcher_init(struct matcher *matcher);
-void matcher_fini(struct matcher *matcher);
+/* ---- posted.c: finding a receive ---- */
 
 /* The oldest receive that takes this message, or NULL. */
 struct op *matcher_find(struct matcher *matcher, const struct peer *peer, uint32_t flags,
                         uint64_t tag);
+
+/* An unmatched receive with this context, or NULL. */
+struct op *matcher_find_context(struct matcher *matcher, const void *context);
+
+/* ---- waiting.c: finding a message ---- */
+
+static inline void waiting_add(struct weft_message *message)
+{
+    struct matcher *matcher = matcher_of(message->peer);
+
+    matcher->messages++;
+    matcher->station.stats->unexpected_messages++;
+    list_append(&matcher->arrivals, &message->arrival);
+    list_append(&sender_of(message->peer)->waiting, &message->sibling);
+}
+
+/* Takes it out of every search. It may have left them already. */
+void waiting_remove(struct weft_message *message);
+
+/* The oldest waiting message that such a receive takes, or NULL. */
+struct weft_message *waiting_find(struct matcher *matcher, const struct peer *peer, uint32_t flags,
+                                  uint64_t tag, uint64_t ignore);
+
+/* Files it as BY_MSG_ID, AS_EARLY or AS_CLAIMED. Returns false if memory ran out. */
+bool message_file(struct weft_message *message, enum entry_kind kind);
+
+/* Drops its entries whose kind is in the set. */
+void message_unfile(struct weft_message *message, uint32_t kinds);
+
+struct weft_message *message_by_id(const struct peer *peer, uint32_t msg_id, enum entry_kind kind);
+
+/* `message` need not point at anything. */
+bool message_is_claimed(const struct matcher *matcher, const struct weft_message *message);
+
+static inline void message_forget_id(struct weft_message *message)
+{
+    message_unfile(message, 1U << BY_MSG_ID | 1U << AS_EARLY);
+}
+
+/* ---- match.c ---- */
+
+bool matcher_init(struct matcher *matcher);
+void matcher_fini(struct matcher *matcher);
 
 /* Matches the packet that opens the peer's next message, or keeps it. WEFT_ERR_AGAIN, with nothing
  * changed, if it can do neither; `kept` says that the packet counts against the limit already. */
@@ -153,27 +209,43 @@ void match_withdraw(struct weft_message *message);
 int match_peek(struct matcher *matcher, weft_peer_t handle, uint64_t tag, uint64_t ignore,
                uint32_t flags, struct weft_completion *found, struct weft_message **claimed);
 
-/* An unmatched receive with this context, or NULL. */
-struct op *matcher_find_context(struct matcher *matcher, const void *context);
-
 void messages_orphan(struct peer *peer, int status);
 void messages_drop_all(struct matcher *matcher);
 
-/* ---- message.c: keeping messages, within the limit ---- */
+/* ---- message.c: keeping messages ---- */
 
-/* NULL if memory ran out. */
-struct weft_message *message_open(struct peer *peer, const struct decoded *decoded);
+/* A message that is all in this payload, or NULL if memory ran out. */
+struct weft_message *message_open_whole(struct peer *peer, const struct envelope *envelope,
+                                        const void *payload);
+
+/* The same for one that starts with this packet. It is filed as `kind`, for the rest to find. */
+struct weft_message *message_open(struct peer *peer, const struct decoded *decoded,
+                                  enum entry_kind kind);
 bool message_append(struct weft_message *message, const struct decoded *decoded);
-void message_forget_id(struct weft_message *message);
 void message_close(struct weft_message *message);
 
+/* Goes through the packets of a message that is not whole. */
+struct reader {
+    const struct weft_message *message;
+    const struct stored_packet *next;
+    bool begun;
+};
+
+/* WEFT_OK, WEFT_ERR_NOT_FOUND after the last, or WEFT_ERR_PROTOCOL. */
+int message_read(struct reader *reader, struct decoded *decoded);
+
 struct envelope envelope_of(const struct decoded *decoded);
+
+/* ---- flow.c: holding senders back ---- */
 
 /* Whether the packet must stay with the hardware for now. */
 bool flow_refuses(const struct peer *peer, const struct decoded *decoded);
 
 /* Asks the peer only to announce its messages, if too many are waiting here. */
 void flow_consider(struct peer *peer);
+
+/* Some of the peer's messages have been taken. */
+void flow_relieve(struct peer *peer);
 
 void sender_disconnect(struct peer *peer);
 

@@ -1,11 +1,6 @@
-/* Keeping the packets of messages that cannot be delivered yet, within memory.max_unexpected. */
+/* Keeping the packets of messages that cannot be delivered yet. */
 #include "base/bytes.h"
 #include "match.h"
-
-/* Room past the limit for what Weft senders had on the way when they were told to stop. */
-#define HEADROOM (96U << 20)
-/* The same for announcements, of which each sender may make limits.operations. */
-#define ANNOUNCEMENT_HEADROOM (176U << 20)
 
 struct envelope envelope_of(const struct decoded *decoded)
 {
@@ -21,58 +16,69 @@ struct envelope envelope_of(const struct decoded *decoded)
     };
 }
 
-/* Turns are numbered, since two THROTTLE packets may overtake each other. */
-static void take_turn(struct peer *peer)
-{
-    struct headers headers = {
-        .packet = {.type = TYPE_THROTTLE, .own = {++sender_of(peer)->our_turn}}};
-
-    matcher_of(peer)->throttled_peers += sender_of(peer)->our_turn % 2 ? 1 : SIZE_MAX;
-    outbox_control(peer, &headers, NULL, 0);
-}
-
-void flow_consider(struct peer *peer)
+static void *hold(struct peer *peer, size_t size)
 {
     struct matcher *matcher = matcher_of(peer);
+    void *memory = pool_get(&matcher->station.pool, size);
 
-    if (matcher->held_bytes <= matcher->station.context->settings.max_unexpected ||
-        sender_of(peer)->our_turn % 2 || !peer_is_weft(peer) || !peer->messages)
-        return;
-    log_write(matcher->station.context->log, WEFT_LOG_INFO,
-              "unexpected messages have passed memory.max_unexpected; %s will hold its own back",
-              peer->who.name);
-    take_turn(peer);
+    if (unlikely(!memory))
+        return NULL;
+    matcher->held_bytes += pool_footprint(memory);
+    if (unlikely(matcher->held_bytes > matcher->station.context->settings.max_unexpected))
+        flow_consider(peer);
+    return memory;
 }
 
-static void relent(struct matcher *matcher)
+static void let_go(struct peer *peer, void *memory)
 {
-    weft_list_each (node, &matcher->station.active) {
-        struct peer *peer = container_of(node, struct peer, active);
-
-        if (sender_of(peer)->our_turn % 2)
-            take_turn(peer);
-    }
+    matcher_of(peer)->held_bytes -= pool_footprint(memory);
+    pool_put(&peer->station->pool, memory);
 }
 
-bool flow_refuses(const struct peer *peer, const struct decoded *decoded)
+static inline struct weft_message *open_with(struct peer *peer, const struct envelope *envelope,
+                                             const void *bytes, size_t size, bool whole)
 {
-    const struct matcher *matcher = matcher_of(peer);
-    uint64_t limit = matcher->station.context->settings.max_unexpected;
+    struct weft_message *message = hold(peer, offsetof(struct weft_message, bytes) + size);
 
-    if (matcher->held_bytes <= limit)
-        return false;
-    /* Until its handshake has come, which this packet may be in the way of, it may be Weft. */
-    if (peer->session.handshake_received && !peer_is_weft(peer))
-        return true;
-    return matcher->held_bytes - limit >
-           (decoded->headers.packet.type >= FIRST_PRIVATE_TYPE ? ANNOUNCEMENT_HEADROOM : HEADROOM);
+    if (unlikely(!message))
+        return NULL;
+    list_init(&message->arrival);
+    list_init(&message->sibling);
+    message->peer = peer;
+    message->envelope = *envelope;
+    message->entries = NULL;
+    message->later = NULL;
+    message->last = &message->later;
+    message->status = WEFT_OK;
+    message->size = (uint32_t)size;
+    message->views = 0;
+    message->whole = whole;
+    copy_bytes(message->bytes, bytes, size);
+    peer->messages++;
+    return message;
+}
+
+struct weft_message *message_open_whole(struct peer *peer, const struct envelope *envelope,
+                                        const void *payload)
+{
+    return open_with(peer, envelope, payload, envelope->length, true);
+}
+
+struct weft_message *message_open(struct peer *peer, const struct decoded *decoded,
+                                  enum entry_kind kind)
+{
+    struct envelope envelope = envelope_of(decoded);
+    struct weft_message *message = open_with(peer, &envelope, decoded->bytes, decoded->size, false);
+
+    if (!message || message_file(message, kind))
+        return message;
+    message_close(message);
+    return NULL;
 }
 
 bool message_append(struct weft_message *message, const struct decoded *decoded)
 {
-    struct matcher *matcher = matcher_of(message->peer);
-    struct stored_packet *packet =
-        pool_get(&matcher->station.pool, sizeof(*packet) + decoded->size);
+    struct stored_packet *packet = hold(message->peer, sizeof(*packet) + decoded->size);
 
     if (!packet)
         return false;
@@ -81,64 +87,42 @@ bool message_append(struct weft_message *message, const struct decoded *decoded)
     copy_bytes(packet->bytes, decoded->bytes, decoded->size);
     *message->last = packet;
     message->last = &packet->next;
-    matcher->held_bytes += pool_footprint(packet);
-    flow_consider(message->peer);
     return true;
 }
 
-struct weft_message *message_open(struct peer *peer, const struct decoded *decoded)
+int message_read(struct reader *reader, struct decoded *decoded)
 {
-    struct weft_message *message = pool_get(&peer->station->pool, sizeof(*message));
+    const struct weft_message *message = reader->message;
+    const struct stored_packet *packet = reader->next;
 
-    if (!message)
-        return NULL;
-    list_init(&message->queue);
-    message->peer = peer;
-    message->envelope = envelope_of(decoded);
-    message->packets = NULL;
-    message->last = &message->packets;
-    message->status = WEFT_OK;
-    message->has_id = false;
-    peer->messages++;
-    matcher_of(peer)->held_bytes += pool_footprint(message);
-    if (message_append(message, decoded))
-        return message;
-    message_close(message);
-    return NULL;
-}
+    if (reader->begun && !packet)
+        return WEFT_ERR_NOT_FOUND;
 
-void message_forget_id(struct weft_message *message)
-{
-    if (message->has_id)
-        keyed_remove(&matcher_of(message->peer)->held, &message->by_id);
-    message->has_id = false;
+    size_t size = packet ? packet->size : message->size;
+
+    reader->begun = true;
+    reader->next = packet ? packet->next : message->later;
+    /* It was sound when it came, but a peer that shares memory may have changed it since. */
+    if (wire_decode(message->peer->station->plan->types, packet ? packet->bytes : message->bytes,
+                    size, size, decoded))
+        return weft_fail(WEFT_ERR_PROTOCOL, "a packet changed as it was read");
+    return WEFT_OK;
 }
 
 void message_close(struct weft_message *message)
 {
     struct peer *peer = message->peer;
-    struct matcher *matcher = matcher_of(peer);
 
-    message_forget_id(message);
-    list_remove(&message->queue);
-    for (struct stored_packet *packet = message->packets, *next; packet; packet = next) {
+    waiting_remove(message);
+    if (message->entries)
+        message_unfile(message, UINT32_MAX);
+    for (struct stored_packet *packet = message->later, *next; packet; packet = next) {
         next = packet->next;
-        matcher->held_bytes -= pool_footprint(packet);
-        pool_put(&matcher->station.pool, packet);
+        let_go(peer, packet);
     }
-    matcher->held_bytes -= pool_footprint(message);
-    pool_put(&matcher->station.pool, message);
+    let_go(peer, message);
     if (--peer->messages == 0 && peer->state == PEER_FAILED)
         peer_schedule(peer); /* to be reaped */
-    if (matcher->throttled_peers &&
-        matcher->held_bytes <= matcher->station.context->settings.max_unexpected / 2)
-        relent(matcher);
-}
-
-void sender_disconnect(struct peer *peer)
-{
-    peer->takes_plain = false;
-    if (sender_of(peer)->our_turn % 2)
-        matcher_of(peer)->throttled_peers--;
-    sender_of(peer)->our_turn = 0;
+    if (unlikely(matcher_of(peer)->throttled_peers))
+        flow_relieve(peer);
 }

@@ -6,13 +6,6 @@ static uint32_t msg_id_of(const struct decoded *decoded)
     return (uint32_t)decoded->headers.field[WEFT_FIELD_MSG_ID];
 }
 
-static struct weft_message *find_held(const struct peer *peer, uint32_t msg_id, bool early)
-{
-    struct keyed_node *node = keyed_first(&matcher_of(peer)->held, id_key(peer, msg_id, early));
-
-    return node ? container_of(node, struct weft_message, by_id) : NULL;
-}
-
 static int append(struct weft_message *message, const struct decoded *decoded, bool kept)
 {
     if (!kept && flow_refuses(message->peer, decoded))
@@ -39,9 +32,9 @@ static void abandon(struct op *op, struct weft_message *message, const struct de
 static int carry_on(struct peer *peer, const struct decoded *decoded, bool kept)
 {
     struct keyed_node *node =
-        keyed_first(&matcher_of(peer)->open, id_key(peer, msg_id_of(decoded), false));
+        keyed_first(&matcher_of(peer)->open, id_key(peer, msg_id_of(decoded), BY_MSG_ID));
     struct op *op = node ? container_of(node, struct op, key) : NULL;
-    struct weft_message *message = op ? NULL : find_held(peer, msg_id_of(decoded), false);
+    struct weft_message *message = op ? NULL : message_by_id(peer, msg_id_of(decoded), BY_MSG_ID);
     bool is_segment =
         decoded->type->module && decoded->type->declared->packet_class == WEFT_PACKET_MESSAGE;
 
@@ -58,16 +51,14 @@ static int carry_on(struct peer *peer, const struct decoded *decoded, bool kept)
 
 static int keep_early(struct peer *peer, const struct decoded *decoded)
 {
-    struct weft_message *message = find_held(peer, msg_id_of(decoded), true);
+    struct weft_message *message = message_by_id(peer, msg_id_of(decoded), AS_EARLY);
 
     if (message)
         return append(message, decoded, false);
-    message = flow_refuses(peer, decoded) ? NULL : message_open(peer, decoded);
+    message = flow_refuses(peer, decoded) ? NULL : message_open(peer, decoded, AS_EARLY);
     if (!message)
         return WEFT_ERR_AGAIN;
-    message->has_id = true;
-    keyed_append(&matcher_of(peer)->held, &message->by_id, id_key(peer, msg_id_of(decoded), true));
-    list_append(&sender_of(peer)->early, &message->queue);
+    list_append(&sender_of(peer)->early, &message->sibling);
     peer->takes_plain = false;
     return WEFT_OK;
 }
@@ -100,21 +91,19 @@ static int take_turn(struct peer *peer, const struct decoded *decoded, bool kept
 
 static void replay(struct peer *peer, struct weft_message *message)
 {
+    struct reader reader = {message};
     struct decoded decoded;
+    int status;
 
     message_forget_id(message);
-    for (struct stored_packet *packet = message->packets; packet; packet = packet->next) {
-        int status = WEFT_ERR_PROTOCOL;
-
-        if (!wire_decode(peer->station->plan->types, packet->bytes, packet->size, packet->size,
-                         &decoded))
-            status = packet == message->packets ? take_turn(peer, &decoded, true)
-                                                : carry_on(peer, &decoded, true);
-        if (status) {
-            status = status == WEFT_ERR_AGAIN ? WEFT_ERR_NO_MEMORY : status;
-            peer_lose(peer, weft_fail(status, "one of its messages could not be kept"), 0);
-            break;
-        }
+    status = message_read(&reader, &decoded);
+    if (!status)
+        status = take_turn(peer, &decoded, true);
+    while (!status && !(status = message_read(&reader, &decoded)))
+        status = carry_on(peer, &decoded, true);
+    if (status != WEFT_ERR_NOT_FOUND) {
+        status = status == WEFT_ERR_AGAIN ? WEFT_ERR_NO_MEMORY : status;
+        peer_lose(peer, weft_fail(status, "one of its messages could not be kept"), 0);
     }
     message_close(message);
 }
@@ -134,7 +123,7 @@ int order_receive(struct peer *peer, const struct decoded *decoded)
 
     if (status || list_empty(&sender_of(peer)->early))
         return status;
-    while ((message = find_held(peer, peer->session.expected_msg_id, true)))
+    while ((message = message_by_id(peer, peer->session.expected_msg_id, AS_EARLY)))
         replay(peer, message);
     sender_refresh(peer);
     return WEFT_OK;
@@ -142,7 +131,9 @@ int order_receive(struct peer *peer, const struct decoded *decoded)
 
 void sender_init(struct peer *peer)
 {
+    list_init(&sender_of(peer)->waiting);
     list_init(&sender_of(peer)->early);
+    list_init(&sender_of(peer)->claimed);
 }
 
 void sender_refresh(struct peer *peer)

@@ -1,30 +1,37 @@
-/* The first case of receiving: a receive of one piece that finds no message waiting, and a plain
- * message that finds such a receive. */
+/* The first case of receiving: a plain message and a receive of one piece, whichever comes first.
+ */
 #ifndef FRAMEWORK_MATCH_PLAIN_H
 #define FRAMEWORK_MATCH_PLAIN_H
 
 #include "match.h"
 #include "operation/plain.h"
 
-/* Polls for which a message may stay with the hardware after another one has matched. */
-#define PATIENCE 4
-
-/* Beside WEFT_OK and WEFT_ERR_AGAIN: nothing has changed, and the general case applies. */
+/* Beside WEFT_OK: nothing has changed, and the general case applies. */
 #define NOT_PLAIN 1
 
-/* Posts the receive, unless it could complete or fail at once. */
-FOR_EACH_FORM bool plain_post(struct matcher *matcher, weft_peer_t handle, void *buffer,
-                              size_t length, uint64_t tag, uint64_t ignore, uint32_t flags,
-                              void *context)
-{
-    if (unlikely(matcher->messages || !matcher->operations.store.free ||
-                 matcher->receives >= matcher->station.context->settings.max_receives ||
-                 (flags & ~(WEFT_TAGGED | WEFT_USER_FLAGS)) || !buffer || length - 1 >= INT64_MAX))
-        return false;
+/* Keeps a plain message that no receive takes. */
+int plain_keep(struct link *link, const uint8_t *bytes, size_t size, uint32_t form, uint64_t tag);
 
+/* As plain_post() while messages wait, so it may complete the receive. */
+bool plain_take(struct matcher *matcher, weft_peer_t handle, void *buffer, size_t length,
+                uint64_t tag, uint64_t ignore, uint32_t flags, void *context);
+
+static inline bool is_plain_receive(const struct matcher *matcher, const void *buffer,
+                                    size_t length, uint32_t flags)
+{
+    return matcher->receives < matcher->station.context->settings.max_receives &&
+           !(flags & ~(WEFT_TAGGED | WEFT_USER_FLAGS)) && buffer && length - 1 < INT64_MAX;
+}
+
+/* Posts a receive that no waiting message matches, unless it could fail. */
+FOR_EACH_FORM bool plain_add(struct matcher *matcher, weft_peer_t handle, void *buffer,
+                             size_t length, uint64_t tag, uint64_t ignore, uint32_t flags,
+                             void *context)
+{
     struct peer *peer = peer_find(&matcher->station, handle);
 
-    if (unlikely(peer ? peer->state != PEER_READY : handle != WEFT_ANY_PEER))
+    if (unlikely(!matcher->operations.store.free ||
+                 (peer ? peer->state != PEER_READY : handle != WEFT_ANY_PEER)))
         return false;
 
     struct op *op = op_take(&matcher->operations, peer, WEFT_SEND, true, flags, context);
@@ -38,15 +45,29 @@ FOR_EACH_FORM bool plain_post(struct matcher *matcher, weft_peer_t handle, void 
     return true;
 }
 
-/* An application that has been posting receives is likely to post the next one at once. Leaving the
- * message where it is saves copying it aside, and slows a sender that is running ahead. */
-static inline bool puts_off(struct matcher *matcher)
+/* Posts the receive, unless it could complete or fail at once. */
+FOR_EACH_FORM bool plain_post(struct matcher *matcher, weft_peer_t handle, void *buffer,
+                              size_t length, uint64_t tag, uint64_t ignore, uint32_t flags,
+                              void *context)
 {
-    if (!matcher->patience || matcher->receives)
-        return false;
-    matcher->patience--;
-    matcher->put_off = true;
-    return true;
+    return likely(!matcher->messages && is_plain_receive(matcher, buffer, length, flags)) &&
+           plain_add(matcher, handle, buffer, length, tag, ignore, flags, context);
+}
+
+static inline void plain_accept(struct peer *peer, struct link *link, const uint8_t *bytes,
+                                size_t size)
+{
+    peer->heard = true;
+    peer->session.expected_msg_id++;
+    if (unlikely(peer->station->trace))
+        outbox_trace(peer, link_port(link), false, bytes, size, size);
+}
+
+static inline void plain_complete(struct matcher *matcher, const struct weft_completion *completion)
+{
+    matcher->station.stats->messages_received++;
+    matcher->station.stats->bytes_received += completion->length;
+    operations_complete(&matcher->operations, completion);
 }
 
 FOR_EACH_FORM int plain_deliver(uint32_t form, struct link *link, const uint8_t *bytes, size_t size)
@@ -61,12 +82,11 @@ FOR_EACH_FORM int plain_deliver(uint32_t form, struct link *link, const uint8_t 
     size_t length = size - plain_header_size(form);
     struct op *op = matcher_next(matcher, peer, form, tag);
 
-    if (unlikely(!op) && !(op = matcher_find(matcher, peer, form, tag)) && puts_off(matcher))
-        return WEFT_ERR_AGAIN;
-    if (unlikely(!op || !(op->marks & OP_SIMPLE) || length > op->public.capacity))
+    if (unlikely(!op) && !(op = matcher_find(matcher, peer, form, tag)))
+        return plain_keep(link, bytes, size, form, tag);
+    if (unlikely(!(op->marks & OP_SIMPLE) || length > op->public.capacity))
         return NOT_PLAIN;
-    if (unlikely(matcher->station.trace))
-        outbox_trace(peer, link_port(link), false, bytes, size, size);
+    plain_accept(peer, link, bytes, size);
     matcher_remove(matcher, op);
 
     struct weft_completion completion = {
@@ -83,13 +103,8 @@ FOR_EACH_FORM int plain_deliver(uint32_t form, struct link *link, const uint8_t 
     };
 
     op_release_plain(&matcher->operations, op);
-    matcher->patience = PATIENCE;
-    peer->heard = true;
-    peer->session.expected_msg_id++;
-    matcher->station.stats->messages_received++;
-    matcher->station.stats->bytes_received += length;
     copy_bytes(completion.buffer, bytes + plain_header_size(form), length);
-    operations_complete(&matcher->operations, &completion);
+    plain_complete(matcher, &completion);
     return WEFT_OK;
 }
 

@@ -77,7 +77,7 @@ TEST(pressure, announcements_from_many_senders_stay_within_the_limit_too)
         flood(&pair, 0, 1000000, 8);
         run_for(SECOND);
     }
-    require(weft_ep_stats(receiver->ep)->waiting_bytes > 200 * MIB);
+    require(weft_ep_stats(receiver->ep)->waiting_bytes > 150 * MIB);
     require(weft_ep_stats(receiver->ep)->waiting_bytes < 256 * MIB);
 }
 
@@ -93,7 +93,7 @@ TEST(pressure, a_later_tag_gets_past_a_full_receiver)
             weft_send(pair.a->ep, pair.to_b, "two", 4, 2, 0, WEFT_TAGGED | WEFT_INJECT, NULL));
         await_ok(pair.b, got);
         require_text(got, "two");
-        require(weft_ep_stats(pair.a->ep)->announced_messages > 15000);
+        require(weft_ep_stats(pair.a->ep)->announced_messages > 10000);
         receive_in_order(&pair, 0, 20000, length);
         require_idle(pair.a);
     }

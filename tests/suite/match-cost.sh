@@ -1,5 +1,5 @@
 #!/bin/sh
-# Matching an exact tag takes as many instructions with 20,000 queued as with 2,000.
+# With the MPIs' masks, a match takes as many instructions with 20,000 queued as with 2,000.
 # shellcheck source=tests/support/lib.sh
 . "${top_srcdir:?}/tests/support/lib.sh"
 
@@ -13,7 +13,7 @@ instructions() {
     sed -n 's/^totals: //p' counts
 }
 
-for queue in posted unexpected; do
+for queue in posted unexpected claimed canceled; do
     shallow=$(instructions $queue 2000) || exit
     deep=$(instructions $queue 20000) || exit
     echo "$queue: $shallow instructions behind 2,000, and $deep behind 20,000"

@@ -1,12 +1,13 @@
-/* Matches a fixed number of exact tags behind a queue of a given depth, for callgrind to count
- * the instructions in measured(). Usage: match_cost posted|unexpected DEPTH */
+/* Matches a fixed number of tags behind a queue of a given depth, for callgrind to count
+ * the instructions in measured(). Usage: match_cost posted|unexpected|claimed|canceled DEPTH */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <weft/stats.h>
 
 enum {
-    MATCHES = 1000
+    MATCHES = 1000,
+    KINDS = 10, /* of receive: each mask, with a source and without */
 };
 
 static struct weft_ep *ep;
@@ -23,19 +24,43 @@ static void check(int status)
 
 static void count(void *unused, const struct weft_completion *completion)
 {
-    received += completion->kind == WEFT_RECV && completion->status == WEFT_OK;
+    received += completion->kind == WEFT_RECV;
 }
 
-/* Laid out as MPI does it, with a rank in the middle bits, and half of them for any source. */
+/* What Open MPI and MPICH ignore for an exact tag, and for any tag. */
+static const uint64_t masks[] = {0, 0x100000000, 0x17fffffff, 0xc0000000000000, 0xc000007fffffff};
+
+/* The index is in bits that no mask covers. */
 static uint64_t tag_of(uint64_t index)
 {
-    return index << 32 | 7;
+    return index << 33 | 7;
+}
+
+static void *context_of(uint64_t index)
+{
+    static char contexts[1 << 20];
+
+    return &contexts[index % sizeof(contexts)];
 }
 
 static void post_receive(uint64_t index)
 {
-    check(weft_recv(ep, index % 2 ? self : WEFT_ANY_PEER, NULL, 0, tag_of(index), 0, WEFT_TAGGED,
-                    NULL));
+    check(weft_recv(ep, index % 2 ? self : WEFT_ANY_PEER, NULL, 0, tag_of(index), masks[index % 5],
+                    WEFT_TAGGED, context_of(index)));
+}
+
+static void claim(uint64_t index)
+{
+    struct weft_request request = {.size = sizeof(request), .kind = WEFT_RECV};
+
+    check(weft_peek(ep, index % 2 ? self : WEFT_ANY_PEER, tag_of(index), masks[index % 5],
+                    WEFT_TAGGED, NULL, 0, &request.message));
+    check(weft_post(ep, &request));
+}
+
+static void cancel(uint64_t index)
+{
+    check(weft_cancel(ep, context_of(index)));
 }
 
 static void post_send(uint64_t index)
@@ -68,7 +93,8 @@ int main(int argc, char **argv)
 {
     if (argc != 3)
         return 2;
-    const bool posted = strcmp(argv[1], "posted") == 0;
+    const bool posted = strcmp(argv[1], "posted") == 0 || strcmp(argv[1], "canceled") == 0;
+    void (*take)(uint64_t index) = posted ? post_send : post_receive;
     const uint64_t depth = strtoull(argv[2], NULL, 10);
 
     struct weft_context *context;
@@ -83,12 +109,18 @@ int main(int argc, char **argv)
     exchange(depth);
     for (uint64_t i = 0; i < depth; i++)
         (posted ? post_receive : post_send)(i);
-    /* A receive is indexed once, by the first message to pass it. That is part of posting it. */
-    if (posted)
-        exchange(depth);
     while (!posted && weft_ep_stats(ep)->waiting_messages < depth)
         check(weft_ep_progress(ep));
-    measured(posted ? post_send : post_receive, depth);
+    if (argv[1][0] == 'c')
+        take = posted ? cancel : claim;
+    /* The first search of each kind indexes the queue, which is part of the cost of filling it. */
+    for (uint64_t i = 1; i <= KINDS; i++) {
+        take(depth - i);
+        while (received < i)
+            check(weft_ep_progress(ep));
+    }
+    received = 0;
+    measured(take, depth - KINDS);
 
     check(weft_ep_close(ep));
     check(weft_context_close(context));

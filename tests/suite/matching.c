@@ -298,3 +298,70 @@ TEST(matching, a_part_used_multi_receive_can_be_cancelled)
     require(!(await_status(pair.b, multi, WEFT_ERR_CANCELED).flags & WEFT_PART));
     require_quiet(&pair);
 }
+
+/* A message, or a receive, that a plain search in order says is still waiting. */
+struct expected {
+    uint64_t tag, ignore;
+    int sender; /* -1: any */
+    uint32_t number;
+    op_t op;
+};
+
+struct reference {
+    struct expected items[1000];
+    size_t count;
+};
+
+static bool take_oldest(struct reference *from, struct expected other, struct expected *found)
+{
+    for (size_t i = 0; i < from->count; i++) {
+        *found = from->items[i];
+        if (((found->tag ^ other.tag) & ~(found->ignore | other.ignore)) ||
+            (found->sender != other.sender && found->sender >= 0 && other.sender >= 0))
+            continue;
+        memmove(&from->items[i], &from->items[i + 1], (--from->count - i) * sizeof(*found));
+        return true;
+    }
+    return false;
+}
+
+TEST(matching, long_queues_under_many_masks_match_as_a_search_in_order_would)
+{
+    /* The first five are the MPIs'. With the rest, there are more than can be indexed. */
+    static const uint64_t masks[] = {
+        0, 0x100000000, 0x17fffffff, 0xc0000000000000, 0xc000007fffffff, 1, 2, 3, 4, 5, 6, 8, 9};
+    static struct reference receives, messages;
+    struct pair pair = pair_open(NULL, NULL);
+    struct node *senders[] = {pair.a, pair.b};
+    weft_peer_t self = node_connect(pair.b, pair.b);
+    weft_peer_t to[] = {pair.to_b, self}, from[] = {WEFT_ANY_PEER, pair.to_a, self};
+    unsigned seed = 1;
+
+    for (uint32_t i = 0; i < 2400; i++) {
+        struct expected new = {.sender = rand_r(&seed) % 2, .number = i}, old;
+
+        new.tag = (uint64_t)(rand_r(&seed) % 16) << 40 | (uint64_t)(rand_r(&seed) % 2) << 32;
+        new.tag |= (uint64_t)rand_r(&seed) % 16;
+        if ((rand_r(&seed) % 8 == 0) == i / 300 % 2) {
+            send_number(senders[new.sender], to[new.sender], new.tag, i);
+            if (take_oldest(&receives, new, &old))
+                require_eq(number_of(pair.b, old.op), i);
+            else
+                messages.items[messages.count++] = new;
+            pump_until(weft_ep_stats(pair.b->ep)->waiting_messages == messages.count);
+            continue;
+        }
+        new.sender = rand_r(&seed) % 3 - 1;
+        new.ignore = masks[(size_t)rand_r(&seed) % (i < 1200 ? 5 : COUNT(masks))];
+        new.op = expect_number(pair.b, from[new.sender + 1], new.tag, new.ignore);
+        if (take_oldest(&messages, new, &old)) {
+            require_eq(number_of(pair.b, new.op), old.number);
+        } else if (i % 16) {
+            receives.items[receives.count++] = new;
+        } else {
+            require_ok(weft_cancel(pair.b->ep, new.op));
+            await_status(pair.b, new.op, WEFT_ERR_CANCELED);
+        }
+    }
+    require_eq(weft_ep_stats(pair.b->ep)->posted_receives, receives.count);
+}

@@ -6,6 +6,9 @@
 #include <stdint.h>
 #include <weft/kit/list.h>
 
+/* A table with more buckets than this shrinks as it empties. */
+#define KEYED_KEPT_BITS 13
+
 struct key {
     uint64_t high, low;
 };
@@ -24,7 +27,7 @@ struct keyed {
 
 bool keyed_init(struct keyed *table);
 void keyed_fini(struct keyed *table);
-void keyed_grow(struct keyed *table);
+void keyed_resize(struct keyed *table, unsigned bits);
 
 static inline struct keyed_node **keyed_slot(const struct keyed *table, struct key key)
 {
@@ -54,7 +57,7 @@ static inline void keyed_append(struct keyed *table, struct keyed_node *node, st
     node->chain = NULL;
     *slot = node;
     if (unlikely(++table->keys >> table->bits))
-        keyed_grow(table);
+        keyed_resize(table, table->bits + 1);
 }
 
 static inline void keyed_remove(struct keyed *table, struct keyed_node *node)
@@ -63,7 +66,8 @@ static inline void keyed_remove(struct keyed *table, struct keyed_node *node)
 
     if (list_empty(&node->same)) {
         *slot = node->chain;
-        table->keys--;
+        if (unlikely(--table->keys << 4 >> table->bits == 0 && table->bits > KEYED_KEPT_BITS))
+            keyed_resize(table, table->bits - 2);
         return;
     }
     if (*slot == node) {
