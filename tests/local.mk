@@ -26,3 +26,4 @@ include tests/soak/local.mk
 include tests/fuzz/local.mk
 include tests/faults/local.mk
 include tests/compat/local.mk
+include tests/ports/local.mk

@@ -1,8 +1,7 @@
 #include "element.h"
+#include "wide.h"
 #include <pthread.h>
 #include <string.h>
-
-typedef unsigned __int128 uint128_t;
 
 /* Any element. The host is little-endian, as the wire is, so a shorter integer is a prefix. */
 union value {
@@ -173,10 +172,8 @@ static void combine(const struct element_op *element, union value *value)
 
 /* ---- Making it atomic ---- */
 
-static uint128_t load_word(const void *target, size_t size)
+static uint128_t load_word(void *target, size_t size, bool swap_follows)
 {
-    typedef uint64_t vector_t __attribute__((vector_size(16)));
-
     switch (size) {
     case 1:
         return __atomic_load_n((const uint8_t *)target, __ATOMIC_SEQ_CST);
@@ -187,26 +184,8 @@ static uint128_t load_word(const void *target, size_t size)
     case 8:
         return __atomic_load_n((const uint64_t *)target, __ATOMIC_SEQ_CST);
     default:
-        /* A swap would fault on read-only memory. With AVX or Armv8.4 this load is atomic too. */
-        return (uint128_t) * (const volatile vector_t *)target;
+        return swap_follows ? wide_guess(target) : wide_load(target);
     }
-}
-
-static bool swap_16_bytes(uint128_t *target, uint128_t seen, uint128_t wanted)
-{
-#ifdef __x86_64__
-    /* Without -mcx16, compilers call a function that no library has. */
-    uint64_t low = (uint64_t)seen, high = (uint64_t)(seen >> 64);
-    bool swapped;
-
-    __asm__ volatile("lock cmpxchg16b %1"
-                     : "=@ccz"(swapped), "+m"(*target), "+a"(low), "+d"(high)
-                     : "b"((uint64_t)wanted), "c"((uint64_t)(wanted >> 64))
-                     : "memory");
-    return swapped;
-#else
-    return __sync_bool_compare_and_swap(target, seen, wanted);
-#endif
 }
 
 static bool swap_word(void *target, size_t size, uint128_t seen, uint128_t wanted)
@@ -221,7 +200,7 @@ static bool swap_word(void *target, size_t size, uint128_t seen, uint128_t wante
     case 8:
         return __sync_bool_compare_and_swap((uint64_t *)target, (uint64_t)seen, (uint64_t)wanted);
     default:
-        return swap_16_bytes(target, seen, wanted);
+        return wide_swap(target, seen, wanted);
     }
 }
 
@@ -230,7 +209,7 @@ static union value update_word(const struct element_op *element, void *target)
     union value seen, wanted;
 
     do {
-        wanted = seen = (union value){.bits = load_word(target, element->size)};
+        wanted = seen = (union value){.bits = load_word(target, element->size, element->operand)};
         combine(element, &wanted);
     } while (element->operand && !swap_word(target, element->size, seen.bits, wanted.bits));
     return seen;

@@ -8,4 +8,6 @@ modules_proto_emul_la_SOURCES = \
 	modules/proto_emul/emul.h \
 	modules/proto_emul/proto_emul.c \
 	modules/proto_emul/read.c \
+	modules/proto_emul/wide.c \
+	modules/proto_emul/wide.h \
 	modules/proto_emul/write.c
