@@ -12,3 +12,8 @@ cli_tests = \
 	tests/cli/usage.sh
 TESTS += $(cli_tests)
 EXTRA_DIST += $(cli_tests)
+
+if HAVE_LIBFABRIC
+TESTS += tests/cli/launchers.sh
+endif
+EXTRA_DIST += tests/cli/launchers.sh tests/cli/slurm.sh
