@@ -187,6 +187,17 @@ static void give_back(struct weft_region *region, bool revoke)
         release(region);
 }
 
+bool region_withdraw(struct weft_region *region)
+{
+    if (!region->borrowed || region->cached)
+        return true;
+    region_deregister(region);
+    for (uint32_t left = region->registered; left; left &= left - 1)
+        if (!device_has(region->registry, __builtin_ctz(left), WEFT_HW_PINS_MEMORY))
+            return false;
+    return true;
+}
+
 void region_return(struct weft_region *region)
 {
     give_back(region, false);

@@ -28,6 +28,8 @@ int region_borrow(struct registry *registry, unsigned device, void *start, size_
 void region_return(struct weft_region *region);
 /* After one that did not, when the peer may still use the key: the hardware forgets it. */
 void region_revoke(struct weft_region *region);
+/* Closes a borrowed region on hardware that pins no memory. False while a peer is inside. */
+bool region_withdraw(struct weft_region *region);
 const struct weft_registration *region_registration(const struct weft_region *region,
                                                     unsigned device);
 

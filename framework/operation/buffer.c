@@ -220,6 +220,17 @@ int weft_op_register(struct weft_op *public, uint32_t access,
     return count;
 }
 
+int weft_op_withdraw(struct weft_op *public)
+{
+    struct op *op = op_of(public);
+    int status = WEFT_OK;
+
+    for (unsigned i = 0; op->borrowed && i < op->iov_count && op->borrowed[i]; i++)
+        if (!region_withdraw(op->borrowed[i]))
+            status = WEFT_ERR_AGAIN;
+    return status;
+}
+
 void op_release_buffer(struct op *op)
 {
     while (op->exposed_count)

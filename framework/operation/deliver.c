@@ -118,7 +118,7 @@ void receive_reply(struct peer *peer, const struct decoded *decoded)
         send_matched(op);
     } else if (op && decoded->type->module) {
         receive_deliver(op, decoded);
-    } else {
+    } else if (!(decoded->type->declared->flags & WEFT_PACKET_MAY_BE_LATE)) {
         peer->station->stats->dropped_packets++;
         /* Its operation failed before the peer's had a name to be told by. */
         if (!op && type_has(decoded->type, WEFT_FIELD_SENDER_OP))

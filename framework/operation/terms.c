@@ -33,6 +33,13 @@ uint64_t *weft_op_peer_word(struct weft_op *public, const struct weft_module *se
     return &peer->module_words[((const struct module *)self)->index];
 }
 
+uint32_t weft_op_capabilities(const struct weft_op *op)
+{
+    struct link *link = ((const struct op *)op)->peer->link;
+
+    return link ? link_port(link)->device->public.capabilities : 0;
+}
+
 bool weft_op_peer_is_weft(const struct weft_op *op)
 {
     return peer_is_weft(((const struct op *)op)->peer);

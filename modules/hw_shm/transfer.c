@@ -10,6 +10,7 @@ struct job {
     struct weft_op *ticket;
     struct weft_transfer rest; /* what is left to move */
     struct written notice;
+    bool refused_once;
     struct list of_port, of_peer;
 };
 
@@ -148,6 +149,9 @@ static int job_step(struct job *job)
         if (status == WEFT_ERR_ACCESS && rest->has_data) {
             job->notice.refused = true;
             rest->remote.length = 0;
+        } else if (status == WEFT_ERR_ACCESS && !job->refused_once) {
+            job->refused_once = true;
+            return WEFT_ERR_AGAIN;
         } else if (status) {
             return status;
         }
@@ -198,6 +202,12 @@ int transfer_start(struct weft_link *link, const struct weft_transfer *transfer,
 int transfers_advance(struct port *port)
 {
     struct job *job = container_of(port->jobs.next, struct job, of_port);
+
+    /* A peer that gives an operation up says so before it closes the key, and that is the better
+     * reason for the operation's end. */
+    if (job->refused_once)
+        ring_drain(job->peer);
+
     int status = job_step(job);
 
     if (status == WEFT_POSTED)

@@ -3,6 +3,8 @@
 
 #include <fcntl.h>
 #include <sched.h>
+#include <sys/mman.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <weft/config.h>
 
@@ -122,6 +124,53 @@ TEST(attach, buffers_are_mapped_once_and_dropped_when_stale)
         require_eq(shared_named("weft-buffer").resident, 0);
     }
     require_eq(fallback_count(pair.a, NULL, NULL, WEFT_OK), 0);
+}
+
+static void require_no_harm_from_a_hole(struct pair *pair, enum weft_kind kind)
+{
+    struct window window = {
+        .bytes = mmap(NULL, MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)};
+
+    require_ok(weft_region_open(pair->b->context, window.bytes, MIB, READ_WRITE, &window.region));
+    window.whole =
+        (struct weft_remote){(uintptr_t)window.bytes, MIB, weft_region_key(window.region)};
+    require(mprotect(window.bytes + MIB / 2, MIB / 2, PROT_NONE) == 0);
+    await_status(pair->a, start_access(pair, kind, test_alloc(MIB), window.whole, 0),
+                 WEFT_ERR_ACCESS);
+    window_close(&window);
+}
+
+TEST(attach, protected_memory_is_an_error_and_no_reason_to_fall_back)
+{
+    struct pair pair = pair_open(NULL, NULL);
+
+    pair_greet(&pair);
+    require_no_harm_from_a_hole(&pair, WEFT_READ);
+    require_no_harm_from_a_hole(&pair, WEFT_WRITE);
+}
+
+/* The kernel's own data page for the vDSO is, like a device's memory, readable and unpinnable. */
+static void *unpinnable_page(void)
+{
+    struct shared data = shared_named("[vvar]");
+    char byte;
+
+    if (!data.count || process_vm_readv(getpid(), &(struct iovec){&byte, 1}, 1,
+                                        &(struct iovec){data.start[0], 1}, 1, 0) == 1)
+        cr_skip_test("there is no memory that the kernel cannot pin");
+    return data.start[0];
+}
+
+TEST(attach, memory_that_cannot_be_pinned_falls_back_and_other_memory_does_not)
+{
+    struct pair pair = pair_on(route_named("longread"), NULL, NULL);
+    op_t recv = start_recv(pair.b, pair.to_a, test_alloc(4 * KIB), 4 * KIB, 0, 0);
+
+    await_ok(pair.a, start_send(pair.a, pair.to_b, unpinnable_page(), 4 * KIB, 0, 0));
+    require_eq(await_ok(pair.b, recv).length, 4 * KIB);
+    exchange(&pair, MIB);
+    require_eq(fallback_count(pair.a, "longread", "longcts", WEFT_ERR_READ_DENIED), 1);
+    require_eq(route_count(pair.a, "longread"), 1);
 }
 
 /* ---- Containers ---- */

@@ -17,6 +17,7 @@ tests_shm_shm_SOURCES = \
 	tests/shm/rings.c \
 	tests/shm/shortages.c \
 	tests/shm/sleeping.c \
+	tests/shm/split.c \
 	tests/shm/starts.c \
 	tests/shm/support.c \
 	tests/shm/support.h \

@@ -19,21 +19,6 @@ static struct table_entry *entry_of(const struct window *window)
     test_fail(__FILE__, __LINE__, "entry_of", "the region is not published");
 }
 
-/* For memory that Weft has registered by itself, which takes the first entries. */
-static struct table_entry *entry_starting_at(const void *start)
-{
-    struct shared tables = shared_named("weft-keys");
-
-    for (size_t i = 0; i < tables.count; i++) {
-        struct table_entry *entries = (struct table_entry *)tables.start[i];
-
-        for (size_t j = 0; j < 8; j++)
-            if (entries[j].key && entries[j].start == (uintptr_t)start)
-                return &entries[j];
-    }
-    return NULL;
-}
-
 static void write_until_refused(struct child *parent, void *arg)
 {
     struct node *node = node_open(SETTINGS("route.write_direct.priority=1000"));
@@ -137,10 +122,10 @@ TEST(pins, a_stopped_writer_delays_the_end_of_a_receive_only_so_long_and_is_repo
     struct pair pair = pair_on(route_named("split"), NULL, NULL);
     void *target = test_alloc(LARGE);
 
-    start_send(pair.a, pair.to_b, pattern_alloc(LARGE, 1), LARGE, 0, 0);
+    start_send(pair.a, pair.to_b, pattern_alloc(LARGE, 1), LARGE, 1, WEFT_TAGGED);
     pair.a->paused = true;
-    op_t receive = start_recv(pair.b, pair.to_a, target, LARGE, 0, 0);
-    pump_until(entry_starting_at(target));
+    await_arrival(pair.b, 1);
+    op_t receive = start_recv(pair.b, pair.to_a, target, LARGE, 1, WEFT_TAGGED);
 
     struct table_entry *entry = entry_starting_at(target);
 

@@ -123,6 +123,20 @@ void become_ordinary(rlim_t descriptors)
     prctl(PR_SET_PDEATHSIG, SIGKILL);
 }
 
+struct table_entry *entry_starting_at(const void *start)
+{
+    struct shared tables = shared_named("weft-keys");
+
+    for (size_t i = 0; i < tables.count; i++) {
+        struct table_entry *entries = (struct table_entry *)tables.start[i];
+
+        for (size_t j = 0; j < 8; j++)
+            if (entries[j].key && entries[j].start == (uintptr_t)start)
+                return &entries[j];
+    }
+    return NULL;
+}
+
 void need_namespaces(int flags)
 {
     int status;

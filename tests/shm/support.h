@@ -36,6 +36,8 @@ struct shared {
 struct shared shared_named(const char *name);
 struct shared shared_rings(void);
 size_t address_space(void);
+/* For memory that Weft has registered by itself, which takes the first entries. Or NULL. */
+struct table_entry *entry_starting_at(const void *start);
 
 /* Lowers the limit of descriptors, and gives up root, which is exempt from several limits. Open
  * the context first: the modules may be where only root can read them. */

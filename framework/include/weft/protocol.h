@@ -83,6 +83,7 @@ enum weft_packet_class {
 enum weft_packet_flag {
     WEFT_PACKET_RECEIPT = 1 << 0,     /* its receiver sends a RECEIPT when the operation is done */
     WEFT_PACKET_CONNID_TAIL = 1 << 1, /* a reply whose connid, if any, follows in 8 more bytes */
+    WEFT_PACKET_MAY_BE_LATE = 1 << 2, /* a reply that is no fault after its operation has ended */
 };
 
 /* An arrived packet, valid during the step. Everything that has a role is already checked. */
@@ -238,6 +239,11 @@ WEFT_API void weft_op_unpin(struct weft_op *op);
 WEFT_API int weft_op_register(struct weft_op *op, uint32_t access,
                               struct weft_remote ranges[WEFT_MAX_REMOTE]);
 
+/* Closes that buffer to the peer's hardware again; this side may still transfer. WEFT_ERR_AGAIN
+ * while the peer is inside: no new access starts, and it is to be called again. Not with
+ * WEFT_HW_PINS_MEMORY, where a refused access may break the link. */
+WEFT_API int weft_op_withdraw(struct weft_op *op);
+
 enum weft_transfer_verb {
     WEFT_TRANSFER_READ,
     WEFT_TRANSFER_WRITE,
@@ -276,6 +282,9 @@ WEFT_API const void *weft_op_service(const struct weft_op *op, const char *name,
 
 /* One word for this module and the operation's peer, 0 at first. NULL if memory ran out. */
 WEFT_API uint64_t *weft_op_peer_word(struct weft_op *op, const struct weft_module *self);
+
+/* The enum weft_capability of the hardware that sends to the peer, or 0 while there is none. */
+WEFT_API uint32_t weft_op_capabilities(const struct weft_op *op);
 
 /* Whether the peer's handshake has come and shows Weft, or that feature bit. */
 WEFT_API bool weft_op_peer_is_weft(const struct weft_op *op);

@@ -1,0 +1,130 @@
+/* Long messages whose sender helps, stays away, or gives up. */
+#include "support.h"
+
+SUITE(split);
+
+#define HUGE (13 * MIB + 5) /* the sender's half is four pieces */
+
+struct message {
+    struct pair pair;
+    uint8_t *source, *target;
+    op_t send, recv;
+};
+
+/* Leaves both sides paused, with the message waiting at the receiver. */
+static struct message message_open(const char *route, size_t length)
+{
+    struct message message = {pair_on(route_named(route), NULL, NULL), pattern_alloc(length, 1),
+                              test_alloc(length)};
+
+    message.send =
+        start_send(message.pair.a, message.pair.to_b, message.source, length, 1, WEFT_TAGGED);
+    message.pair.a->paused = true;
+    await_arrival(message.pair.b, 1);
+    message.pair.b->paused = true;
+    return message;
+}
+
+static void post_receive(struct message *message, size_t length)
+{
+    message->recv =
+        start_recv(message->pair.b, message->pair.to_a, message->target, length, 1, WEFT_TAGGED);
+}
+
+/* What the sender does when it is back must not touch a buffer that the receiver has reused. */
+static void require_receiver_finishes_alone(struct message *message, size_t length)
+{
+    struct pair *pair = &message->pair;
+
+    pair->b->paused = false;
+    await_ok(pair->b, message->recv);
+    require_pattern(message->target, length, 1);
+    memset(message->target, 0, length);
+    pair->a->paused = false;
+    await_ok(pair->a, message->send);
+    require_quiet(pair);
+    require(all_zero(message->target, length));
+    require_eq(route_count(pair->a, "split"), 1);
+    require_eq(weft_ep_stats(pair->a->ep)->dropped_packets, 0);
+    require_eq(weft_ep_stats(pair->b->ep)->dropped_packets, 0);
+    pair_close(pair);
+}
+
+TEST(split, a_message_arrives_whenever_its_sender_stops_calling)
+{
+    for (int calls = 0; calls < 6; calls++) {
+        struct message message = message_open("split", HUGE);
+
+        test_case("after %d calls", calls);
+        post_receive(&message, HUGE);
+        for (int i = 0; i < calls; i++)
+            weft_ep_progress(message.pair.a->ep);
+        require_eq(message.target[HUGE - 1], calls ? message.source[HUGE - 1] : 0);
+        require_receiver_finishes_alone(&message, HUGE);
+    }
+}
+
+TEST(split, what_the_sender_has_written_is_not_read_again)
+{
+    struct message message = message_open("split", HUGE);
+
+    post_receive(&message, HUGE);
+    weft_ep_progress(message.pair.a->ep);
+    message.source[HUGE - 2 * MIB] ^= 1;
+    require_receiver_finishes_alone(&message, HUGE);
+}
+
+TEST(split, a_receive_does_not_complete_while_the_sender_is_inside_its_buffer)
+{
+    struct message message = message_open("split", MIB);
+
+    post_receive(&message, MIB);
+
+    struct table_entry *entry = entry_starting_at(message.target);
+
+    entry->pins[0] = getpid();
+    message.pair.b->paused = false;
+    pump_until(pattern_mismatch(message.target, MIB, 1) == MIB);
+    settle();
+    require_eq(untaken(message.pair.b), 0);
+    require_eq(entry->key, 0);
+    entry->pins[0] = 0;
+    require_receiver_finishes_alone(&message, MIB);
+}
+
+TEST(split, a_sender_that_may_not_write_leaves_it_all_to_the_receiver_and_says_so)
+{
+    struct message message = message_open("split", MIB);
+
+    forbid(SYS_process_vm_writev);
+    post_receive(&message, MIB);
+    weft_ep_progress(message.pair.a->ep);
+    require_eq(log_count(message.pair.a, "seccomp"), 1);
+    require_receiver_finishes_alone(&message, MIB);
+}
+
+TEST(split, a_receiver_that_gives_up_cancels_the_send)
+{
+    struct message message = message_open("split", MIB);
+
+    post_receive(&message, MIB);
+    require_ok(weft_peer_remove(message.pair.b->ep, message.pair.to_a));
+    message.pair.a->paused = message.pair.b->paused = false;
+    await_status(message.pair.a, message.send, WEFT_ERR_CANCELED);
+}
+
+TEST(split, a_sender_that_gives_up_cancels_the_receive_on_any_route_that_reads)
+{
+    static const char *const routes[] = {"split", "longread"};
+
+    for (size_t i = 0; i < COUNT(routes); i++) {
+        struct message message = message_open(routes[i], MIB);
+
+        test_case("%s", routes[i]);
+        require_ok(weft_peer_remove(message.pair.a->ep, message.pair.to_b));
+        post_receive(&message, MIB);
+        message.pair.a->paused = message.pair.b->paused = false;
+        await_status(message.pair.b, message.recv, WEFT_ERR_CANCELED);
+        pair_close(&message.pair);
+    }
+}
