@@ -1,9 +1,9 @@
 # hw_efa on the software device: by itself, under the shared suite, and against libfabric.
 
-EXTRA_DIST += tests/efa/deployment.sh tests/efa/every-route.sh tests/efa/suite-over-efa.sh
+EXTRA_DIST += tests/efa/check-hosts.sh tests/efa/deployment.sh tests/efa/suite-over-efa.sh
 
 if HAVE_EFA
-TESTS += tests/efa/deployment.sh tests/efa/every-route.sh
+TESTS += tests/efa/check-hosts.sh tests/efa/deployment.sh
 
 if HAVE_CRITERION
 EFA_TEST_FILES = $(EFASIM_TEST_FILES) tests/efa/host.c tests/efa/host.h

@@ -1,0 +1,1 @@
+dist_bin_SCRIPTS = tools/check-hosts/weft-check-hosts
