@@ -31,6 +31,7 @@ include framework/local.mk
 include modules/local.mk
 include provider/local.mk
 include tools/weft/local.mk
+include tools/check-hosts/local.mk
 include tools/efasim/local.mk
 include examples/local.mk
 include bench/local.mk
