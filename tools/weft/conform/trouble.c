@@ -7,6 +7,10 @@
 #include <sys/param.h>
 #include <weft/config.h>
 
+#if !__GLIBC_PREREQ(2, 33)
+#define mallinfo2 mallinfo /* which counts to 2 GiB */
+#endif
+
 static bool can_do_without_module(const struct trial *trial, const struct settings *settings)
 {
     struct weft_context_attr attr = trial->attr;

@@ -164,6 +164,6 @@ int run_command(const struct cli *cli, int argc, char **argv)
         return status;
     if (job.all_traffic)
         cli_error("warning: under MPICH, --all-traffic sets MPIR_CVAR_NOLOCAL=1, with which "
-                  "MPI_Dist_graph_create can build wrong graphs, on any provider");
+                  "MPI_Dist_graph_create can build wrong graphs");
     return job.dry_run ? variables_set(&job) : run_in_directory(job);
 }
