@@ -74,10 +74,10 @@ expect_status 0 "$WEFT" trace --perfetto odd
 holds '.[0].traceEvents | length == 2 and
     .[1].args == {peer: "\\\ufffd", hardware: "hw", packet: "\"}]\u001b[2J", bytes: 9}' out
 
-printf 'weft-trace\t1\te\t7\n5\tlink\tp\thw\tbroke\treset by peer\n' >link
-expect_status 0 "$WEFT" trace link
+printf 'weft-trace\t1\te\t7\n5\tlink\tp\thw\tbroke\treset by peer\n' >broken
+expect_status 0 "$WEFT" trace broken
 expect_text out 'link broke: reset by peer'
-expect_status 0 "$WEFT" trace --perfetto link
+expect_status 0 "$WEFT" trace --perfetto broken
 holds '.[0].traceEvents[1] | .name == "link broke" and .args.detail == "reset by peer"' out
 
 printf 'weft-trace\t1\te\t7\n5\tsent\tp\thw\tlong\tX\n' >damaged
