@@ -8,17 +8,7 @@ netns_isolate "$0" "$@"
 . "$top_srcdir/tests/provider/lib.sh"
 unset FI_PROVIDER_PATH WEFT_STATS WEFT_SET
 netns_pair 10.77.0.1 10.77.0.2
-
-# Stands in for ssh: the command gets another host name and none of the caller's environment.
-cat >remote_shell <<SCRIPT
-#!/bin/sh
-while [ "\${1#-}" != "\$1" ]; do shift; done
-host=\$1
-shift
-exec nsenter --net="$NETNS_DIR/\$host" unshare --uts env -i PATH="$PATH" HOME="$scratch" \\
-    TMPDIR="$scratch" sh -c "hostname host\${host##*.}; \$*"
-SCRIPT
-chmod +x remote_shell
+netns_remote_shell remote_shell
 echo 'hw_tcp.interface = eth0' >site.ini
 
 # weft_run [OPTION]... -- COMMAND...: each rank must get the file and the settings.

@@ -7,17 +7,7 @@ netns_isolate "$0" "$@"
 # shellcheck source=tests/provider/lib.sh
 . "$top_srcdir/tests/provider/lib.sh"
 netns_pair 10.77.0.1 10.77.0.2
-
-# Stands in for ssh: the command gets another host name and none of the caller's environment.
-cat >remote_shell <<SCRIPT
-#!/bin/sh
-while [ "\${1#-}" != "\$1" ]; do shift; done
-host=\$1
-shift
-exec nsenter --net="$NETNS_DIR/\$host" unshare --uts env -i PATH="$PATH" HOME="$scratch" \\
-    TMPDIR="$scratch" sh -c "hostname host\${host##*.}; \$*"
-SCRIPT
-chmod +x remote_shell
+netns_remote_shell remote_shell
 
 launcher='netns_run 10.77.0.1'
 interface=eth0

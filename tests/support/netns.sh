@@ -76,6 +76,20 @@ netns_pair() {
     netns_host "$1" && netns_host "$2" && netns_wire "$1" 10.77.0.1/24 "$2" 10.77.0.2/24
 }
 
+# netns_remote_shell FILE: writes a stand-in for ssh to hosts that are named by their address. The
+# command gets another host name and none of the caller's environment.
+netns_remote_shell() {
+    cat >"$1" <<SCRIPT
+#!/bin/sh
+while [ "\${1#-}" != "\$1" ]; do shift; done
+host=\$1
+shift
+exec nsenter --net="$NETNS_DIR/\$host" unshare --uts env -i PATH="$PATH" HOME="$PWD" \\
+    TMPDIR="$PWD" sh -c "hostname host\${host##*.}; \$*"
+SCRIPT
+    chmod +x "$1"
+}
+
 # netns_drop HOST [MATCH]: silently drops the arriving packets that an nftables MATCH selects.
 netns_drop() {
     netns_run "$1" nft -f - <<RULES
