@@ -4,9 +4,6 @@
 #include "observe/stats.h"
 #include "sized.h"
 #include <stdlib.h>
-#include <unistd.h>
-
-#define DRAIN_NS (2000 * MILLISECOND_NS)
 
 static int open_port(struct weft_ep *ep, struct device *device)
 {
@@ -173,32 +170,6 @@ int weft_ep_open(struct weft_context *context, const struct weft_ep_attr *given,
     return WEFT_OK;
 }
 
-static bool has_unsent_work(struct weft_ep *ep)
-{
-    bool unsent = ep->operations.unfinished || ep->station.backlog;
-
-    for (unsigned i = 0; i < ep->station.port_count; i++) {
-        struct port *port = &ep->station.ports[i];
-
-        unsent |= port->hardware->flush && port->hardware->flush(&port->public) == WEFT_POSTED;
-    }
-    return unsent;
-}
-
-static void drain(struct weft_ep *ep)
-{
-    uint64_t deadline_ns = context_now_ns(ep->station.context) + DRAIN_NS;
-
-    for (unsigned i = 0; i < ep->station.port_count; i++)
-        ep->station.ports[i].public.closing = true;
-    while (has_unsent_work(ep) && context_now_ns(ep->station.context) < deadline_ns) {
-        if (ep_progress(ep) || ep->idle_calls < 1000 || ep->station.context->simulator)
-            continue;
-        usleep(200);
-        station_tick_soon(&ep->station);
-    }
-}
-
 int weft_ep_close(struct weft_ep *ep)
 {
     if (!ep || context_is_inherited(ep->station.context))
@@ -208,7 +179,10 @@ int weft_ep_close(struct weft_ep *ep)
 
     if (status)
         return status;
-    drain(ep);
+
+    char loss[ERROR_SIZE];
+
+    status = ep_drain(ep, loss);
     ep_refresh_levels(ep);
 
     peers_disconnect(ep);
@@ -223,7 +197,7 @@ int weft_ep_close(struct weft_ep *ep)
     ep_leave(ep);
     ep_free(ep);
     count_endpoint(context, -1);
-    return WEFT_OK;
+    return status ? weft_fail(status, "%s", loss) : WEFT_OK;
 }
 
 void weft_ep_address(const struct weft_ep *ep, struct weft_address *address)

@@ -1,6 +1,7 @@
 /* The application's calls that move traffic, or wait for it. */
 #include "engine/progress.h"
 #include "base/bytes.h"
+#include "engine/pace.h"
 #include <limits.h>
 #include <sys/eventfd.h>
 
@@ -13,16 +14,20 @@ int weft_ep_progress(struct weft_ep *ep)
 
     uint64_t before = ep->operations.completions;
 
+    pace_begin_call(ep);
     progress(ep);
     if (unlikely(ep->operations.stored_bytes))
         follow_bulk(ep);
     status = (int)min_u64(ep->operations.completions - before, INT_MAX);
-    ep_leave(ep);
+    pace_leave(ep);
     return status;
 }
 
 int weft_ep_wait(struct weft_ep *ep, int timeout_ms)
 {
+    if (timeout_ms == 0)
+        return weft_ep_progress(ep);
+
     int status = ep_enter(ep);
 
     if (status)
@@ -30,8 +35,9 @@ int weft_ep_wait(struct weft_ep *ep, int timeout_ms)
 
     uint64_t before = ep->operations.completions;
 
+    pace_begin_call(ep);
     ep_progress(ep);
-    if (ep->operations.completions == before && timeout_ms != 0)
+    if (ep->operations.completions == before)
         ep_wait(ep, before, timeout_ms);
     status = (int)min_u64(ep->operations.completions - before, INT_MAX);
     ep_leave(ep);

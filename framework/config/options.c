@@ -31,6 +31,8 @@ static const struct weft_option core_options[] = {
     {"peer.probe_interval", WEFT_OPTION_TIME, "1s",
      "How often to probe a silent peer that operations wait for, on hardware that does not report "
      "a lost peer."},
+    {"peer.drain_timeout", WEFT_OPTION_TIME, "2s",
+     "How long closing an endpoint goes on sending what is pending."},
     {"peer.first_msg_id", WEFT_OPTION_NUMBER, "0",
      "The first message's id, to test the wrap-around. It must be equal on all peers.", 0,
      UINT32_MAX},
@@ -65,6 +67,7 @@ void fill_core_settings(struct weft_config *config)
         .max_peers = number(config, "limits.peers"),
         .handshake_timeout_ns = number(config, "peer.handshake_timeout"),
         .probe_interval_ns = number(config, "peer.probe_interval"),
+        .drain_timeout_ns = number(config, "peer.drain_timeout"),
         .first_msg_id = number(config, "peer.first_msg_id"),
         .wait_mode = WAIT_SPIN + number(config, "wait.mode"),
         .spin_ns = number(config, "wait.spin"),

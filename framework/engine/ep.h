@@ -25,7 +25,8 @@ struct weft_ep {
     uint64_t idle_calls;
     /* Apart from `entered`: gcc would load both at once, which stalls behind the store to that. */
     bool shared;
-    uint64_t idle_since_ns;
+    uint64_t called_at; /* in cycles */
+    uint64_t confirmed; /* how many operations had succeeded when hardware last held nothing */
     uint64_t sweep_ns;
     struct sleeper sleeper;
     pthread_mutex_t lock;
@@ -71,6 +72,15 @@ void ep_refresh_levels(struct weft_ep *ep);
 
 /* Returns whether anything moved. */
 bool ep_progress(struct weft_ep *ep);
+
+/* ---- drain.c ---- */
+
+/* Notes whether all that has succeeded so far has arrived. */
+void drain_confirm(struct weft_ep *ep);
+
+/* Sends what is pending, for a limited time. WEFT_ERR_UNDELIVERED, with its text in `text`, once the
+ * application has been told that some of it may be lost. */
+int ep_drain(struct weft_ep *ep, char text[ERROR_SIZE]);
 
 /* ---- peers.c ---- */
 

@@ -1,7 +1,11 @@
 framework_libweft_la_SOURCES += \
+	framework/engine/cycles.h \
 	framework/engine/dispatch.c \
+	framework/engine/drain.c \
 	framework/engine/enter.c \
 	framework/engine/ep.h \
+	framework/engine/pace.c \
+	framework/engine/pace.h \
 	framework/engine/peers.c \
 	framework/engine/progress.c \
 	framework/engine/progress.h \

@@ -2,13 +2,10 @@
 #include "progress.h"
 #include "base/bytes.h"
 #include "memory/registry.h"
-#include <sched.h>
 #include <time.h>
 
 /* A caller that spins reads the clock only this often. */
 #define CALLS_PER_CLOCK 16
-/* Fewer idle calls than this are just the wait for an answer. */
-#define SHORT_IDLE_CALLS 64
 #define BULK_BYTES (8U << 10)
 #define MAX_BULK_POLLS 8
 #define SWEEP_INTERVAL_NS (250 * MILLISECOND_NS)
@@ -22,6 +19,7 @@ static void sweep(struct weft_ep *ep, uint64_t now_ns)
 
     ep->sweep_ns = now_ns + min_u64(SWEEP_INTERVAL_NS, context->settings.probe_interval_ns / 4);
     peers_sweep(ep, now_ns, late_ns > ABSENCE_NS ? late_ns : 0);
+    drain_confirm(ep);
     plan_follow(context);
     if (ep->station.trace)
         trace_flush(ep->station.trace);
@@ -60,30 +58,11 @@ static void tick(struct weft_ep *ep)
     ep->station.ticks++;
 }
 
-/* With more processes than cores, the peer that we spin for may be waiting for this core. */
-static void yield_if_long_idle(struct weft_ep *ep)
-{
-    const struct core_settings *settings = &ep->station.context->settings;
-
-    if (ep->idle_calls < SHORT_IDLE_CALLS || settings->wait_mode == WAIT_SPIN) {
-        ep->idle_since_ns = 0;
-        return;
-    }
-
-    uint64_t now_ns = context_now_ns(ep->station.context);
-
-    if (!ep->idle_since_ns)
-        ep->idle_since_ns = now_ns;
-    if (now_ns - ep->idle_since_ns >= settings->spin_ns)
-        sched_yield();
-}
-
 void look_at_clock(struct weft_ep *ep)
 {
     struct timespec coarse;
 
-    /* If the clock has moved, the caller may be one that calls rarely: look again next time. */
-    ep->station.calls_to_clock = 1;
+    ep->station.calls_to_clock = ep->station.context->simulator ? 1 : CALLS_PER_CLOCK;
     if (ep->station.context->simulator) {
         tick(ep);
         return;
@@ -95,9 +74,6 @@ void look_at_clock(struct weft_ep *ep)
     if (coarse_ns != ep->station.coarse_ns) {
         ep->station.coarse_ns = coarse_ns;
         tick(ep);
-    } else {
-        ep->station.calls_to_clock = CALLS_PER_CLOCK;
-        yield_if_long_idle(ep);
     }
 }
 

@@ -8,6 +8,7 @@
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
+#include <weft/kit/descriptor.h>
 
 /* Other events have their port's index. */
 #define WAKE_EVENT WEFT_MAX_HARDWARE
@@ -25,16 +26,16 @@ int sleeper_open(struct weft_ep *ep)
 {
     struct sleeper *sleeper = &ep->sleeper;
 
-    sleeper->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+    sleeper->epoll_fd = descriptor_lift(epoll_create1(EPOLL_CLOEXEC));
 
     bool good = sleeper->epoll_fd >= 0;
 
     if (good) {
-        sleeper->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+        sleeper->wake_fd = descriptor_lift(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
         good = watch(sleeper, sleeper->wake_fd, WAKE_EVENT);
     }
     if (good) {
-        sleeper->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+        sleeper->timer_fd = descriptor_lift(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
         good = watch(sleeper, sleeper->timer_fd, TIMER_EVENT);
     }
     for (unsigned i = 0; good && i < ep->station.port_count; i++) {
@@ -44,8 +45,8 @@ int sleeper_open(struct weft_ep *ep)
         }
     }
     if (!good)
-        return weft_fail(WEFT_ERR_SYSTEM, "cannot make the endpoint's wait descriptor: %s%s",
-                         strerror(errno), errno == EMFILE ? " (raise `ulimit -n`)" : "");
+        return weft_fail(WEFT_ERR_SYSTEM, "cannot make the endpoint's wait descriptor: %s",
+                         error_explain(errno, (char[ERROR_TEXT_SIZE]){0}));
     return WEFT_OK;
 }
 
@@ -178,7 +179,8 @@ int ep_arm_and_leave(struct weft_ep *ep)
     return WEFT_OK;
 }
 
-static void sleep_for(struct weft_ep *ep, uint64_t longest_ns)
+/* Returns false if it cannot sleep yet. */
+static bool sleep_for(struct weft_ep *ep, uint64_t longest_ns)
 {
     struct epoll_event event;
     uint64_t before = ep->operations.completions;
@@ -188,10 +190,10 @@ static void sleep_for(struct weft_ep *ep, uint64_t longest_ns)
         leave_armed(ep);
         sched_yield();
         ep_enter(ep);
-        return;
+        return true;
     }
     if (!arm(ep) || ep->operations.completions != before || atomic_load(&ep->sleeper.woken))
-        return;
+        return false;
     if (!can_wake_us(ep))
         longest_ns = min_u64(longest_ns, MILLISECOND_NS);
     ep->sleeper.count++;
@@ -203,6 +205,7 @@ static void sleep_for(struct weft_ep *ep, uint64_t longest_ns)
     ep->sleeper.kicked |= ready == 1 && event.data.u32 == WAKE_EVENT;
     ep->sleeper.count--;
     station_tick_soon(&ep->station);
+    return true;
 }
 
 static bool was_woken(struct weft_ep *ep)
@@ -233,13 +236,18 @@ void ep_wait(struct weft_ep *ep, uint64_t before, int timeout_ms)
             return;
         if (moved)
             busy_ns = now_ns;
-        if (context->settings.wait_mode == WAIT_SLEEP && !context->simulator &&
-            now_ns - busy_ns >= context->settings.spin_ns && !moved) {
-            sleep_for(ep, end_ns - now_ns);
-        } else {
-            /* Lets other threads in, and takes up a new plan. */
-            ep_leave(ep);
-            ep_enter(ep);
-        }
+
+        bool has_spun = !moved && !context->simulator &&
+                        context->settings.wait_mode != WAIT_SPIN &&
+                        now_ns - busy_ns >= context->settings.spin_ns;
+
+        if (has_spun && context->settings.wait_mode == WAIT_SLEEP &&
+            sleep_for(ep, end_ns - now_ns))
+            continue;
+        /* Lets other threads in, and takes up a new plan. */
+        ep_leave(ep);
+        if (has_spun)
+            sched_yield();
+        ep_enter(ep);
     }
 }

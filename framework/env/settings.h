@@ -21,6 +21,7 @@ struct core_settings {
     uint64_t max_peers;
     uint64_t handshake_timeout_ns;
     uint64_t probe_interval_ns;
+    uint64_t drain_timeout_ns;
     uint64_t first_msg_id;
     enum wait_mode wait_mode;
     uint64_t spin_ns;

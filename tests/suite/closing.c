@@ -34,6 +34,50 @@ TEST(closing, what_was_sent_before_still_arrives)
     }
 }
 
+static void require_loss_reported(struct node *node)
+{
+    require_status(weft_ep_close(node->ep), WEFT_ERR_UNDELIVERED);
+    node->ep = NULL;
+    require_text(weft_last_error(), "peer.drain_timeout, 0.05 s");
+    require_eq(log_count(node, "may not arrive"), 1);
+    require_status(await_kind(node, WEFT_EVENT).status, WEFT_ERR_UNDELIVERED);
+}
+
+TEST(closing, reports_injects_that_cannot_leave)
+{
+    if (test_hardware_is("hw_sim"))
+        cr_skip_test("the simulated receiver takes all that comes");
+    static char bytes[WEFT_MAX_INJECT];
+    struct pair pair = pair_open(SETTINGS("peer.drain_timeout=50ms"), NULL);
+    pair_greet(&pair);
+    for (int i = 0; i < 8000; i++)
+        require_ok(weft_send(pair.a->ep, pair.to_b, bytes, sizeof(bytes), 0, 0, WEFT_INJECT, NULL));
+    require_loss_reported(pair.a);
+}
+
+TEST(closing, reports_completed_sends_that_the_kernel_still_holds)
+{
+    if (!test_hardware_is("hw_tcp"))
+        cr_skip_test("other hardware completes a send once the peer has it");
+    static char bytes[30000];
+    struct pair pair = pair_open(SETTINGS("peer.drain_timeout=50ms"), NULL);
+    pair_greet(&pair);
+    for (int i = 0; i < 40; i++)
+        start_send(pair.a, pair.to_b, bytes, sizeof(bytes), 0, 0);
+    require_loss_reported(pair.a);
+}
+
+TEST(closing, is_clean_when_only_a_dead_peer_remains)
+{
+    struct pair pair = pair_open(NULL, NULL);
+    pair_greet(&pair);
+    node_close(pair.b);
+    for (int i = 0; i < 20; i++)
+        weft_send(pair.a->ep, pair.to_b, "x", 1, 0, 0, WEFT_INJECT, NULL);
+    require_ok(weft_ep_close(pair.a->ep));
+    pair.a->ep = NULL;
+}
+
 TEST(closing, a_context_outlives_its_endpoints)
 {
     struct pair pair = pair_open(NULL, NULL);
@@ -77,7 +121,9 @@ static void close_while_busy(const char *name, bool close_sender)
 
     struct node *closed = close_sender ? pair.a : pair.b, *left = close_sender ? pair.b : pair.a;
     node_close_ep(closed);
-    require_eq(untaken(closed), 1);
+    await(closed, close_sender ? send : recv);
+    /* A full socket does not tell whether the greeting is among what it holds. */
+    require_eq(untaken(closed), log_count(closed, "may not arrive"));
     const bool whole = !memchr(target, 0, BUSY_LENGTH);
     uint8_t *reused = memset(close_sender ? source : target, REUSED, BUSY_LENGTH);
 

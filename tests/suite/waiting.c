@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -52,6 +53,44 @@ TEST(waiting, sleeping_costs_next_to_no_processor_time)
     uint64_t before = thread_cpu_ms();
     require_eq(weft_ep_wait(pair.a->ep, 400), 0);
     require(thread_cpu_ms() - before < 80);
+}
+
+TEST(waiting, a_rare_call_sees_what_has_arrived)
+{
+    if (!test_hardware_is("hw_shm") && !test_hardware_is("hw_tcp"))
+        cr_skip_test("on this hardware, sent does not mean that it is there");
+    struct pair pair = pair_open(NULL, NULL);
+    pair_greet(&pair);
+    for (uint64_t tag = 1; tag <= 8; tag++) {
+        exchange(&pair, 8);
+        start_send(pair.a, pair.to_b, "x", 1, tag << 32, WEFT_TAGGED | WEFT_INJECT);
+        usleep(20000);
+        weft_ep_progress(pair.b->ep);
+        require_ok(weft_peek(pair.b->ep, pair.to_a, tag << 32, 0, WEFT_TAGGED, NULL, 0, NULL));
+        await_ok(pair.b, start_recv(pair.b, pair.to_a, &(char){0}, 1, tag << 32, WEFT_TAGGED));
+    }
+}
+
+static _Thread_local unsigned yields;
+
+__attribute__((visibility("default"))) int sched_yield(void)
+{
+    yields++;
+    return (int)syscall(SYS_sched_yield);
+}
+
+TEST(waiting, only_calls_that_come_back_to_back_yield)
+{
+    need_real_time();
+    struct node *node = node_open(NULL);
+    for (int i = 0; i < 200; i++) {
+        weft_ep_progress(node->ep);
+        usleep(20);
+    }
+    require_eq(yields, 0);
+    for (int i = 0; i < 10000000 && !yields; i++)
+        weft_ep_progress(node->ep);
+    require(yields);
 }
 
 static void *wake_soon(void *ep)

@@ -109,8 +109,11 @@ struct node *node_open_beside(struct node *owner)
 
 void node_close_ep(struct node *node)
 {
-    if (node->ep)
-        require_ok(weft_ep_close(node->ep));
+    int status = weft_ep_close(node->ep);
+
+    /* A test may well end while a peer is paused or cut off. */
+    if (status != WEFT_ERR_UNDELIVERED)
+        require_ok(status);
     node->ep = NULL;
 }
 
