@@ -104,11 +104,10 @@ static int report_loss(struct weft_ep *ep, char text[ERROR_SIZE])
              station->who.name, suspects > 1 ? "a peer such as " : "peer ", peer->who.name,
              (double)station->context->settings.drain_timeout_ns / 1e9);
     log_write(station->context->log, WEFT_LOG_ERROR, "%s", text);
-    operations_complete(&ep->operations,
-                        &(struct weft_completion){.kind = WEFT_EVENT,
-                                                  .status = WEFT_ERR_UNDELIVERED,
-                                                  .peer = WEFT_ANY_PEER,
-                                                  .error = text});
+    operations_complete(&ep->operations, &(struct weft_completion){.kind = WEFT_EVENT,
+                                                                   .status = WEFT_ERR_UNDELIVERED,
+                                                                   .peer = WEFT_ANY_PEER,
+                                                                   .error = text});
     return WEFT_ERR_UNDELIVERED;
 }
 

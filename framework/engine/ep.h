@@ -78,8 +78,8 @@ bool ep_progress(struct weft_ep *ep);
 /* Notes whether all that has succeeded so far has arrived. */
 void drain_confirm(struct weft_ep *ep);
 
-/* Sends what is pending, for a limited time. WEFT_ERR_UNDELIVERED, with its text in `text`, once the
- * application has been told that some of it may be lost. */
+/* Sends what is pending, for a limited time. WEFT_ERR_UNDELIVERED, with its text in `text`, once
+ * the application has been told that some of it may be lost. */
 int ep_drain(struct weft_ep *ep, char text[ERROR_SIZE]);
 
 /* ---- peers.c ---- */

@@ -6,10 +6,8 @@
 
 void pace_catch_up(struct weft_ep *ep)
 {
-    if (ep->station.context->simulator)
-        return;
-    station_tick_soon(&ep->station);
-    ep->matcher.patience = 0;
+    if (!ep->station.context->simulator)
+        station_tick_soon(&ep->station);
 }
 
 /* With more processes than cores, the peer that we spin for may be waiting for this core. */

@@ -8,7 +8,8 @@
 
 /* Fewer idle calls than this are just the wait for an answer. */
 #define SHORT_IDLE_CALLS 64
-/* After this long, a look at the descriptors costs about a hundredth of the time that has passed. */
+/* After this long, a look at the descriptors costs about a hundredth of the time that has passed.
+ */
 #define RARE_CALL_US 50
 
 void pace_catch_up(struct weft_ep *ep);

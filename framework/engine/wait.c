@@ -35,7 +35,8 @@ int sleeper_open(struct weft_ep *ep)
         good = watch(sleeper, sleeper->wake_fd, WAKE_EVENT);
     }
     if (good) {
-        sleeper->timer_fd = descriptor_lift(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
+        sleeper->timer_fd =
+            descriptor_lift(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
         good = watch(sleeper, sleeper->timer_fd, TIMER_EVENT);
     }
     for (unsigned i = 0; good && i < ep->station.port_count; i++) {
@@ -237,12 +238,10 @@ void ep_wait(struct weft_ep *ep, uint64_t before, int timeout_ms)
         if (moved)
             busy_ns = now_ns;
 
-        bool has_spun = !moved && !context->simulator &&
-                        context->settings.wait_mode != WAIT_SPIN &&
+        bool has_spun = !moved && !context->simulator && context->settings.wait_mode != WAIT_SPIN &&
                         now_ns - busy_ns >= context->settings.spin_ns;
 
-        if (has_spun && context->settings.wait_mode == WAIT_SLEEP &&
-            sleep_for(ep, end_ns - now_ns))
+        if (has_spun && context->settings.wait_mode == WAIT_SLEEP && sleep_for(ep, end_ns - now_ns))
             continue;
         /* Lets other threads in, and takes up a new plan. */
         ep_leave(ep);

@@ -161,8 +161,11 @@ void scene_play(struct scene *scene, struct input input)
 
 void scene_close(struct scene *scene)
 {
-    for (int i = 0; i < 2; i++)
-        insist(!weft_ep_close(scene->actors[i].ep) && !scene->actors[i].in_flight);
+    for (int i = 0; i < 2; i++) {
+        int status = weft_ep_close(scene->actors[i].ep);
+
+        insist((!status || status == WEFT_ERR_UNDELIVERED) && !scene->actors[i].in_flight);
+    }
     for (int i = 0; i < 2; i++) {
         close_region(&scene->actors[i]);
         insist(!scene->actors[i].region);

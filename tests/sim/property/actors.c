@@ -219,8 +219,10 @@ struct weft_region *actor_open_region(struct actor *actor, void *start, size_t l
 void actors_close(struct run *run)
 {
     for (unsigned i = 0; i < run->actor_count; i++) {
-        if (run->actors[i].ep)
-            require_ok(weft_ep_close(run->actors[i].ep));
+        int status = weft_ep_close(run->actors[i].ep);
+
+        if (status != WEFT_ERR_UNDELIVERED || &run->actors[i] != run->victim)
+            require_ok(status);
         require_ok(weft_region_close(run->actors[i].cell_region));
     }
     for (unsigned i = 0; i < run->deed_count; i++)

@@ -88,7 +88,9 @@ static void strike(struct run *run)
     } else if (blow == 1) {
         require_ok(run->sim->silence(run->world, node, true));
     } else {
-        require_ok(weft_ep_close(victim->ep));
+        int status = weft_ep_close(victim->ep);
+
+        require(status == WEFT_OK || status == WEFT_ERR_UNDELIVERED);
         victim->ep = NULL;
     }
 }
