@@ -5,6 +5,19 @@
 #include "sized.h"
 #include <stdlib.h>
 
+/* Hardware that opens later is taken to need as much as a raw address, or an IPv4 one. */
+static uint32_t locator_room(const struct station *station, const struct device *device)
+{
+    const struct weft_context *context = station->context;
+    uint32_t taken = WEFT_SECRET_SIZE + 2;
+
+    for (unsigned i = 0; i < station->port_count; i++)
+        taken += 2 + station->ports[i].public.locator_length;
+    while (++device < context->devices + context->device_count)
+        taken += 2 + (device->public.capabilities & WEFT_HW_RAW_ADDRESS ? RAW_LOCATOR_SIZE : 6);
+    return taken < WEFT_MAX_ADDRESS ? WEFT_MAX_ADDRESS - taken : 0;
+}
+
 static int open_port(struct weft_ep *ep, struct device *device)
 {
     struct port *port = &ep->station.ports[ep->station.port_count];
@@ -15,7 +28,8 @@ static int open_port(struct weft_ep *ep, struct device *device)
                    .address = &ep->station.address,
                    .fd = -1,
                    .polled = true,
-                   .service_at_ns = WEFT_UNLIMITED},
+                   .service_at_ns = WEFT_UNLIMITED,
+                   .locator_room = locator_room(&ep->station, device)},
         .hardware = device->hardware,
         .device = device,
         .station = &ep->station,

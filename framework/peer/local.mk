@@ -1,4 +1,5 @@
 framework_libweft_la_SOURCES += \
+	framework/peer/annex.c \
 	framework/peer/handshake.c \
 	framework/peer/link.c \
 	framework/peer/loss.c \

@@ -26,6 +26,18 @@ uint8_t address_tag(const struct weft_device *device)
     return TAG_RAW + 1 + weft_secret_hash(no_secret, name, strlen(name)) % (UINT8_MAX - TAG_RAW);
 }
 
+static const uint8_t *find_entry(const uint8_t *at, const uint8_t *end, uint8_t tag,
+                                 uint32_t *length)
+{
+    for (; at < end && at[0] != TAG_END; at += 2U + at[1]) {
+        if (at[0] == tag) {
+            *length = at[1];
+            return at + 2;
+        }
+    }
+    return NULL;
+}
+
 const uint8_t *address_locator(const uint8_t *bytes, size_t length, uint8_t tag,
                                uint32_t *locator_length)
 {
@@ -33,14 +45,35 @@ const uint8_t *address_locator(const uint8_t *bytes, size_t length, uint8_t tag,
         *locator_length = RAW_LOCATOR_SIZE;
         return tag == TAG_RAW ? bytes : NULL;
     }
-    for (size_t at = WEFT_SECRET_SIZE; at < length && bytes[at] != TAG_END;
-         at += 2U + bytes[at + 1]) {
-        if (bytes[at] == tag) {
-            *locator_length = bytes[at + 1];
-            return bytes + at + 2;
-        }
-    }
-    return NULL;
+    return find_entry(bytes + WEFT_SECRET_SIZE, bytes + length, tag, locator_length);
+}
+
+const uint8_t *address_annex(const uint8_t *bytes, size_t length, uint8_t tag,
+                             uint32_t *annex_length)
+{
+    uint32_t skipped;
+    const uint8_t *locator = tag == TAG_RAW ? NULL : address_locator(bytes, length, tag, &skipped);
+
+    return locator ? find_entry(locator + skipped, bytes + length, tag, annex_length) : NULL;
+}
+
+static void append_entry(struct weft_address *address, uint8_t tag, const uint8_t *bytes,
+                         size_t length)
+{
+    address->bytes[address->length++] = tag;
+    address->bytes[address->length++] = (uint8_t)length;
+    memcpy(address->bytes + address->length, bytes, length);
+    address->length += length;
+}
+
+static void append_annex(struct weft_address *address, const struct weft_port *port)
+{
+    uint8_t tag = address_tag(port->device);
+    size_t length = port->annex_length;
+
+    if (length && length <= sizeof(port->annex) && tag != TAG_RAW &&
+        address->length + 2 + length <= WEFT_MAX_ADDRESS)
+        append_entry(address, tag, port->annex, length);
 }
 
 static int append_locator(struct weft_address *address, const struct weft_port *port)
@@ -58,10 +91,7 @@ static int append_locator(struct weft_address *address, const struct weft_port *
         return weft_fail(WEFT_ERR_CONFIG,
                          "%s has the same address tag as earlier hardware: drop or rename one",
                          name);
-    address->bytes[address->length++] = tag;
-    address->bytes[address->length++] = (uint8_t)length;
-    memcpy(address->bytes + address->length, port->locator, length);
-    address->length += length;
+    append_entry(address, tag, port->locator, length);
     return WEFT_OK;
 }
 
@@ -76,6 +106,8 @@ int address_build(struct weft_address *address, const struct weft_identity *iden
         if (status)
             return status;
     }
+    for (unsigned i = 0; i < port_count; i++)
+        append_annex(address, ports[i]);
     if (address->length == RAW_ADDRESS_SIZE)
         address->length++; /* so as not to pass for a raw address */
 

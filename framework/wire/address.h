@@ -34,5 +34,8 @@ int address_read(const uint8_t *bytes, size_t length, struct who *who);
 /* The locator with this tag in a checked address, or NULL. */
 const uint8_t *address_locator(const uint8_t *bytes, size_t length, uint8_t tag,
                                uint32_t *locator_length);
+/* The second entry with this tag, or NULL. */
+const uint8_t *address_annex(const uint8_t *bytes, size_t length, uint8_t tag,
+                             uint32_t *annex_length);
 
 #endif

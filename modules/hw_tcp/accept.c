@@ -2,8 +2,9 @@
 #include "tcp.h"
 
 #define EPHEMERAL_TRIES 16
-#define WAIT_NS (20 * MILLISECOND) /* between looks at a dial or a connection that is in the way   \
-                                    */
+#define WAIT_NS                                                                                    \
+    (20 * MILLISECOND) /* between looks at a dial or a connection that is in the way               \
+                        */
 
 struct tcp_caller {
     struct caller caller;

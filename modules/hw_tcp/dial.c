@@ -220,7 +220,7 @@ static void give_up(struct dial *dial)
 {
     struct weft_link *link = dial->link;
     int status = shows_death(dial) ? WEFT_ERR_PEER_DEAD : WEFT_ERR_LINK_DOWN;
-    char tried[MAX_CANDIDATES * 200] = "";
+    char tried[560] = ""; /* the core keeps little more, and the advice must fit too */
     size_t used = 0;
 
     for (unsigned i = 0; i < dial->count && used < sizeof(tried); i++) {
@@ -237,11 +237,11 @@ static void give_up(struct dial *dial)
             ip_format(&attempt->opening.ip, attempt->opening.port_number, where),
             attempt->finding ? attempt->finding : error_explain(attempt->error, text));
     }
-    const char *advice = status == WEFT_ERR_SYSTEM || dial->knows_way ? ""
-                         : dial->incomplete
-                             ? "; the peer has more addresses than it can offer: `weft info` there "
-                               "lists them, and hw_tcp.interface chooses"
-                             : "; check hw_tcp.interface on both sides";
+    const char *advice =
+        status == WEFT_ERR_SYSTEM || dial->knows_way ? ""
+        : dial->incomplete ? "; the peer had no room to offer all its addresses: log.level = info "
+                             "there names the rest, and hw_tcp.interface chooses"
+                           : "; check hw_tcp.interface on both sides";
     int error = dial->attempts[0].error;
 
     dial_end(dial);
@@ -307,8 +307,11 @@ static void dial_expired(struct timer *timer)
 static int read_plan(const struct weft_link *link, struct locator *plan)
 {
     const struct tcp_port *port = link->port->state;
+    uint32_t annex_length;
+    const uint8_t *annex = weft_link_annex(link, &annex_length);
 
-    if (!locator_decode(link->locator, link->locator_length, plan))
+    if (!locator_decode(link->locator, link->locator_length, plan) ||
+        (annex && !locator_decode_annex(annex, annex_length, plan)))
         return weft_fail(WEFT_ERR_UNREACHABLE, "the TCP part of its address is malformed");
     if (plan->tls != (port->host->tls != NULL))
         return weft_fail(

@@ -8,7 +8,7 @@
 #include <string.h>
 
 #define LOCATOR_HEADER 3
-#define LOCATOR_ROOM 21 /* for addresses: the whole must stay within 24 bytes */
+#define ANNEX_HEADER 3 /* with its tag and length */
 #define LOCATOR_EVERYWHERE 0x80
 #define LOCATOR_TLS 0x40
 #define LOCATOR_INCOMPLETE 0x20
@@ -123,10 +123,15 @@ enum {
     RANKS = 8
 };
 
+static bool is_doubtful(const struct interface *interface)
+{
+    bool link_local = same_prefix(&interface->ip, &(struct ip){4, {169, 254}}, 16);
+    return interface->container_bridge || !interface->carrier || link_local;
+}
+
 static unsigned rank(const struct interface *interface)
 {
-    bool doubtful = interface->container_bridge || !interface->carrier;
-    return 4u * interface->loopback + 2u * doubtful + (interface->ip.length == 16);
+    return 4u * interface->loopback + 2u * is_doubtful(interface) + (interface->ip.length == 16);
 }
 
 int interfaces_scan(struct interfaces *interfaces)
@@ -244,22 +249,60 @@ bool locator_has(const struct locator *locator, const struct ip *ip)
     return false;
 }
 
-static void offer(struct locator *locator, const struct ip *ip)
+static uint32_t size_of(const struct ip *first, const struct ip *end)
 {
-    unsigned used = 0;
-    for (unsigned i = 0; i < locator->count; i++)
-        used += locator->candidates[i].length;
+    uint32_t size = 0;
+
+    while (first < end)
+        size += first++->length;
+    return size;
+}
+
+/* The first address is offered even without room, so that the core says what is wrong. */
+static void offer(struct locator *locator, const struct ip *ip, uint32_t room)
+{
+    struct ip *end = locator->candidates + locator->count, *annex = end - locator->annexed;
+    uint32_t size = LOCATOR_HEADER + size_of(locator->candidates, annex) + ip->length;
+    bool annexed = size > MAX_LOCATOR;
+    struct ip *place = annexed ? end : annex;
+
     if (locator_has(locator, ip))
         return;
-    if (used + ip->length <= LOCATOR_ROOM)
-        locator->candidates[locator->count++] = *ip;
-    else
+    size += size_of(annex, end) + (annexed || locator->annexed ? ANNEX_HEADER : 0);
+    if (locator->count && size > (room < MAX_ROOM ? room : MAX_ROOM)) {
         locator->incomplete = true;
+        return;
+    }
+    memmove(place + 1, place, (size_t)(end - place) * sizeof(*ip));
+    *place = *ip;
+    locator->count++;
+    locator->annexed += annexed;
+}
+
+/* A further address of an interface rarely leads anywhere new. */
+static bool is_alias(const struct interfaces *interfaces, const struct interface *interface)
+{
+    for (const struct interface *other = interfaces->all; other < interface; other++)
+        if (other->ip.length == interface->ip.length && strcmp(other->name, interface->name) == 0)
+            return true;
+    return false;
+}
+
+static void offer_all(struct locator *locator, const struct interfaces *interfaces, uint32_t room)
+{
+    for (int late = 0; late < 2; late++) {
+        for (size_t i = 0; i < interfaces->count; i++) {
+            const struct interface *interface = &interfaces->all[i];
+            if (!ip_is_loopback(&interface->ip) &&
+                late == (is_doubtful(interface) || is_alias(interfaces, interface)))
+                offer(locator, &interface->ip, room);
+        }
+    }
 }
 
 /* One loopback address is as good as two. */
 static void offer_matches(struct locator *locator, const struct interfaces *interfaces,
-                          const struct term *term)
+                          const struct term *term, uint32_t room)
 {
     bool has_loopback = false;
     for (size_t i = 0; i < interfaces->count; i++) {
@@ -268,17 +311,16 @@ static void offer_matches(struct locator *locator, const struct interfaces *inte
         if (!term_matches(term, interface) || (loopback && has_loopback))
             continue;
         has_loopback |= loopback;
-        offer(locator, &interface->ip);
+        offer(locator, &interface->ip, room);
     }
 }
 
-int locator_choose(const struct interfaces *interfaces, const char *choice, struct locator *locator)
+int locator_choose(const struct interfaces *interfaces, const char *choice, uint32_t room,
+                   struct locator *locator)
 {
     *locator = (struct locator){.everywhere = is_auto(choice)};
     if (locator->everywhere) {
-        for (size_t i = 0; i < interfaces->count; i++)
-            if (!ip_is_loopback(&interfaces->all[i].ip))
-                offer(locator, &interfaces->all[i].ip);
+        offer_all(locator, interfaces, room);
         if (interfaces->count == 0)
             return weft_fail(WEFT_ERR_NO_DEVICE, "no network interface is up, not even loopback; "
                                                  "try `ip link set lo up`");
@@ -286,7 +328,7 @@ int locator_choose(const struct interfaces *interfaces, const char *choice, stru
     }
     struct term term;
     for (const char *rest = choice; next_term(&rest, &term);)
-        offer_matches(locator, interfaces, &term);
+        offer_matches(locator, interfaces, &term, room);
     if (locator->count == 0)
         return weft_fail(WEFT_ERR_NO_DEVICE,
                          "hw_tcp.interface = %s matches no interface that is up and has an "
@@ -295,43 +337,68 @@ int locator_choose(const struct interfaces *interfaces, const char *choice, stru
     return WEFT_OK;
 }
 
-uint32_t locator_encode(const struct locator *locator, uint8_t *bytes)
+/* Adds the number of IPv4 addresses to the byte before `bytes`. Returns how many bytes it wrote. */
+static uint32_t encode_addresses(const struct ip *first, const struct ip *end, uint8_t *bytes)
 {
-    uint32_t length = LOCATOR_HEADER;
+    uint32_t length = 0;
 
-    bytes[0] = (uint8_t)(locator->port >> 8);
-    bytes[1] = (uint8_t)locator->port;
-    bytes[2] = (locator->everywhere ? LOCATOR_EVERYWHERE : 0) | (locator->tls ? LOCATOR_TLS : 0) |
-               (locator->incomplete ? LOCATOR_INCOMPLETE : 0);
     for (unsigned size = 4; size <= 16; size += 12) {
-        for (unsigned i = 0; i < locator->count; i++) {
-            if (locator->candidates[i].length != size)
+        for (const struct ip *ip = first; ip < end; ip++) {
+            if (ip->length != size)
                 continue;
-            memcpy(bytes + length, locator->candidates[i].bytes, size);
+            memcpy(bytes + length, ip->bytes, size);
             length += size;
-            bytes[2] += size == 4;
+            bytes[-1] += size == 4;
         }
     }
     return length;
 }
 
+void locator_encode(const struct locator *locator, struct weft_port *port)
+{
+    const struct ip *end = locator->candidates + locator->count, *annex = end - locator->annexed;
+    uint8_t *bytes = port->locator;
+
+    bytes[0] = (uint8_t)(locator->port >> 8);
+    bytes[1] = (uint8_t)locator->port;
+    bytes[2] = (locator->everywhere ? LOCATOR_EVERYWHERE : 0) | (locator->tls ? LOCATOR_TLS : 0) |
+               (locator->incomplete ? LOCATOR_INCOMPLETE : 0);
+    port->locator_length =
+        LOCATOR_HEADER + encode_addresses(locator->candidates, annex, bytes + LOCATOR_HEADER);
+    port->annex[0] = 0;
+    port->annex_length = locator->annexed ? 1 + encode_addresses(annex, end, port->annex + 1) : 0;
+}
+
+static bool decode_addresses(const uint8_t *bytes, uint32_t length, unsigned v4_count,
+                             struct locator *locator)
+{
+    if (length < 4 * v4_count || (length - 4 * v4_count) % 16)
+        return false;
+    for (uint32_t at = 0, size; at < length; at += size) {
+        if (locator->count == MAX_CANDIDATES)
+            return false;
+        size = at < 4 * v4_count ? 4 : 16;
+        locator->candidates[locator->count++] = ip_of(bytes + at, (uint8_t)size);
+    }
+    return true;
+}
+
 bool locator_decode(const uint8_t *bytes, uint32_t length, struct locator *locator)
 {
-    if (length < LOCATOR_HEADER || length > LOCATOR_HEADER + LOCATOR_ROOM)
+    if (length < LOCATOR_HEADER || length > MAX_LOCATOR)
         return false;
-    uint32_t v4_end = LOCATOR_HEADER + 4u * (bytes[2] & LOCATOR_V4_COUNT);
-    if (length != v4_end && length != v4_end + 16)
-        return false;
-
     *locator = (struct locator){.port = (uint16_t)(bytes[0] << 8 | bytes[1]),
                                 .everywhere = bytes[2] & LOCATOR_EVERYWHERE,
                                 .tls = bytes[2] & LOCATOR_TLS,
                                 .incomplete = bytes[2] & LOCATOR_INCOMPLETE};
-    for (uint32_t at = LOCATOR_HEADER; at < v4_end; at += 4)
-        locator->candidates[locator->count++] = ip_of(bytes + at, 4);
-    if (length > v4_end)
-        locator->candidates[locator->count++] = ip_of(bytes + v4_end, 16);
-    return locator->port != 0 && (locator->count > 0 || locator->everywhere);
+    return decode_addresses(bytes + LOCATOR_HEADER, length - LOCATOR_HEADER,
+                            bytes[2] & LOCATOR_V4_COUNT, locator) &&
+           locator->port != 0 && (locator->count > 0 || locator->everywhere);
+}
+
+bool locator_decode_annex(const uint8_t *bytes, uint32_t length, struct locator *locator)
+{
+    return length > 0 && decode_addresses(bytes + 1, length - 1, bytes[0], locator);
 }
 
 enum distance {

@@ -4,6 +4,8 @@
 #include <ctype.h>
 
 #define DEFAULT_MTU (65 * 1024)
+#define ROOM_BESIDE_SHM (MAX_ROOM - 2)
+#define ROOM_BESIDE_ALL 16 /* shared memory, EFA and verbs */
 #define HOUR (3600 * SECOND)
 
 static bool parse_port(const char **text, uint16_t *port)
@@ -110,11 +112,12 @@ static int open_device(struct weft_device *device)
         return status;
     device->mtu = host->mtu;
     return locator_choose(&host->interfaces, weft_option_text(device->module, "interface"),
-                          &(struct locator){0});
+                          MAX_ROOM, &(struct locator){0});
 }
 
-static void report_interface(const struct locator *locator, const struct interface *interface,
-                             const char *choice, weft_report_fn *report, void *arg)
+static void report_interface(const struct locator *locator, const struct locator *surely,
+                             const struct interface *interface, const char *choice,
+                             weft_report_fn *report, void *arg)
 {
     const char *use = "offered to peers";
     const char *remedy = NULL;
@@ -122,6 +125,8 @@ static void report_interface(const struct locator *locator, const struct interfa
     char finding[160];
 
     if (locator_has(locator, &interface->ip)) {
+        if (!locator_has(surely, &interface->ip))
+            use = "offered to peers, unless EFA or verbs take its room in the address";
         if (!interface->carrier)
             remedy = "it has no carrier: connect it, or leave it out with hw_tcp.interface";
     } else if (!interface_chosen(interface, choice)) {
@@ -161,13 +166,14 @@ static void inspect(struct weft_module *self, weft_report_fn *report, void *arg)
 {
     const struct host *host = self->state;
     const char *choice = weft_option_text(self, "interface");
-    struct locator locator;
+    struct locator locator, surely;
     struct rlimit limit;
     char finding[96];
 
-    locator_choose(&host->interfaces, choice, &locator);
+    locator_choose(&host->interfaces, choice, ROOM_BESIDE_SHM, &locator);
+    locator_choose(&host->interfaces, choice, ROOM_BESIDE_ALL, &surely);
     for (size_t i = 0; i < host->interfaces.count; i++)
-        report_interface(&locator, &host->interfaces.all[i], choice, report, arg);
+        report_interface(&locator, &surely, &host->interfaces.all[i], choice, report, arg);
     report_buffer("send_buffer", host->send_buffer, "wmem_max", report, arg);
     report_buffer("receive_buffer", host->receive_buffer, "rmem_max", report, arg);
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {

@@ -128,17 +128,37 @@ int port_flush(struct weft_port *core)
     return core->closing && deliveries_pending(port) ? WEFT_POSTED : WEFT_DONE;
 }
 
+static void log_left_out(const struct tcp_port *port, const char *choice,
+                         const struct locator *locator)
+{
+    const struct interfaces *interfaces = &port->host->interfaces;
+    char text[400] = "", address[IP_TEXT_SIZE];
+
+    for (size_t i = 0, used = 0; i < interfaces->count && used < sizeof(text); i++) {
+        const struct interface *interface = &interfaces->all[i];
+        if (interface_chosen(interface, choice) && !interface->loopback &&
+            !locator_has(locator, &interface->ip))
+            used += (size_t)snprintf(text + used, sizeof(text) - used, " %s (%s)",
+                                     ip_format(&interface->ip, 0, address), interface->name);
+    }
+    weft_log(port->core->device->module, WEFT_LOG_INFO,
+             "the endpoint's address has no room for%s; name what peers need in hw_tcp.interface",
+             text);
+}
+
 static int offer(struct tcp_port *port)
 {
     struct weft_port *core = port->core;
+    const char *choice = weft_option_text(core->device->module, "interface");
     struct locator locator;
-    int status = locator_choose(&port->host->interfaces,
-                                weft_option_text(core->device->module, "interface"), &locator);
+    int status = locator_choose(&port->host->interfaces, choice, core->locator_room, &locator);
 
     if (status == WEFT_OK)
         status = listeners_open(port, &locator);
+    if (locator.incomplete)
+        log_left_out(port, choice, &locator);
     locator.tls = port->host->tls;
-    core->locator_length = locator_encode(&locator, core->locator);
+    locator_encode(&locator, core);
     return status;
 }
 

@@ -144,6 +144,17 @@ TEST(hosts, a_named_interface_is_the_only_way_in)
           "[ $(netns_run $b ss -Htln | wc -l) = 1 ]");
 }
 
+TEST(hosts, the_working_address_is_found_behind_six_that_lead_nowhere)
+{
+    shell("netns_host $a; netns_host $b; for n in 1 2 3 4 5 6; do "
+          "  netns_run $b ip link add nic$n type veth peer name end$n; "
+          "  netns_run $b ip link set end$n up; netns_address $b nic$n 10.$n.0.1/24; done; "
+          "netns_wire $a 10.77.0.1/24 $b 10.77.0.2/24");
+    struct pair pair = pair_across(SETTINGS("weft.hardware=hw_shm,hw_tcp"));
+
+    introduce(&pair);
+}
+
 static void print_finding(void *out, const char *subject, const char *finding, const char *remedy)
 {
     fprintf(out, "%s: %s; %s\n", subject, finding, remedy ? remedy : "fine");
@@ -156,14 +167,15 @@ TEST(hosts, inspection_shows_what_is_offered_and_what_is_wrong)
 
     shell("netns_pair $a $b; netns_run $a ip link add docker0 type veth; "
           "netns_address $a docker0 172.17.0.1/16; "
-          "for n in 1 2 3 4; do netns_address $a eth0 10.$n.0.1/24; done");
-    struct node *node = node_at('a', NULL);
+          "for n in 1 2 3 4 5 6 7 8 9; do netns_address $a eth0 10.$n.0.1/24; done");
+    struct node *node = node_at('a', SETTINGS("log.level=info"));
     FILE *out = fmemopen(text, sizeof(text), "w");
     require_ok(weft_config_probe(weft_context_config(node->context), "hw_tcp", &device,
                                  print_finding, out));
     fclose(out);
     require_text(text, "eth0: 10.77.0.1/24, offered to peers");
     require_text(text, "docker0: 172.17.0.1/16, left out");
+    require_text(node->log, "no room for 172.17.0.1 (docker0)");
     require_text(text, "name it first in hw_tcp.interface");
     require_text(text, "lo: 127.0.0.1/8, for peers on this host; fine");
 }

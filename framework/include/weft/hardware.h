@@ -69,6 +69,12 @@ struct weft_port {
     uint64_t service_at_ns; /* call service() by then, and reset this; preset to WEFT_UNLIMITED */
     /* Set by the core while the endpoint drains. Until then nobody needs flush()'s result. */
     bool closing;
+    /* More for the address, set by open_port(). It goes in if there is room after all locators, and
+     * peers of 0.1.0 skip it. */
+    size_t annex_length;
+    uint8_t annex[48];
+    /* For open_port(): about how many bytes are left for the locator. An annex takes 2 more. */
+    uint32_t locator_room;
 };
 
 struct weft_link {
@@ -188,6 +194,9 @@ struct weft_hardware {
  * error text set, if the address is bad or the peer is refused. It lasts until close_link(). */
 WEFT_API struct weft_link *weft_port_link(struct weft_port *port, const void *address,
                                           size_t length);
+
+/* The annex of the peer's port, which lasts as long as the link, or NULL. Check it. */
+WEFT_API const uint8_t *weft_link_annex(const struct weft_link *link, uint32_t *length);
 
 /* For WEFT_HW_RAW_ADDRESS: reads who a packet says it is from. Returns false if it does not say.
  * *raw_address points at the 32 bytes in the packet, or is NULL if there is only the connid. */
