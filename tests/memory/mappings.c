@@ -80,7 +80,7 @@ TEST(mappings, a_long_list_is_read_rarely_and_the_cache_still_fills)
 
     /* Later mappings lie lower, so these come first in the list. */
     for (int i = 0; i < 10000; i++)
-        mmap(NULL, 1, i % 2 ? PROT_READ : PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        require(mprotect(map_at(NULL, 1), 1, i % 2 ? PROT_READ : PROT_NONE) == 0);
     for (int i = 0; i < 100; i++)
         rig_send(rig, shared, 100);
     require(lists_read >= 1 && lists_read <= 10, "%u times", lists_read);

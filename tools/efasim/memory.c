@@ -64,7 +64,8 @@ static uint64_t lockable_bytes(const struct settings *settings)
 /* As in the kernel, a page counts once for each registration that has it. */
 static bool pin(const struct settings *settings, uint64_t pages)
 {
-    if ((self.pinned_pages += pages) <= lockable_bytes(settings) / getpagesize())
+    if (atomic_fetch_add(&self.pinned_pages, pages) + pages <=
+        lockable_bytes(settings) / getpagesize())
         return true;
     self.pinned_pages -= pages;
     return false;
