@@ -11,6 +11,13 @@
 #include <weft/kit/listener.h>
 #include <weft/kit/pool.h>
 
+#if __has_include(<valgrind/memcheck.h>)
+#include <valgrind/memcheck.h>
+#else
+#define RUNNING_ON_VALGRIND 0
+#define VALGRIND_MAKE_MEM_DEFINED_IF_ADDRESSABLE(start, length) 0
+#endif
+
 #define MILLISECOND_NS UINT64_C(1000000)
 #define RETRY_NS (10 * MILLISECOND_NS)
 #define MAX_MAPPINGS 64

@@ -114,7 +114,9 @@ int process_open(pid_t pid, int socket)
     if (socket >= 0 && getsockopt(socket, SOL_SOCKET, SO_PEERPIDFD, &fd, &length) == 0)
         return descriptor_lift(fd);
     errno = EINVAL;
-    return pid > 0 ? descriptor_lift((int)syscall(SYS_pidfd_open, pid, 0)) : -1;
+    if (pid <= 0 || RUNNING_ON_VALGRIND) /* which may not know the call, and complains each time */
+        return -1;
+    return descriptor_lift((int)syscall(SYS_pidfd_open, pid, 0));
 }
 
 bool process_is_dead(pid_t pid)

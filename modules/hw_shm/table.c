@@ -7,12 +7,6 @@
 #include <inttypes.h>
 #include <sys/mman.h>
 
-#if __has_include(<valgrind/memcheck.h>)
-#include <valgrind/memcheck.h>
-#else
-#define VALGRIND_MAKE_MEM_DEFINED_IF_ADDRESSABLE(start, length) 0
-#endif
-
 #define REMOTE_ACCESS (WEFT_REMOTE_READABLE | WEFT_REMOTE_WRITABLE)
 
 #define FIRST_WINDOW (16u << 10) /* of a peer's table; keys take the lowest entries first */
