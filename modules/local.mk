@@ -1,6 +1,9 @@
 # Every module is built as modules/NAME.la, so that they all share one directory.
 
-pkginclude_HEADERS += modules/include/weft/pull.h modules/include/weft/stream.h
+pkginclude_HEADERS += \
+	modules/include/weft/continuation.h \
+	modules/include/weft/pull.h \
+	modules/include/weft/stream.h
 
 include modules/proto_eager/local.mk
 include modules/proto_longcts/local.mk

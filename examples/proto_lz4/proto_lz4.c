@@ -4,21 +4,28 @@
  *     OFFER, first block   -->   a receive matches
  *                          <--   READY
  *     BLOCK, BLOCK, ...    -->
+ *     STRETCH              -->   only if a block did not shrink
+ *     the stream service   <->
+ *                          <--   READY, and so on
  *
  * Each packet holds one block that decodes by itself, so they may arrive in any order. The first
- * block is also the trial: if it does not shrink, the message goes to the route's fallback. */
+ * block is also the trial: if it does not shrink, the message goes to the route's fallback.
+ * If a later one does not, the next stretch goes uncompressed through the stream service, whose
+ * continuation brings both ends back here. */
 #include <lz4.h>
 #include <stdlib.h>
-#include <weft/protocol.h>
+#include <weft/stream.h>
 
 #define MAX_PLAIN (256 << 10) /* bytes in one block, before compression */
 #define MAX_PACKED (32 << 10) /* and after */
+#define STRETCH_SIZE (256 << 10)
 
 enum {
     OFFER,
     OFFER_TAGGED,
     READY,
     BLOCK,
+    STRETCH,
 };
 
 struct settings {
@@ -35,6 +42,20 @@ struct block {
 static int smaller(uint64_t length, int limit)
 {
     return length < (uint64_t)limit ? (int)length : limit;
+}
+
+/* Hands one stretch of the operation to the stream service, which then runs `step`. */
+static int stream_stretch(struct weft_module *self, struct weft_op *op, weft_driver_fn *step)
+{
+    struct weft_module *provider;
+    const struct weft_stream_then_service *stream =
+        weft_op_service(op, WEFT_STREAM_THEN_SERVICE, WEFT_STREAM_THEN_VERSION, &provider);
+    uint64_t end = op->done + smaller(op->length - op->done, STRETCH_SIZE);
+
+    if (!stream)
+        return WEFT_ERR_REJECTED;
+    return (op->incoming ? stream->sink : stream->source)(provider, op, 0, end,
+                                                          (struct weft_continuation){self, step});
 }
 
 /* ---- The sender ---- */
@@ -77,6 +98,29 @@ static int send_block(struct weft_op *op, uint8_t type, struct block *block)
     return WEFT_OK;
 }
 
+static bool shrinks_enough(const struct settings *settings, const struct block *block)
+{
+    int64_t saved = block->plain_length - block->packed_length;
+
+    return saved * 100 >= block->plain_length * (int64_t)settings->min_saving;
+}
+
+static int await_ready(struct weft_module *self, struct weft_op *op)
+{
+    return op->done == op->length ? WEFT_DONE : WEFT_POSTED;
+}
+
+static int send_stretch(struct weft_module *self, struct weft_op *op, struct block *block)
+{
+    struct weft_outgoing packet = {.type = weft_packet_number(self, STRETCH), .own = {op->done}};
+    int64_t sent = weft_op_send(op, &packet);
+
+    if (sent < 0)
+        return (int)sent;
+    block->plain_length = 0;
+    return stream_stretch(self, op, await_ready);
+}
+
 static int send_rest(struct weft_module *self, struct weft_op *op)
 {
     struct block *block = weft_op_scratch(op, sizeof(*block));
@@ -86,6 +130,8 @@ static int send_rest(struct weft_module *self, struct weft_op *op)
     while (status == WEFT_OK && op->done < op->length) {
         if (!block->plain_length)
             status = pack(op, type, block);
+        if (status == WEFT_OK && !shrinks_enough(self->state, block))
+            return send_stretch(self, op, block);
         if (status == WEFT_OK)
             status = send_block(op, type, block);
     }
@@ -94,9 +140,7 @@ static int send_rest(struct weft_module *self, struct weft_op *op)
 
 static int check_benefit(const struct settings *settings, const struct block *block)
 {
-    int64_t saved = block->plain_length - block->packed_length;
-
-    if (saved * 100 >= block->plain_length * (int64_t)settings->min_saving)
+    if (shrinks_enough(settings, block))
         return WEFT_OK;
     return weft_fail(WEFT_ERR_NO_BENEFIT,
                      "the first %d bytes compress to %d, saving less than "
@@ -122,20 +166,31 @@ static int send_offer(struct weft_module *self, struct weft_op *op)
         status = send_block(op, type, block);
     if (status < 0 || op->done == op->length)
         return status;
-    weft_op_drive(op, self, send_rest);
+    weft_op_drive(op, self, await_ready);
     return WEFT_POSTED;
 }
 
 static int receive_ready(struct weft_module *self, struct weft_op *op,
                          const struct weft_packet *packet)
 {
-    return weft_op_state(op, send_rest) ? send_rest(self, op) : WEFT_STRAY;
+    if (!weft_op_state(op, await_ready))
+        return WEFT_STRAY;
+    weft_op_drive(op, self, send_rest);
+    return send_rest(self, op);
 }
 
 /* ---- The receiver ---- */
 
+/* The receiver's state, while blocks come. */
+struct receiver {
+    uint64_t stretch_at; /* 0: none is announced */
+};
+
 static int send_ready(struct weft_module *self, struct weft_op *op)
 {
+    if (op->done == op->length)
+        return WEFT_DONE;
+
     struct weft_outgoing packet = {.type = weft_packet_number(self, READY)};
     int64_t sent = weft_op_send(op, &packet);
 
@@ -173,10 +228,32 @@ static int receive_offer(struct weft_module *self, struct weft_op *op,
     return send_ready(self, op);
 }
 
+/* A stretch may overtake blocks, and starts when they are all here. */
+static int await_more(struct weft_module *self, struct weft_op *op, const struct receiver *receiver)
+{
+    return op->done == receiver->stretch_at ? stream_stretch(self, op, send_ready) : WEFT_POSTED;
+}
+
 static int receive_block(struct weft_module *self, struct weft_op *op,
                          const struct weft_packet *packet)
 {
-    return weft_op_state(op, send_ready) ? unpack(op, packet) : WEFT_STRAY;
+    struct receiver *receiver = weft_op_state(op, send_ready);
+    int status = receiver ? unpack(op, packet) : WEFT_STRAY;
+
+    return status == WEFT_POSTED ? await_more(self, op, receiver) : status;
+}
+
+static int receive_stretch(struct weft_module *self, struct weft_op *op,
+                           const struct weft_packet *packet)
+{
+    struct receiver *receiver = weft_op_state(op, send_ready);
+
+    if (!receiver)
+        return WEFT_STRAY;
+    if (packet->own[0] < op->done || packet->own[0] >= op->length)
+        return weft_fail(WEFT_ERR_PROTOCOL, "the peer's stretch starts outside the message");
+    receiver->stretch_at = packet->own[0];
+    return await_more(self, op, receiver);
 }
 
 /* ---- What the module declares ---- */
@@ -211,6 +288,12 @@ static const struct weft_packet_type types[] = {
                .receive = receive_block,
                .fields = {{"recv_id", 4, 4, WEFT_FIELD_RECEIVER_OP},
                           {"offset", 8, 8, WEFT_FIELD_OFFSET}}},
+    [STRETCH] = {.name = "LZ4_STRETCH",
+                 .header_size = 16,
+                 .packet_class = WEFT_PACKET_REPLY,
+                 .receive = receive_stretch,
+                 .fields = {{"recv_id", 4, 4, WEFT_FIELD_RECEIVER_OP},
+                            {"start", 8, 8, WEFT_FIELD_OWN}}},
     {0},
 };
 
@@ -221,6 +304,7 @@ static const struct weft_route routes[] = {
         .kind = WEFT_SEND,
         .flags = WEFT_ROUTE_INSISTS,
         .smallest = 1,
+        .service = WEFT_STREAM_SERVICE,
         .priority = 100,
         .min_size = 16 << 10,
         .fallback = "eager, longread, longcts",
@@ -230,8 +314,8 @@ static const struct weft_route routes[] = {
 };
 
 static const struct weft_option options[] = {
-    {"min_saving", WEFT_OPTION_NUMBER, "10",
-     "The percentage by which a message's first block must shrink", .max = 99},
+    {"min_saving", WEFT_OPTION_NUMBER, "10", "The percentage by which a block must shrink",
+     .max = 99},
     {0},
 };
 
@@ -253,5 +337,5 @@ static void stop(struct weft_module *self)
 
 static const struct weft_protocol protocol = WEFT_PROTOCOL(.types = types, .routes = routes);
 
-WEFT_MODULE(.name = "proto_lz4", .help = "Messages compressed with LZ4", .wire_version = 1,
+WEFT_MODULE(.name = "proto_lz4", .help = "Messages compressed with LZ4", .wire_version = 2,
             .options = options, .start = start, .stop = stop, .protocol = &protocol)

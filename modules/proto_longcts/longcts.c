@@ -83,9 +83,11 @@ static const struct weft_option options[] = {
 
 static const struct weft_stream_service stream = {stream_source, stream_sink, stream_deliver,
                                                   stream_window};
+static const struct weft_stream_then_service stream_then = {stream_source_then, stream_sink_then};
 
 static const struct weft_service services[] = {
     {WEFT_STREAM_SERVICE, WEFT_STREAM_VERSION, &stream},
+    {WEFT_STREAM_THEN_SERVICE, WEFT_STREAM_THEN_VERSION, &stream_then},
     {0},
 };
 

@@ -4,8 +4,10 @@
 
 #define CTS_FOR_READ 0x80
 
-struct end {
+struct side {
     uint64_t window; /* granted, and not yet sent or received */
+    uint64_t end;    /* the op->done at which the stream is over */
+    struct weft_continuation then;
 };
 
 static uint64_t at_most(uint64_t value, uint64_t limit)
@@ -15,7 +17,7 @@ static uint64_t at_most(uint64_t value, uint64_t limit)
 
 static int drive_source(struct weft_module *self, struct weft_op *op)
 {
-    struct end *source = weft_op_state(op, drive_source);
+    struct side *source = weft_op_state(op, drive_source);
     struct weft_outgoing out = {.type = CTSDATA};
 
     while (source->window) {
@@ -29,27 +31,40 @@ static int drive_source(struct weft_module *self, struct weft_op *op)
         op->done += (uint64_t)sent;
         source->window -= (uint64_t)sent;
     }
-    return op->done == op->length ? WEFT_DONE : WEFT_POSTED;
+    return op->done == source->end ? weft_op_continue(op, source->then) : WEFT_POSTED;
+}
+
+static int begin(struct weft_module *self, struct weft_op *op, weft_driver_fn *driver,
+                 struct side side)
+{
+    if (side.end < op->done || side.end > op->length)
+        return weft_fail(WEFT_ERR_INVALID, "a module's stream ends outside its operation");
+    side.window = at_most(side.window, side.end - op->done);
+    *(struct side *)weft_op_drive(op, self, driver) = side;
+    return driver(self, op);
+}
+
+int stream_source_then(struct weft_module *self, struct weft_op *op, uint64_t window, uint64_t end,
+                       struct weft_continuation then)
+{
+    return begin(self, op, drive_source, (struct side){window, end, then});
 }
 
 int stream_source(struct weft_module *self, struct weft_op *op, uint64_t window)
 {
-    struct end *source = weft_op_drive(op, self, drive_source);
-
-    source->window = at_most(window, op->length - op->done);
-    return drive_source(self, op);
+    return begin(self, op, drive_source, (struct side){window, op->length});
 }
 
 int stream_receive_grant(struct weft_module *self, struct weft_op *op,
                          const struct weft_packet *packet)
 {
-    struct end *source = weft_op_state(op, drive_source);
+    struct side *source = weft_op_state(op, drive_source);
 
     if (!source)
         return WEFT_STRAY;
     if (!packet->own[0])
         return weft_fail(WEFT_ERR_PROTOCOL, "the peer granted no room at all");
-    source->window = at_most(packet->own[0], op->length - op->done);
+    source->window = at_most(packet->own[0], source->end - op->done);
     return drive_source(self, op);
 }
 
@@ -60,16 +75,16 @@ uint64_t stream_window(struct weft_module *self, const struct weft_op *op)
 
 static int drive_sink(struct weft_module *self, struct weft_op *op)
 {
-    struct end *sink = weft_op_state(op, drive_sink);
+    struct side *sink = weft_op_state(op, drive_sink);
 
-    if (op->done == op->length)
-        return WEFT_DONE;
+    if (op->done == sink->end)
+        return weft_op_continue(op, sink->then);
     if (sink->window)
         return WEFT_POSTED;
 
     struct weft_outgoing out = {.type = CTS,
                                 .flags = op->kind == WEFT_READ ? CTS_FOR_READ : 0,
-                                .own = {at_most(stream_window(self, op), op->length - op->done)}};
+                                .own = {at_most(stream_window(self, op), sink->end - op->done)}};
     int64_t sent = weft_op_send(op, &out);
 
     if (sent < 0)
@@ -78,12 +93,15 @@ static int drive_sink(struct weft_module *self, struct weft_op *op)
     return WEFT_POSTED;
 }
 
+int stream_sink_then(struct weft_module *self, struct weft_op *op, uint64_t window, uint64_t end,
+                     struct weft_continuation then)
+{
+    return begin(self, op, drive_sink, (struct side){window, end, then});
+}
+
 int stream_sink(struct weft_module *self, struct weft_op *op, uint64_t window)
 {
-    struct end *sink = weft_op_drive(op, self, drive_sink);
-
-    sink->window = window;
-    return drive_sink(self, op);
+    return begin(self, op, drive_sink, (struct side){window, op->length});
 }
 
 bool stream_is_sink(struct weft_op *op)
@@ -93,7 +111,7 @@ bool stream_is_sink(struct weft_op *op)
 
 int stream_deliver(struct weft_module *self, struct weft_op *op, const struct weft_packet *packet)
 {
-    struct end *sink = weft_op_state(op, drive_sink);
+    struct side *sink = weft_op_state(op, drive_sink);
 
     if (!sink)
         return WEFT_STRAY;

@@ -10,10 +10,14 @@ enum {
 };
 
 int stream_source(struct weft_module *self, struct weft_op *op, uint64_t window);
+int stream_source_then(struct weft_module *self, struct weft_op *op, uint64_t window, uint64_t end,
+                       struct weft_continuation then);
 int stream_receive_grant(struct weft_module *self, struct weft_op *op,
                          const struct weft_packet *packet);
 
 int stream_sink(struct weft_module *self, struct weft_op *op, uint64_t window);
+int stream_sink_then(struct weft_module *self, struct weft_op *op, uint64_t window, uint64_t end,
+                     struct weft_continuation then);
 int stream_deliver(struct weft_module *self, struct weft_op *op, const struct weft_packet *packet);
 uint64_t stream_window(struct weft_module *self, const struct weft_op *op);
 bool stream_is_sink(struct weft_op *op);

@@ -70,9 +70,11 @@ static const struct weft_feature features[] = {
 };
 
 static const struct weft_pull_service pull = {pull_offer, pull_fetch};
+static const struct weft_pull_then_service pull_then = {pull_offer_then, pull_fetch_then};
 
 static const struct weft_service services[] = {
     {WEFT_PULL_SERVICE, WEFT_PULL_VERSION, &pull},
+    {WEFT_PULL_THEN_SERVICE, WEFT_PULL_THEN_VERSION, &pull_then},
     {0},
 };
 

@@ -10,6 +10,7 @@ struct fetch {
     uint64_t arrived; /* of those */
     int reason;       /* why the read cannot be done */
     bool read;
+    struct weft_continuation then;
 };
 
 static int await_answer(struct weft_module *self, struct weft_op *op)
@@ -17,16 +18,24 @@ static int await_answer(struct weft_module *self, struct weft_op *op)
     return WEFT_POSTED;
 }
 
+int pull_offer_then(struct weft_module *self, struct weft_op *op,
+                    struct weft_remote ranges[WEFT_MAX_REMOTE], struct weft_continuation then)
+{
+    *(struct weft_continuation *)weft_op_drive(op, self, await_answer) = then;
+    return weft_op_register(op, WEFT_REMOTE_READABLE, ranges);
+}
+
 int pull_offer(struct weft_module *self, struct weft_op *op,
                struct weft_remote ranges[WEFT_MAX_REMOTE])
 {
-    weft_op_drive(op, self, await_answer);
-    return weft_op_register(op, WEFT_REMOTE_READABLE, ranges);
+    return pull_offer_then(self, op, ranges, (struct weft_continuation){0});
 }
 
 int pull_receive_end(struct weft_module *self, struct weft_op *op, const struct weft_packet *packet)
 {
-    return weft_op_state(op, await_answer) ? WEFT_DONE : WEFT_STRAY;
+    const struct weft_continuation *then = weft_op_state(op, await_answer);
+
+    return then ? weft_op_continue(op, *then) : WEFT_STRAY;
 }
 
 /* libfabric never reads the recv_id of a READ_NACK, so between Weft peers it carries the reason. */
@@ -85,7 +94,7 @@ static int drive_fetch(struct weft_module *self, struct weft_op *op)
     if (fetch->arrived < fetch->from)
         return WEFT_POSTED;
     if (fetch->from == op->length)
-        return WEFT_DONE;
+        return weft_op_continue(op, fetch->then);
 
     struct weft_outgoing out = {.type = fetch->reason ? READ_NACK : EOR,
                                 .own = {(uint64_t)-fetch->reason}};
@@ -93,7 +102,7 @@ static int drive_fetch(struct weft_module *self, struct weft_op *op)
 
     if (sent < 0)
         return (int)sent;
-    return fetch->reason ? WEFT_HANDED_BACK : WEFT_DONE;
+    return fetch->reason ? WEFT_HANDED_BACK : weft_op_continue(op, fetch->then);
 }
 
 static bool take_ranges(struct weft_op *op, const uint8_t *ranges, uint64_t count)
@@ -109,8 +118,8 @@ static bool take_ranges(struct weft_op *op, const uint8_t *ranges, uint64_t coun
     return total >= op->length;
 }
 
-int pull_fetch(struct weft_module *self, struct weft_op *op, const struct weft_packet *packet,
-               uint64_t count, uint64_t from)
+int pull_fetch_then(struct weft_module *self, struct weft_op *op, const struct weft_packet *packet,
+                    uint64_t count, uint64_t from, struct weft_continuation then)
 {
     struct fetch *fetch = weft_op_state(op, drive_fetch);
     size_t ranges_size = count * sizeof(struct weft_remote);
@@ -125,6 +134,7 @@ int pull_fetch(struct weft_module *self, struct weft_op *op, const struct weft_p
             return weft_fail(WEFT_ERR_PROTOCOL, "the peer's ranges are shorter than its message");
         fetch = weft_op_drive(op, self, drive_fetch);
         fetch->from = from;
+        fetch->then = then;
     }
 
     size_t length = packet->payload_length - ranges_size;
@@ -136,4 +146,10 @@ int pull_fetch(struct weft_module *self, struct weft_op *op, const struct weft_p
 
     fetch->arrived += length;
     return status ? status : drive_fetch(self, op);
+}
+
+int pull_fetch(struct weft_module *self, struct weft_op *op, const struct weft_packet *packet,
+               uint64_t count, uint64_t from)
+{
+    return pull_fetch_then(self, op, packet, count, from, (struct weft_continuation){0});
 }

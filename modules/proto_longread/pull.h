@@ -13,6 +13,8 @@ enum {
 
 int pull_offer(struct weft_module *self, struct weft_op *op,
                struct weft_remote ranges[WEFT_MAX_REMOTE]);
+int pull_offer_then(struct weft_module *self, struct weft_op *op,
+                    struct weft_remote ranges[WEFT_MAX_REMOTE], struct weft_continuation then);
 int pull_receive_end(struct weft_module *self, struct weft_op *op,
                      const struct weft_packet *packet);
 int pull_receive_nack(struct weft_module *self, struct weft_op *op,
@@ -20,5 +22,7 @@ int pull_receive_nack(struct weft_module *self, struct weft_op *op,
 
 int pull_fetch(struct weft_module *self, struct weft_op *op, const struct weft_packet *packet,
                uint64_t count, uint64_t from);
+int pull_fetch_then(struct weft_module *self, struct weft_op *op, const struct weft_packet *packet,
+                    uint64_t count, uint64_t from, struct weft_continuation then);
 
 #endif

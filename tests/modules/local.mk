@@ -3,7 +3,8 @@ module_tests = \
 	tests/modules/bundled.sh \
 	tests/modules/lz4.sh \
 	tests/modules/manuals.sh \
+	tests/modules/pull-then.sh \
 	tests/modules/scaffold.sh
 
 TESTS += $(module_tests)
-EXTRA_DIST += $(module_tests) tests/modules/common.sh
+EXTRA_DIST += $(module_tests) tests/modules/common.sh tests/modules/proto_then.c

@@ -28,3 +28,15 @@ expect_text out '"lz4": 3'
 expect_text out '"fallbacks": []'
 copy noise
 expect_text out '"from": "lz4", "to": "longcts", "reason": "no_benefit", "count": 3'
+
+# Noise in the middle of a message goes through the stream, and compressing goes on after it.
+for _ in 1 2 3; do
+    head -c 400K text && head -c 100K noise && head -c 524K text
+done >mixed
+rm -rf traces && mkdir traces
+WEFT_TRACE=traces copy mixed
+expect_text out '"lz4": 3'
+expect_text out '"fallbacks": []'
+set -- traces/*
+weft trace "$1" | grep -o 'LZ4_STRETCH\|LZ4_BLOCK\|CTSDATA' | uniq | tr '\n' ' ' >out
+expect_text out 'LZ4_BLOCK LZ4_STRETCH CTSDATA LZ4_BLOCK LZ4_STRETCH CTSDATA LZ4_BLOCK'

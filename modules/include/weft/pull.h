@@ -3,7 +3,7 @@
 #ifndef WEFT_PULL_H
 #define WEFT_PULL_H
 
-#include <weft/protocol.h>
+#include <weft/continuation.h>
 
 #define WEFT_PULL_SERVICE "pull"
 #define WEFT_PULL_VERSION 1
@@ -22,6 +22,22 @@ struct weft_pull_service {
      * Call it for each request of the operation. */
     int (*fetch)(struct weft_module *provider, struct weft_op *op, const struct weft_packet *packet,
                  uint64_t count, uint64_t from);
+};
+
+/* The same pull, for a protocol that has more to do afterwards. It is a matter for one side alone,
+ * so a route that uses it still names WEFT_PULL_SERVICE as what it needs of a peer.
+ *
+ * `then` becomes the driver, with zeroed state, and runs: at the receiver when all bytes are in
+ * place and it has said so, and at the sender when it hears that. It does not run after a failure
+ * or a fallback. Keep what it needs in weft_op_scratch(). */
+#define WEFT_PULL_THEN_SERVICE "pull_then"
+#define WEFT_PULL_THEN_VERSION 1
+
+struct weft_pull_then_service {
+    int (*offer)(struct weft_module *provider, struct weft_op *op,
+                 struct weft_remote ranges[WEFT_MAX_REMOTE], struct weft_continuation then);
+    int (*fetch)(struct weft_module *provider, struct weft_op *op, const struct weft_packet *packet,
+                 uint64_t count, uint64_t from, struct weft_continuation then);
 };
 
 #endif

@@ -5,7 +5,7 @@
 #ifndef WEFT_STREAM_H
 #define WEFT_STREAM_H
 
-#include <weft/protocol.h>
+#include <weft/continuation.h>
 
 #define WEFT_STREAM_SERVICE "stream"
 #define WEFT_STREAM_VERSION 1
@@ -20,6 +20,21 @@ struct weft_stream_service {
                    const struct weft_packet *packet);
     /* The size of grant that suits the operation's peer: at least one full packet. */
     uint64_t (*window)(struct weft_module *provider, const struct weft_op *op);
+};
+
+/* The same stream, for a protocol that has more to do afterwards. It is a matter for one side
+ * alone, so a route that uses it still names WEFT_STREAM_SERVICE as what it needs of a peer.
+ *
+ * The stream ends when op->done reaches `end`, which both ends must agree on. Then `then` becomes
+ * the driver, with zeroed state, and runs. Keep what it needs in weft_op_scratch(). */
+#define WEFT_STREAM_THEN_SERVICE "stream_then"
+#define WEFT_STREAM_THEN_VERSION 1
+
+struct weft_stream_then_service {
+    int (*source)(struct weft_module *provider, struct weft_op *op, uint64_t window, uint64_t end,
+                  struct weft_continuation then);
+    int (*sink)(struct weft_module *provider, struct weft_op *op, uint64_t window, uint64_t end,
+                struct weft_continuation then);
 };
 
 #endif
