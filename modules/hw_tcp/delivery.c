@@ -6,12 +6,21 @@
 #include <netinet/tcp.h>
 #include <sys/ioctl.h>
 
+#define DEFAULT_TIMEOUT_NS (30 * SECOND)
+#define SHORT_PATIENCE_NS (3 * SECOND)
 #define LINGER_NS (60 * SECOND)
 #define FIRST_LINGER_CHECK_NS (50 * MILLISECOND) /* longer than a delayed ACK */
 
+/* A new link finds the network's return sooner than the kernel's retransmissions do. But whoever
+ * has raised the time-out wants a long outage to be borne. */
 static uint64_t patience_ns(const struct connection *connection)
 {
-    return connection->port->host->timeout_ns;
+    uint64_t timeout_ns = connection->port->host->timeout_ns;
+    bool replaceable = connection->link && connection->link->replaceable;
+
+    if (replaceable && timeout_ns > SHORT_PATIENCE_NS && timeout_ns <= DEFAULT_TIMEOUT_NS)
+        return SHORT_PATIENCE_NS;
+    return timeout_ns;
 }
 
 static void check_later(struct connection *connection)

@@ -1,8 +1,4 @@
-/* This host's addresses, which of them an endpoint offers, and which of a peer's to try first.
- *
- * A locator is the port (2 bytes, big-endian), a byte of flags with the number of IPv4 addresses,
- * those addresses, and then perhaps one IPv6 address. More go in the annex: the number of IPv4
- * addresses, those, and then IPv6 addresses. */
+/* IP addresses, and those that this host has. */
 #ifndef TCP_INTERFACES_H
 #define TCP_INTERFACES_H
 
@@ -10,9 +6,6 @@
 #include <netinet/in.h>
 #include <weft/hardware.h>
 
-#define MAX_CANDIDATES 15
-#define MAX_LOCATOR 24 /* what 0.1.0 reads */
-#define MAX_ROOM 46    /* in an address with no other hardware */
 #define IP_TEXT_SIZE (INET6_ADDRSTRLEN + 8)
 
 struct ip {
@@ -41,41 +34,14 @@ struct interfaces {
     size_t count;
 };
 
-/* Where an endpoint listens. */
-struct locator {
-    uint16_t port;
-    bool everywhere; /* on all of its host's addresses, loopback included */
-    bool tls;
-    bool incomplete; /* there was no room for some addresses */
-    unsigned count;
-    unsigned annexed; /* so many of them, at the end, go in the annex */
-    struct ip candidates[MAX_CANDIDATES];
-};
-
 int interfaces_scan(struct interfaces *interfaces);
 void interfaces_free(struct interfaces *interfaces);
+/* Whether it is unlikely to lead to a peer. */
+bool interface_doubtful(const struct interface *interface);
 
-/* For the option `interface`: NULL if the text is well formed, else what was expected. */
-const char *interfaces_check_choice(const char *choice);
-
-/* Whether the choice allows peers to come in through this address. */
-bool interface_chosen(const struct interface *interface, const char *choice);
-
-/* Fills in all but the port, for `room` bytes of an address. WEFT_ERR_NO_DEVICE if nothing matches.
- */
-int locator_choose(const struct interfaces *interfaces, const char *choice, uint32_t room,
-                   struct locator *locator);
-bool locator_has(const struct locator *locator, const struct ip *ip);
-/* Writes the port's locator and annex. */
-void locator_encode(const struct locator *locator, struct weft_port *port);
-bool locator_decode(const uint8_t *bytes, uint32_t length, struct locator *locator);
-bool locator_decode_annex(const uint8_t *bytes, uint32_t length, struct locator *locator);
-
-/* Turns a peer's candidates into the addresses to try from here, in order. */
-void locator_plan(struct locator *peer, const struct interfaces *here);
-/* Moves that address to the front. False if it is not among them. */
-bool locator_prefer(struct locator *plan, const struct ip *ip);
-
+struct ip ip_of(const void *bytes, uint8_t length);
+bool ip_equal(const struct ip *a, const struct ip *b);
+bool ip_shares_prefix(const struct ip *a, const struct ip *b, unsigned bits);
 socklen_t ip_to_socket(const struct ip *ip, uint16_t port, union socket_address *address);
 bool ip_is_loopback(const struct ip *ip);
 bool ip_is_local(const struct ip *ip, const struct interfaces *here);

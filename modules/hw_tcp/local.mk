@@ -6,6 +6,8 @@ modules_hw_tcp_la_SOURCES = \
 	modules/hw_tcp/dial.c \
 	modules/hw_tcp/interfaces.c \
 	modules/hw_tcp/interfaces.h \
+	modules/hw_tcp/locator.c \
+	modules/hw_tcp/locator.h \
 	modules/hw_tcp/module.c \
 	modules/hw_tcp/opening.c \
 	modules/hw_tcp/outbox.c \

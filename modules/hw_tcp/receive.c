@@ -246,8 +246,7 @@ static void report_end(struct connection *connection, int error)
     int status = WEFT_ERR_LINK_DOWN;
 
     if (error == ETIMEDOUT || error == EHOSTUNREACH || error == ENETUNREACH) {
-        cause = "its host was silent for longer than hw_tcp.timeout; it is down, or the network "
-                "is cut";
+        cause = "its host fell silent (see hw_tcp.timeout); it is down, or the network is cut";
     } else if (error == EFAULT) {
         cause = "a buffer of this process was not mapped while it was in use";
         status = WEFT_ERR_HARDWARE; /* a new connection would fare no better */

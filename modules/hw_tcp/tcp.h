@@ -2,7 +2,7 @@
 #ifndef TCP_TCP_H
 #define TCP_TCP_H
 
-#include "interfaces.h"
+#include "locator.h"
 #include "stream.h"
 #include "tls.h"
 

@@ -4,6 +4,7 @@ EXTRA_DIST += tests/fuzz/corpus tests/fuzz/replay.sh
 
 FUZZ_TARGET_FILES = \
 	modules/hw_tcp/interfaces.c \
+	modules/hw_tcp/locator.c \
 	tests/fuzz/fuzz.c \
 	tests/fuzz/fuzz.h \
 	tests/fuzz/packets.c \

@@ -1,5 +1,5 @@
 /* The targets that need no traffic: addresses, the ini and trace files. */
-#include "../../modules/hw_tcp/interfaces.h"
+#include "../../modules/hw_tcp/locator.h"
 #include "commands.h"
 #include "fuzz.h"
 

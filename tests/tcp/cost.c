@@ -3,10 +3,12 @@
 
 #include <sys/epoll.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 SUITE(cost);
 
-static _Thread_local size_t looks, sends;
+static _Thread_local size_t looks, sends, questions;
 
 int epoll_wait(int fd, struct epoll_event *events, int count, int timeout)
 {
@@ -24,6 +26,12 @@ ssize_t send(int fd, const void *bytes, size_t length, int flags)
 {
     sends++;
     return sendto(fd, bytes, length, flags, NULL, 0);
+}
+
+int getsockopt(int fd, int level, int name, void *value, socklen_t *length)
+{
+    questions++;
+    return (int)syscall(SYS_getsockopt, fd, level, name, value, length);
 }
 
 TEST(cost, an_idle_connection_is_rarely_looked_at_yet_heard)
@@ -51,6 +59,71 @@ TEST(cost, a_burst_arrives_while_its_sender_computes)
         start_send(pair.a, pair.to_b, "8 bytes", 8, tag, WEFT_TAGGED);
     pair.a->paused = true;
     await_arrival(pair.b, 99);
+}
+
+TEST(cost, after_spinning_a_rare_call_sees_what_has_arrived)
+{
+    struct pair pair = pair_open(NULL, SETTINGS("wait.mode=spin"));
+
+    pair_greet(&pair);
+    start_recv(pair.b, pair.to_a, NULL, 0, 0, 0);
+    for (int i = 0; i < 50000; i++)
+        weft_ep_progress(pair.b->ep);
+    start_send(pair.a, pair.to_b, NULL, 0, 0, 0);
+    usleep(20000);
+    require_eq(weft_ep_progress(pair.b->ep), 1);
+}
+
+TEST(cost, sends_that_promise_more_leave_with_the_last)
+{
+    struct pair pair = pair_open(NULL, NULL);
+
+    pair_greet(&pair);
+    sends = 0;
+    for (uint64_t tag = 0; tag < 100; tag++)
+        start_send(pair.a, pair.to_b, "8 bytes", 8, tag, WEFT_TAGGED | (tag < 99 ? WEFT_MORE : 0));
+    require_eq(sends, 1);
+    pair.a->paused = true;
+    await_arrival(pair.b, 99);
+}
+
+static int send_now(const struct pair *pair, const void *bytes, size_t length, uint64_t tag)
+{
+    return weft_send(pair->a->ep, pair->to_b, bytes, length, tag, 0,
+                     WEFT_TAGGED | WEFT_INJECT | WEFT_NOW, NULL);
+}
+
+TEST(cost, a_full_socket_takes_a_now_send_whole_or_not_at_all)
+{
+    static const size_t lengths[] = {8, 700, 3001, 4096};
+
+    for (size_t i = 0; i < COUNT(lengths); i++) {
+        test_case("%zu bytes", lengths[i]);
+        struct pair pair =
+            pair_open(SETTINGS(i % 2 ? "hw_tcp.send_buffer=1" : "hw_tcp.send_buffer=16K"),
+                      SETTINGS("hw_tcp.receive_buffer=8K"));
+        void *bytes = test_alloc(lengths[i]);
+        uint64_t sent = 0;
+
+        pair_greet(&pair);
+        pump_until(send_now(&pair, bytes, lengths[i], 0) == WEFT_OK);
+        for (uint64_t end = now_ms() + 100; now_ms() < end;)
+            sent += send_now(&pair, bytes, lengths[i], sent + 1) == WEFT_OK;
+        pair.a->paused = true;
+        await_arrival(pair.b, sent);
+        pair_close(&pair);
+    }
+}
+
+TEST(cost, now_sends_rarely_ask_the_kernel_for_room)
+{
+    struct pair pair = pair_open(NULL, NULL);
+
+    pair_greet(&pair);
+    questions = 0;
+    for (uint64_t tag = 0; tag < 1000; tag++)
+        pump_until(send_now(&pair, "8 bytes", 8, tag) == WEFT_OK);
+    require(questions > 0 && questions < 100, "%zu system calls", questions);
 }
 
 TEST(cost, when_configured_the_first_packet_leaves_at_once_and_the_rest_together)

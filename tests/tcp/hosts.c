@@ -1,39 +1,10 @@
 /* Endpoints on different hosts, which are network namespaces. hosts.sh isolates them. */
-#include "../suite/suite.h"
+#include "netns.h"
 
-#include <fcntl.h>
-#include <sched.h>
 #include <unistd.h>
 #include <weft/config.h>
 
 SUITE(hosts);
-
-/* Runs commands of netns.sh. $a and $b are this test's own two hosts. */
-static void shell(const char *commands)
-{
-    char script[1024];
-
-    require(getenv("NETNS_DIR"), "run this through hosts.sh");
-    snprintf(script, sizeof(script),
-             "set -e; . \"$top_srcdir/tests/support/netns.sh\"; a=a%d; b=b%d; %s", getpid(),
-             getpid(), commands);
-    require(system(script) == 0, "%s", commands);
-}
-
-/* Moves this process to the host, for good: the node that was opened last is the one to call. */
-static struct node *node_at(char host, const char *const *settings)
-{
-    char path[256];
-    const char *all[8] = {"hw_tcp.interface=auto"};
-
-    snprintf(path, sizeof(path), "%s/%c%d", getenv("NETNS_DIR"), host, getpid());
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    require(setns(fd, CLONE_NEWNET) == 0);
-    close(fd);
-    for (size_t i = 1; settings && *settings; i++)
-        all[i] = *settings++;
-    return node_open(all);
-}
 
 static struct pair pair_across(const char *const *settings)
 {

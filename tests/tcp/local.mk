@@ -7,6 +7,7 @@ tests_tcp_loopback_LDADD = $(LIBPORTKIT) $(HARNESS_LIBS)
 tests_tcp_loopback_LDFLAGS = -no-install
 tests_tcp_loopback_SOURCES = \
 	modules/hw_tcp/interfaces.c \
+	modules/hw_tcp/locator.c \
 	tests/suite/helpers.c \
 	tests/tcp/connections.c \
 	tests/tcp/cost.c \
@@ -23,7 +24,11 @@ endif
 tests_tcp_hosts_CFLAGS = $(HARNESS_CFLAGS)
 tests_tcp_hosts_LDADD = $(HARNESS_LIBS)
 tests_tcp_hosts_LDFLAGS = -no-install
-tests_tcp_hosts_SOURCES = tests/suite/helpers.c tests/tcp/hosts.c
+tests_tcp_hosts_SOURCES = \
+	tests/suite/helpers.c \
+	tests/tcp/hosts.c \
+	tests/tcp/netns.c \
+	tests/tcp/netns.h
 endif
 
 TESTS += tests/tcp/perf-across-hosts.sh

@@ -1,5 +1,5 @@
 /* Which addresses a host offers and tries, on made-up hosts. Nothing here touches the network. */
-#include "../../modules/hw_tcp/interfaces.h"
+#include "../../modules/hw_tcp/locator.h"
 #include "../suite/suite.h"
 
 #include <arpa/inet.h>
