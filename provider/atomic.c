@@ -45,8 +45,8 @@ static ssize_t to_bytes(struct elements elements, size_t size, struct iovec iov[
     return (ssize_t)length;
 }
 
-static ssize_t to_remote(const struct fi_msg_atomic *message, size_t size,
-                         struct weft_remote remote[WEFT_MAX_REMOTE])
+static ssize_t to_remote(const struct domain *domain, const struct fi_msg_atomic *message,
+                         size_t size, struct weft_remote remote[WEFT_MAX_REMOTE])
 {
     size_t length = 0;
 
@@ -56,7 +56,8 @@ static ssize_t to_remote(const struct fi_msg_atomic *message, size_t size,
         const struct fi_rma_ioc *range = &message->rma_iov[i];
         if (range->count > (WEFT_MAX_ATOMIC - length) / size)
             return -FI_EMSGSIZE;
-        remote[i] = (struct weft_remote){range->addr, range->count * size, range->key};
+        remote[i] =
+            (struct weft_remote){range->addr, range->count * size, remote_key(domain, range->key)};
         length += remote[i].length;
     }
     return (ssize_t)length;
@@ -103,6 +104,7 @@ static ssize_t post_fetch(struct endpoint *ep, const struct call *call, size_t s
 
 static ssize_t start(struct fid_ep *handle, const struct call *call, uint32_t flags)
 {
+    struct endpoint *ep = OBJECT(endpoint, handle);
     const struct fi_msg_atomic *message = call->message;
     struct elements operands = {message->msg_iov,
                                 message->op == FI_ATOMIC_READ ? 0 : message->iov_count};
@@ -113,7 +115,7 @@ static ssize_t start(struct fid_ep *handle, const struct call *call, uint32_t fl
 
     if (!size)
         return -FI_EOPNOTSUPP;
-    ssize_t length = to_remote(message, size, remote);
+    ssize_t length = to_remote(ep->domain, message, size, remote);
     if (length < 0)
         return length;
     if (to_bytes(operands, size, iov) < 0 ||
@@ -132,7 +134,6 @@ static ssize_t start(struct fid_ep *handle, const struct call *call, uint32_t fl
         .atomic_op = message->op,
         .compare = call->family == COMPARE ? compare : NULL,
     };
-    struct endpoint *ep = OBJECT(endpoint, handle);
     return call->family == WRITE ? post(ep, message->addr, &request)
                                  : post_fetch(ep, call, size, length, &request);
 }

@@ -109,7 +109,8 @@ static int counter_control(struct fid *fid, int command, void *arg)
 
 static int counter_close(struct fid *fid)
 {
-    int result = watch_fini(&OBJECT(counter, fid)->watch);
+    struct counter *counter = OBJECT(counter, fid);
+    int result = counter->regions ? -FI_EBUSY : watch_fini(&counter->watch);
 
     if (!result)
         free(fid);

@@ -14,6 +14,8 @@ static int domain_close(struct fid *fid)
     eq_detach(domain->eq);
     domain->fabric->users--;
     pthread_mutex_destroy(&domain->lock);
+    pthread_mutex_destroy(&domain->counted_lock);
+    keyed_fini(&domain->counted);
     free(domain);
     return 0;
 }
@@ -126,8 +128,9 @@ int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_doma
     struct domain *domain = calloc(1, sizeof *domain);
     if (!domain)
         return -FI_ENOMEM;
-    int result = start(domain, info);
+    int result = keyed_init(&domain->counted) ? start(domain, info) : -FI_ENOMEM;
     if (result) {
+        keyed_fini(&domain->counted);
         free(domain);
         return result;
     }
@@ -136,7 +139,13 @@ int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_doma
     domain->handle.mr = &region_ops;
     domain->shared = info->domain_attr->threading != FI_THREAD_DOMAIN;
     pthread_mutex_init(&domain->lock, NULL);
+    pthread_mutex_init(&domain->counted_lock, NULL);
     list_init(&domain->endpoints);
+    list_init(&domain->targets);
+    list_init(&domain->region_counters);
+    domain->counts_accesses = info->caps & FI_RMA_EVENT;
+    domain->chosen_keys = info->caps & (FI_RMA | FI_ATOMIC) &&
+                          !(info->domain_attr->mr_mode & (MR_BASIC | FI_MR_PROV_KEY));
     domain->fabric = OBJECT(fabric, fabric);
     domain->fabric->users++;
     *handle = &domain->handle;

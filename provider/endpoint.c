@@ -5,13 +5,19 @@
 
 /* The flag that binds a counter to each lane. */
 static const uint64_t counted_as[LANE_COUNT] = {
-    [WEFT_SEND] = FI_SEND,    [WEFT_RECV] = FI_RECV, [WEFT_WRITE] = FI_WRITE,
-    [WEFT_ATOMIC] = FI_WRITE, [WEFT_READ] = FI_READ, [LANE_FETCH] = FI_READ,
+    [WEFT_SEND] = FI_SEND,
+    [WEFT_RECV] = FI_RECV,
+    [WEFT_WRITE] = FI_WRITE,
+    [WEFT_ATOMIC] = FI_WRITE,
+    [WEFT_READ] = FI_READ,
+    [LANE_FETCH] = FI_READ,
+    [LANE_REMOTE_WRITE] = FI_REMOTE_WRITE,
+    [LANE_REMOTE_READ] = FI_REMOTE_READ,
 };
 
 static uint64_t queued_as(unsigned lane)
 {
-    return lane == WEFT_RECV ? FI_RECV : FI_TRANSMIT;
+    return lane > LANE_FETCH ? 0 : lane == WEFT_RECV ? FI_RECV : FI_TRANSMIT;
 }
 
 static int bind_cq(struct endpoint *ep, struct cq *cq, uint64_t flags)
@@ -23,28 +29,38 @@ static int bind_cq(struct endpoint *ep, struct cq *cq, uint64_t flags)
         if (flags & queued_as(i) && ep->lanes[i].cq)
             return -FI_EINVAL;
     int result = watch_add(&cq->watch, ep);
-    for (unsigned i = 0; i < LANE_COUNT && !result; i++) {
+    if (result)
+        return result;
+    endpoint_enter(ep);
+    for (unsigned i = 0; i < LANE_COUNT; i++) {
         if (flags & queued_as(i)) {
             ep->lanes[i].cq = cq;
             ep->lanes[i].selective = flags & FI_SELECTIVE_COMPLETION;
         }
     }
-    return result;
+    endpoint_leave(ep);
+    return 0;
 }
 
 static int bind_counter(struct endpoint *ep, struct counter *counter, uint64_t flags)
 {
-    /* Counting what peers do to this side's memory is FI_RMA_EVENT, which is not offered. */
-    if (!flags || flags & ~(FI_SEND | FI_RECV | FI_READ | FI_WRITE))
+    uint64_t remote = ep->is_target ? FI_REMOTE_READ | FI_REMOTE_WRITE : 0;
+
+    if (!flags || flags & ~(FI_SEND | FI_RECV | FI_READ | FI_WRITE | remote))
         return -FI_EBADFLAGS;
     for (unsigned i = 0; i < LANE_COUNT; i++)
         if (flags & counted_as[i] && ep->lanes[i].counter)
             return -FI_EINVAL;
     int result = watch_add(&counter->watch, ep);
-    for (unsigned i = 0; i < LANE_COUNT && !result; i++)
+    if (result)
+        return result;
+    endpoint_enter(ep);
+    for (unsigned i = 0; i < LANE_COUNT; i++)
         if (flags & counted_as[i])
             ep->lanes[i].counter = counter;
-    return result;
+    lanes_prepare(ep);
+    endpoint_leave(ep);
+    return 0;
 }
 
 static int bind_av(struct endpoint *ep, struct av *av)
@@ -79,7 +95,9 @@ static int endpoint_bind(struct fid *fid, struct fid *other, uint64_t flags)
     if (!other)
         return -FI_EINVAL;
     domain_lock(ep->domain);
-    int result = ep->enabled ? -FI_EOPBADSTATE : bind_any(ep, other, flags);
+    /* Sandia OpenSHMEM binds its counters once the endpoint is enabled. */
+    int result = ep->enabled && other->fclass != FI_CLASS_CNTR ? -FI_EOPBADSTATE
+                                                               : bind_any(ep, other, flags);
     domain_unlock(ep->domain);
     return result;
 }
@@ -136,6 +154,8 @@ static int endpoint_control(struct fid *fid, int command, void *arg)
     else if (command == FI_GETOPSFLAG || command == FI_SETOPSFLAG)
         result = exchange_op_flags(ep, command, arg);
     endpoint_leave(ep);
+    if (command == FI_ENABLE && !result && ep->is_target && list_empty(&ep->in_targets))
+        result = regions_add_target(ep);
     domain_unlock(ep->domain);
     return result;
 }
@@ -147,6 +167,7 @@ static void unbind(struct endpoint *ep)
     if (ep->av)
         ep->av->endpoint_count--;
     list_remove(&ep->in_listeners);
+    list_remove(&ep->in_targets);
     list_remove(&ep->in_domain);
     ward_fini(&ep->ward);
 }
@@ -286,6 +307,8 @@ int endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep
     ep->directed = info->caps & FI_DIRECTED_RECV;
     list_init(&ep->bindings);
     list_init(&ep->in_listeners);
+    list_init(&ep->in_targets);
+    ep->is_target = info->caps & FI_RMA_EVENT && ep->domain->counts_accesses;
     ep->fences = info->caps & FI_FENCE;
     ep->needs_source = info->caps & FI_SOURCE;
     ep->transmit_flags = info->tx_attr ? info->tx_attr->op_flags : 0;

@@ -16,6 +16,8 @@ enum {
 /* Where one kind of operation reports. The first five are indexed by enum weft_kind. */
 enum {
     LANE_FETCH = WEFT_RECV + 1,
+    LANE_REMOTE_WRITE, /* these two have only a counter */
+    LANE_REMOTE_READ,
     LANE_COUNT
 };
 
@@ -58,15 +60,17 @@ struct endpoint {
     size_t peer_count;
     bool short_way; /* a message needs nothing but a known peer */
     bool enabled, closing, parked;
-    bool fences;       /* FI_FENCE */
-    bool directed;     /* FI_DIRECTED_RECV */
-    bool needs_source; /* FI_SOURCE: Weft must know each peer before it is heard from */
+    bool fences;             /* FI_FENCE */
+    bool is_target;          /* FI_RMA_EVENT */
+    bool counts_for_regions; /* it shares a guard with their counters */
+    bool directed;           /* FI_DIRECTED_RECV */
+    bool needs_source;       /* FI_SOURCE: Weft must know each peer before it is heard from */
     struct lane lanes[LANE_COUNT];
     uint64_t transmit_flags, receive_flags; /* the op_flags */
     size_t min_multi_recv;
     unsigned idle_polls;
     struct list bindings;
-    struct list in_domain, in_listeners;
+    struct list in_domain, in_listeners, in_targets;
     struct domain *domain;
     struct av *av;
     struct eq *_Atomic eq;

@@ -9,9 +9,10 @@
 #define TRANSMIT_CAPS (TRANSFERS | FI_SEND | FI_READ | FI_WRITE | FI_FENCE)
 #define RECEIVE_CAPS                                                                               \
     (TRANSFERS | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE | FI_DIRECTED_RECV | FI_SOURCE |       \
-     FI_MULTI_RECV)
+     FI_MULTI_RECV | FI_RMA_EVENT)
 #define ALL_CAPS (TRANSMIT_CAPS | RECEIVE_CAPS | DOMAIN_CAPS)
-#define COSTLY_CAPS FI_FENCE /* they slow other operations, so they have to be asked for */
+/* They slow other operations, so they have to be asked for. */
+#define COSTLY_CAPS (FI_FENCE | FI_RMA_EVENT)
 
 #define TRANSMIT_FLAGS                                                                             \
     (FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE |                       \
@@ -21,8 +22,7 @@
     (FI_ORDER_SAS | FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW | FI_ORDER_ATOMIC_WAR |              \
      FI_ORDER_ATOMIC_WAW)
 
-#define MR_NEEDS (FI_MR_VIRT_ADDR | FI_MR_PROV_KEY)
-#define MR_BASIC 1 /* before API 1.5, the name for MR_NEEDS and FI_MR_ALLOCATED together */
+#define MR_DIRECT (FI_MR_VIRT_ADDR | FI_MR_PROV_KEY)
 #define QUEUE_SIZE 65536
 #define MANY 65536 /* of objects that only memory limits */
 #define FULL_TAG 0xaaaaaaaaaaaaaaaau
@@ -149,20 +149,21 @@ static bool hints_fit(const struct fi_info *hints)
            receive_fits(hints->rx_attr) && domain_fits(hints->domain_attr);
 }
 
-/* The mr_mode that one-sided operations need, or 0 if the application cannot live with it. */
-static int memory_mode(uint32_t version, const struct fi_domain_attr *hint)
+/* The mr_mode under which hardware can serve one-sided operations, or 0 if the application cannot
+ * live with it. */
+static int direct_mode(uint32_t version, const struct fi_domain_attr *hint)
 {
     if (version < FI_VERSION(1, 5))
         return !hint || hint->mr_mode <= MR_BASIC ? MR_BASIC : 0;
     if (!hint)
-        return MR_NEEDS | FI_MR_ALLOCATED;
+        return MR_DIRECT | FI_MR_ALLOCATED;
     if (hint->mr_mode == MR_BASIC)
         return MR_BASIC;
     /* A device pins what it registers, so an application that can is asked for real memory. */
-    return subset(MR_NEEDS, hint->mr_mode) ? MR_NEEDS | (hint->mr_mode & FI_MR_ALLOCATED) : 0;
+    return subset(MR_DIRECT, hint->mr_mode) ? MR_DIRECT | (hint->mr_mode & FI_MR_ALLOCATED) : 0;
 }
 
-/* What was asked for and what that implies; everything that works if nothing was. */
+/* What was asked for and what that implies; everything that works at full speed if nothing was. */
 static uint64_t granted_caps(uint64_t asked, bool one_sided)
 {
     uint64_t caps =
@@ -204,11 +205,10 @@ int info_get(uint32_t version, const char *node, const char *service, uint64_t f
 
     if (!hints)
         hints = &no_hints;
-    int mr_mode = memory_mode(version, hints->domain_attr);
+    int mr_mode = direct_mode(version, hints->domain_attr);
     uint64_t caps = granted_caps(hints->caps, mr_mode);
     bool one_sided = caps & (FI_RMA | FI_ATOMIC);
-    if (!hints_fit(hints) ||
-        !holds(mr_mode || !one_sided, "mr_mode has FI_MR_VIRT_ADDR and FI_MR_PROV_KEY"))
+    if (!hints_fit(hints))
         return -FI_ENODATA;
 
     /* The library allocates, since its structures may be longer than those compiled in here. */
@@ -223,6 +223,11 @@ int info_get(uint32_t version, const char *node, const char *service, uint64_t f
     info->tx_attr->caps = caps & TRANSMIT_CAPS;
     info->rx_attr->caps = caps & RECEIVE_CAPS;
     info->domain_attr->mr_mode = one_sided || mr_mode == MR_BASIC ? mr_mode : 0;
+    if (one_sided && !mr_mode) {
+        info->domain_attr->mr_key_size = sizeof(uint32_t);
+        if (version < FI_VERSION(1, 5) || hints->domain_attr->mr_mode == MR_SCALABLE)
+            info->domain_attr->mr_mode = MR_SCALABLE;
+    }
     follow_hints(info, hints);
 
     info->domain_attr->name = strdup(PROVIDER_NAME);

@@ -7,7 +7,7 @@
  *
  *   the domain's   for binding, closing, and changing an address vector
  *   a guard        for transfers and completions; see guard.h
- *   a table's own  held only while an address vector or event queue is read or changed
+ *   a table's own  held only while an address vector, an event queue or the like is read or changed
  *
  * Entry points take the first two. The functions declared here expect the object's guard, unless
  * they say otherwise. */
@@ -30,6 +30,10 @@
 #define ADDRESS_SIZE 64 /* the most that MPI takes */
 #define RAW_ADDRESS_SIZE 32
 #define MAX_ERROR_TEXT 2048
+
+/* Before API 1.5, mr_mode was one of these two. */
+#define MR_BASIC 1    /* FI_MR_VIRT_ADDR, FI_MR_PROV_KEY and FI_MR_ALLOCATED */
+#define MR_SCALABLE 2 /* none of them */
 
 /* For fields that were stored a moment ago. It keeps the compiler from merging their loads: a load
  * that spans two stores waits until all earlier ones, a peer's ring included, reach the cache. */
@@ -110,9 +114,24 @@ struct domain {
     struct list endpoints;
     struct eq *_Atomic eq;
     atomic_uint users;
+
+    bool chosen_keys;     /* and offsets in place of virtual addresses */
+    bool counts_accesses; /* FI_RMA_EVENT */
+    struct list targets;  /* the enabled endpoints that have it too */
+    struct list region_counters;
+    pthread_mutex_t counted_lock;
+    struct keyed counted; /* the regions that have a counter, by Weft's key */
 };
 
 extern struct fi_ops_mr region_ops;
+
+static inline uint64_t remote_key(const struct domain *domain, uint64_t key)
+{
+    return domain->chosen_keys ? WEFT_NAMED_KEY(key) : key;
+}
+
+int regions_add_target(struct endpoint *ep); /* needs the domain's lock, and no guard held */
+void regions_count_write(struct domain *domain, uint64_t key); /* from a target's sink */
 
 int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **handle,
                 void *context);
@@ -249,6 +268,8 @@ struct counter {
     uint64_t successes, errors;
     uint64_t seen;         /* their sum when the application last looked */
     uint64_t errors_known; /* as the application last read or set them */
+    size_t regions;        /* that it is bound to */
+    struct list in_domain; /* while there are any */
     struct watch watch;
 };
 

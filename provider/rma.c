@@ -23,7 +23,8 @@ static ssize_t access_ranges(struct fid_ep *ep, uint32_t kind, const struct fi_m
         return -FI_EINVAL;
     for (size_t i = 0; i < request.remote_count; i++) {
         const struct fi_rma_iov *range = &message->rma_iov[i];
-        remote[i] = (struct weft_remote){range->addr, range->len, range->key};
+        remote[i] = (struct weft_remote){range->addr, range->len,
+                                         remote_key(OBJECT(endpoint, ep)->domain, range->key)};
     }
     return post(OBJECT(endpoint, ep), message->addr, &request);
 }

@@ -96,6 +96,16 @@ static void announce(struct endpoint *ep, const struct weft_completion *event)
         complain("%s", event->error);
 }
 
+/* An atomic that fetches is a read to the endpoint, and to a region a write if it changes it. */
+static void count_access(struct endpoint *ep, const struct weft_completion *access)
+{
+    bool reads = access->data & WEFT_REMOTE_READABLE;
+
+    count(ep->lanes[reads ? LANE_REMOTE_READ : LANE_REMOTE_WRITE].counter, WEFT_OK);
+    if (access->data & WEFT_REMOTE_WRITABLE && ep->counts_for_regions)
+        regions_count_write(ep->domain, access->tag);
+}
+
 static __attribute__((noinline)) void sink_any(struct endpoint *ep,
                                                const struct weft_completion *original)
 {
@@ -116,7 +126,9 @@ static __attribute__((noinline)) void sink_any(struct endpoint *ep,
         contact_lose(contact, LOSS_TOLD);
     if (contact && done.flags & OP_AWAITED)
         contact->awaited_sends--;
-    if (done.kind == WEFT_REMOTE_WRITE)
+    if (done.kind == WEFT_REMOTE_ACCESS)
+        count_access(ep, &done);
+    else if (done.kind == WEFT_REMOTE_WRITE)
         report(receive_cq, &done, FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA);
     else if ((done.flags & (WEFT_MULTI | WEFT_PART)) == WEFT_MULTI)
         report(receive_cq, &done, done.status ? FI_MULTI_RECV | FI_MSG | FI_RECV : FI_MULTI_RECV);

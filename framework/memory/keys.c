@@ -9,7 +9,8 @@ static const char *objection(const struct weft_region *region, const struct weft
 {
     if (!region)
         return "the key is wrong, or its region is closed";
-    uint64_t offset = range->address - region->span.start, length = span_length(region->span);
+    uint64_t offset = range->address - (region->borrowed ? region->span.start : region->address),
+             length = span_length(region->span);
     if (range->length && (offset > length || range->length > length - offset))
         return "they lie outside the key's region";
     if (access & ~region->access & WEFT_REMOTE_WRITABLE)
@@ -81,7 +82,8 @@ static struct weft_region *hold_by_short_key(struct registry *registry,
         &registry->hints[(uint32_t)range->key * 0x9e3779b9U >> (32 - HINT_BITS)];
     struct weft_region *region = hold(*hint, range->key, UINT32_MAX);
 
-    if (region && !objection(region, range, access))
+    if (region && key_is_named(region->key) == key_is_named(range->key) &&
+        !objection(region, range, access))
         return region;
     if (region)
         region_unref(region);
@@ -94,9 +96,13 @@ static struct weft_region *hold_by_short_key(struct registry *registry,
 int region_find(struct registry *registry, const struct weft_remote *range, uint32_t access,
                 bool short_key, struct weft_region **found)
 {
+    if (short_key && key_is_named(range->key))
+        return refuse(range, "only a Weft peer may use a named region");
+
     struct weft_region *region =
-        short_key ? hold_by_short_key(registry, range, access)
-                  : hold(region_at(registry, WEFT_KEY_INDEX(range->key)), range->key, UINT64_MAX);
+        short_key || key_is_named(range->key)
+            ? hold_by_short_key(registry, range, access)
+            : hold(region_at(registry, WEFT_KEY_INDEX(range->key)), range->key, UINT64_MAX);
     const char *why = objection(region, range, access);
 
     if (!why) {
@@ -106,6 +112,16 @@ int region_find(struct registry *registry, const struct weft_remote *range, uint
     if (region)
         region_unref(region);
     return refuse(range, why);
+}
+
+void *region_locate(const struct weft_region *region, uint64_t address)
+{
+    return (void *)(uintptr_t)(address - region->address + region->span.start);
+}
+
+bool region_is_reported(const struct weft_region *region)
+{
+    return region->reported;
 }
 
 /* The pin comes before the look at `open`, and closing does the reverse, so one sees the other. */

@@ -74,6 +74,15 @@ static int register_where(struct weft_region *region, bool choose_keys)
     return WEFT_OK;
 }
 
+static void publish_locked(struct weft_region *region, uint64_t address, bool reported)
+{
+    region->address = address;
+    region->reported = reported;
+    region->refs = 1;
+    region->open = true;
+    keyed_append(&region->registry->by_short_key, &region->by_short_key, short_key_of(region->key));
+}
+
 static int open_region(struct weft_region *region)
 {
     struct registry *registry = region->registry;
@@ -88,9 +97,7 @@ static int open_region(struct weft_region *region)
         stop_going_without_locked(region);
         list_append(&registry->retired, &region->queue);
     } else {
-        region->refs = 1;
-        region->open = true;
-        keyed_append(&registry->by_short_key, &region->by_short_key, short_key_of(region->key));
+        publish_locked(region, region->span.start, false);
     }
     registry_unlock(registry);
     if (status)
@@ -100,8 +107,8 @@ static int open_region(struct weft_region *region)
     return status;
 }
 
-int weft_region_open(struct weft_context *context, void *start, size_t length, uint32_t access,
-                     struct weft_region **opened)
+static int check_arguments(struct weft_context *context, void *start, size_t length,
+                           uint32_t access, struct weft_region **opened)
 {
     if (!context || !opened)
         return weft_fail(WEFT_ERR_INVALID, "weft_region_open needs a context and a result");
@@ -117,14 +124,52 @@ int weft_region_open(struct weft_context *context, void *start, size_t length, u
     if (access && length && !mappings_allow(span_at(start, length), writable))
         return weft_fail(WEFT_ERR_INVALID, "the %zu bytes at %p are not all mapped and %s", length,
                          start, writable ? "writable" : "readable");
+    return WEFT_OK;
+}
 
+int weft_region_open(struct weft_context *context, void *start, size_t length, uint32_t access,
+                     struct weft_region **opened)
+{
+    int status = check_arguments(context, start, length, access, opened);
+
+    if (status)
+        return status;
     registry_lock(context->registry);
     struct weft_region *region =
         region_take_locked(context->registry, span_at(start, length), access);
     registry_unlock(context->registry);
-    int status = region ? open_region(region) : WEFT_ERR_NO_REGISTRATION;
+    status = region ? open_region(region) : WEFT_ERR_NO_REGISTRATION;
     if (!status)
         *opened = region;
+    return status;
+}
+
+int weft_region_open_named(struct weft_context *context, void *start, size_t length,
+                           uint32_t access, uint32_t name, uint64_t address,
+                           struct weft_region **opened)
+{
+    int status = check_arguments(context, start, length, access & ~WEFT_REPORTED, opened);
+
+    if (status)
+        return status;
+    struct registry *registry = context->registry;
+    struct weft_region *region = NULL;
+
+    registry_lock(registry);
+    if (keyed_first(&registry->by_short_key, short_key_of(WEFT_NAMED_KEY(name))))
+        status = weft_fail(WEFT_ERR_AGAIN, "a region named %u is open already", name);
+    else if (!(region =
+                   region_take_locked(registry, span_at(start, length), access & REMOTE_ACCESS)))
+        status = WEFT_ERR_NO_REGISTRATION;
+    if (region) {
+        region->key = WEFT_NAMED_KEY(name);
+        publish_locked(region, address, access & WEFT_REPORTED);
+    }
+    registry_unlock(registry);
+    if (region) {
+        cache_cover(region);
+        *opened = region;
+    }
     return status;
 }
 

@@ -28,6 +28,8 @@ struct weft_region {
     uint32_t index;
     uint32_t access;
     struct span span;
+    uint64_t address; /* of the start, to peers */
+    bool reported;
     struct buffer *buffer;
 
     _Atomic uint64_t key;
@@ -110,7 +112,7 @@ static inline struct weft_region *region_at(struct registry *registry, uint32_t 
 
 static inline struct key short_key_of(uint64_t key)
 {
-    return (struct key){(uint32_t)key};
+    return (struct key){(uint32_t)key, key_is_named(key)};
 }
 
 static inline bool device_has(const struct registry *registry, unsigned device, uint32_t capability)

@@ -7,6 +7,12 @@
 
 struct registry;
 
+/* No other region's key has index 0. */
+static inline bool key_is_named(uint64_t key)
+{
+    return key >> 32 == WEFT_NAMED_KEY(0) >> 32;
+}
+
 /* The context's devices are open by now, and outlive the registry. */
 int registry_open(struct weft_context *context, struct registry **registry);
 void registry_close(struct registry *registry);
@@ -39,6 +45,9 @@ const struct weft_registration *region_registration(const struct weft_region *re
 int region_find(struct registry *registry, const struct weft_remote *range, uint32_t access,
                 bool short_key, struct weft_region **region);
 void region_unref(struct weft_region *region);
+/* Where the byte is that peers know by that address. */
+void *region_locate(const struct weft_region *region, uint64_t address);
+bool region_is_reported(const struct weft_region *region);
 
 /* Keeps a region open until weft_region_unpin(). WEFT_ERR_ACCESS if it is closing or does not
  * allow `access`. */

@@ -35,6 +35,7 @@ int op_expose(struct op *op, const void *ranges, size_t count, uint32_t access)
     if (count > WEFT_MAX_REMOTE)
         return weft_fail(WEFT_ERR_PROTOCOL, "the request names %zu ranges, and %d is the most",
                          count, WEFT_MAX_REMOTE);
+    op->exposed_for = (uint16_t)access;
     public->remote_count = (uint8_t)count;
     copy_bytes(public->remote, ranges, count * sizeof(*public->remote));
     for (unsigned i = 0; i < public->remote_count; i++) {
@@ -46,7 +47,7 @@ int op_expose(struct op *op, const void *ranges, size_t count, uint32_t access)
         if (status)
             return status;
         op->exposed_count++;
-        iov[i] = (struct iovec){(void *)(uintptr_t)range->address, range->length};
+        iov[i] = (struct iovec){region_locate(op->exposed[i], range->address), range->length};
     }
     op_set_buffer(op, iov, public->remote_count);
     public->length = public->capacity;
@@ -70,6 +71,7 @@ int weft_op_pin(struct weft_op *public, uint32_t access, const struct iovec **io
             unpin_first(op, i);
             return status;
         }
+        op->exposed_for |= access;
     }
     if (iov)
         *iov = op->iov;

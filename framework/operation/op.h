@@ -58,8 +58,9 @@ struct op {
     uint64_t wake_ns;
     uint64_t cursor; /* of a transfer */
     int transfer_status;
-    uint32_t exposed_count;
-    void *copy; /* of the application's bytes */
+    uint16_t exposed_count;
+    uint16_t exposed_for; /* the enum weft_access bits that the request has needed */
+    void *copy;           /* of the application's bytes */
     void *scratch;
     struct weft_region **borrowed; /* one for each piece of the buffer */
 

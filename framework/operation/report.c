@@ -1,5 +1,6 @@
 /* What the application and the peer are told about how an operation ended. */
 #include "base/bytes.h"
+#include "memory/registry.h"
 #include "op.h"
 #include <inttypes.h>
 
@@ -80,6 +81,15 @@ static bool choose_kind(const struct op *op, bool reported, uint32_t *kind)
     return op->status && op->peer->state != PEER_FAILED;
 }
 
+static __attribute__((noinline)) void report_access(struct op *op, const struct weft_region *region)
+{
+    operations_complete(op->owner, &(struct weft_completion){.kind = WEFT_REMOTE_ACCESS,
+                                                             .peer = op->peer->handle,
+                                                             .peer_context = op->peer->context,
+                                                             .tag = weft_region_key(region),
+                                                             .data = op->exposed_for});
+}
+
 void op_report(struct op *op)
 {
     const struct weft_op *public = &op->public;
@@ -90,6 +100,9 @@ void op_report(struct op *op)
     op->marks = (op->marks | OP_REPORTED) & ~(uint32_t)OP_UNFINISHED;
     if (!reported && !op->status)
         count(op);
+    for (unsigned i = 0; i < op->exposed_count && !reported && !op->status; i++)
+        if (region_is_reported(op->exposed[i]))
+            report_access(op, op->exposed[i]);
     if (!choose_kind(op, reported, &kind))
         return;
 

@@ -1,5 +1,6 @@
 /* Turning a checked request into an operation that this side starts. */
 #include "base/bytes.h"
+#include "memory/registry.h"
 #include "op.h"
 
 static void gather(uint8_t *to, const struct weft_request *request)
@@ -50,6 +51,8 @@ static uint32_t traits_of(const struct op *op)
     if (op->public.flags & WEFT_DATA)
         traits |= WEFT_TRAIT_DATA | (op->data > UINT32_MAX ? WEFT_TRAIT_WIDE_DATA : 0) |
                   (op->iov_count > 1 || op->public.remote_count > 1 ? WEFT_TRAIT_VECTORED_DATA : 0);
+    for (unsigned i = 0; op->public.kind != WEFT_SEND && i < op->public.remote_count; i++)
+        traits |= key_is_named(op->public.remote[i].key) ? TRAIT_NAMED_REGION : 0;
     return traits;
 }
 

@@ -110,6 +110,8 @@ bool select_able(const struct weft_config *config, const struct terms *terms, un
         return unable(reason, "it carries at most %" PRIu64 " bytes", largest(route, terms));
     if (traits & route->refused_traits)
         return unable(reason, "it does not carry %s", trait_name(traits & route->refused_traits));
+    if (select_bypasses_named(route, traits))
+        return unable(reason, "hardware cannot reach a named region");
     if (route->capabilities & ~terms->capabilities)
         return unable(reason, "the hardware cannot %s",
                       capability_name(route->capabilities & ~terms->capabilities));

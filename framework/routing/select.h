@@ -7,6 +7,15 @@
 #define ROUTED_KINDS (WEFT_ATOMIC + 1)
 #define REASON_SIZE 320
 
+/* Beside enum weft_trait: the peer's memory is a named region, which its hardware does not know. */
+#define TRAIT_NAMED_REGION (UINT32_C(1) << 31)
+
+static inline bool select_bypasses_named(const struct weft_route *route, uint32_t traits)
+{
+    return traits & TRAIT_NAMED_REGION &&
+           route->capabilities & (route->kind == WEFT_READ ? WEFT_HW_READ : WEFT_HW_WRITE);
+}
+
 /* What two endpoints have to work with. It has no padding, so that terms compare as bytes. */
 struct terms {
     uint64_t features, peer_features;

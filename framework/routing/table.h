@@ -40,7 +40,8 @@ static inline const struct route *table_lookup(const struct table *table, uint32
     for (unsigned i = 0; i < band->count; i++) {
         const struct route *route = &table->plan->routes[band->ranked[i]];
 
-        if (!(route->declared->refused_traits & traits))
+        if (!(route->declared->refused_traits & traits) &&
+            !select_bypasses_named(route->declared, traits))
             return route;
     }
     return NULL;

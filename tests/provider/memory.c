@@ -75,6 +75,87 @@ SITES_TEST(memory, access_ends_at_the_rights_the_range_and_the_close)
     require(all_zero(bytes, 8));
 }
 
+static int register_as(void *bytes, size_t length, uint64_t key, struct fid_mr **mr)
+{
+    return fi_mr_reg(b->domain, bytes, length, FI_REMOTE_READ | FI_REMOTE_WRITE, 0, key, 0, mr,
+                     NULL);
+}
+
+SITES_TEST(memory, chosen_keys_go_with_offsets)
+{
+    const struct plan plan = {.chosen_keys = true, .transmit_flags = FI_DELIVERY_COMPLETE};
+    const size_t size = 2 * MIB + 8;
+    struct fid_mr *mr, *other;
+
+    FOR_EACH_HARDWARE
+    {
+        uint64_t *words = test_alloc(size), one = 1, old = 9;
+        sites_open(plan, plan);
+        require_eq(b->info->domain_attr->mr_mode, 0);
+        require_done(register_as(words, size, 0, &mr));
+        require_eq(fi_mr_key(mr), 0);
+        require_code(register_as(words, 8, 0, &other), -FI_ENOKEY);
+        require_code(register_as(words, 8, UINT64_C(1) << 32, &other), -FI_EKEYREJECTED);
+        for (size_t length = 1; length <= 2 * MIB; length *= 8)
+            write_and_read_back(a, (struct exposed){words + 1, 8, 0}, length);
+        posted(
+            fi_fetch_atomic(a->ep, &one, 1, NULL, &old, NULL, a->peer, 0, 0, FI_UINT64, FI_SUM, a));
+        expect_entry(a, a);
+        require(old == 0 && words[0] == 1);
+
+        const uint64_t refused[][2] = {
+            {size - 7, 0}, {(uintptr_t)words, 0}, {0, 1}, {0, UINT64_C(1) << 32}};
+        for (size_t i = 0; i < COUNT(refused); i++) {
+            posted(fi_write(a->ep, &old, 8, NULL, a->peer, refused[i][0], refused[i][1], a));
+            expect_error(a, a, FI_EACCES);
+        }
+        require_done(fi_close(&mr->fid));
+        require_done(register_as(&old, 8, 0, &mr));
+        write_and_read_back(a, (struct exposed){&old, 0, 0}, 8);
+        require_eq(words[0], 1);
+        require_done(fi_close(&mr->fid));
+    }
+}
+
+SITES_TEST(memory, remote_accesses_are_counted_at_every_size)
+{
+    struct fi_cntr_attr attr = {.wait_obj = FI_WAIT_UNSPEC};
+    struct fid_cntr *counter;
+    struct fid_mr *mr;
+
+    FOR_EACH_HARDWARE
+    {
+        uint64_t *words = test_alloc(2 * MIB), one = 1, old, rounds = 0;
+        sites_open((struct plan){.transmit_flags = FI_DELIVERY_COMPLETE},
+                   (struct plan){.caps = FI_RMA_EVENT});
+        require_done(register_as(words, 2 * MIB, 0, &mr));
+        require_done(fi_cntr_open(b->domain, &attr, &counter, NULL));
+        require_done(fi_mr_bind(mr, &counter->fid, FI_REMOTE_WRITE));
+        struct exposed far = {words, (uintptr_t)words, fi_mr_key(mr)};
+        for (size_t length = 1; length <= 2 * MIB; length *= 8, rounds++)
+            write_and_read_back(a, far, length);
+        write_and_read_back(a, expose(b, 8), 8);
+        posted(fi_fetch_atomic(a->ep, &one, 1, NULL, &old, NULL, a->peer, far.address, far.key,
+                               FI_UINT64, FI_SUM, a));
+        expect_entry(a, a);
+        posted(fi_write(a->ep, &one, 8, NULL, a->peer, far.address - 1, far.key, a));
+        expect_error(a, a, FI_EACCES);
+        require_eq(fi_cntr_read(b->written_by_peers), rounds + 1);
+        require_eq(fi_cntr_read(b->read_by_peers), rounds + 2);
+        require_eq(fi_cntr_read(counter), rounds + 1);
+        require_quiet(b);
+
+        /* Nothing but the wait drives the target. */
+        b->away = true;
+        posted(fi_inject_write(a->ep, &one, 8, a->peer, far.address, far.key));
+        require_done(fi_cntr_wait(counter, rounds + 2, PATIENCE_MS));
+        require_eq(words[0], 1);
+        require_code(fi_close(&counter->fid), -FI_EBUSY);
+        require_done(fi_close(&mr->fid));
+        require_done(fi_close(&counter->fid));
+    }
+}
+
 SITES_TEST(memory, atomics_write_fetch_and_compare)
 {
     open_delivering();

@@ -56,7 +56,6 @@ TEST(setup, messages_need_no_memory_mode)
 TEST(setup, what_does_not_work_is_not_offered)
 {
     REFUSED(caps |= FI_HMEM);
-    REFUSED(caps |= FI_RMA_EVENT);
     REFUSED(caps |= FI_TRIGGER);
     REFUSED(addr_format = FI_SOCKADDR_IN);
     REFUSED(ep_attr->type = FI_EP_MSG);
@@ -66,7 +65,6 @@ TEST(setup, what_does_not_work_is_not_offered)
     REFUSED(tx_attr->inject_size = WEFT_MAX_INJECT + 1);
     REFUSED(tx_attr->op_flags = FI_COMMIT_COMPLETE);
     REFUSED(rx_attr->iov_limit = WEFT_MAX_IOV + 1);
-    REFUSED(domain_attr->mr_mode = FI_MR_VIRT_ADDR);
     REFUSED(domain_attr->data_progress = FI_PROGRESS_AUTO);
     REFUSED(domain_attr->cq_data_size = 9);
 }

@@ -99,6 +99,10 @@ static void open_endpoint(struct site *site, const struct plan *plan)
         site->written = bind_counter(site, plan->wait, FI_WRITE);
         site->read = bind_counter(site, plan->wait, FI_READ);
     }
+    if (plan->caps & FI_RMA_EVENT) {
+        site->written_by_peers = bind_counter(site, plan->wait, FI_REMOTE_WRITE);
+        site->read_by_peers = bind_counter(site, plan->wait, FI_REMOTE_READ);
+    }
     if (plan->events) {
         struct fi_eq_attr attr = {.wait_obj = FI_WAIT_FD};
         require_done(fi_eq_open(site->fabric, &attr, &site->eq, NULL));
@@ -122,6 +126,8 @@ struct site *site_open(struct plan plan)
         site->borrows = true;
     }
     hints->caps = ALL_TRANSFERS | plan.caps;
+    if (plan.chosen_keys)
+        hints->domain_attr->mr_mode = 0;
     hints->tx_attr->op_flags = plan.transmit_flags;
     hints->rx_attr->op_flags = plan.receive_flags;
     hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
@@ -154,6 +160,8 @@ void site_close(struct site *site)
     CLOSE(site->received);
     CLOSE(site->written);
     CLOSE(site->read);
+    CLOSE(site->written_by_peers);
+    CLOSE(site->read_by_peers);
     CLOSE(site->eq);
     if (!site->borrows) {
         CLOSE(site->cq);

@@ -21,6 +21,7 @@ struct plan {
     enum fi_cq_format format; /* FI_CQ_FORMAT_TAGGED */
     enum fi_wait_obj wait;
     bool counters, events;
+    bool chosen_keys;    /* and offsets */
     struct site *beside; /* share its domain, address vector and queue; close this one first */
 };
 
@@ -32,6 +33,7 @@ struct site {
     struct fid_cq *cq;
     struct fid_eq *eq;
     struct fid_cntr *sent, *received, *written, *read;
+    struct fid_cntr *written_by_peers, *read_by_peers; /* with FI_RMA_EVENT */
     struct fid_ep *ep;
     uint8_t name[64];
     size_t name_length;

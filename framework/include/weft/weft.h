@@ -79,6 +79,9 @@ enum weft_kind {
     WEFT_FLUSH,        /* ends when the earlier writes, reads and atomics have taken effect */
     WEFT_REMOTE_WRITE, /* completion only: a peer's write with data arrived */
     WEFT_EVENT,        /* completion only: a failure with no operation left to carry it */
+    /* Completion only: a peer has used a WEFT_REPORTED region. `tag` is its key, and `data` has the
+     * enum weft_access bits that were needed. */
+    WEFT_REMOTE_ACCESS,
 };
 
 enum weft_flag {
@@ -221,6 +224,7 @@ struct weft_region;
 enum weft_access {
     WEFT_REMOTE_READABLE = 1 << 0,
     WEFT_REMOTE_WRITABLE = 1 << 1, /* a fetching atomic that changes memory needs both */
+    WEFT_REPORTED = 1 << 8, /* of a named region: each range that a peer uses gets a completion */
 };
 
 /* Opens memory to peers of all the context's endpoints, by its virtual address and the key. The
@@ -230,6 +234,15 @@ enum weft_access {
 WEFT_API int weft_region_open(struct weft_context *context, void *start, size_t length,
                               uint32_t access, struct weft_region **region);
 WEFT_API uint64_t weft_region_key(const struct weft_region *region);
+
+#define WEFT_NAMED_KEY(name) (UINT64_C(1) << 63 | (name))
+
+/* As weft_region_open(), but the key is WEFT_NAMED_KEY(name), and peers know the first byte as
+ * `address`. Hardware cannot reach it: an endpoint of this context serves each access.
+ * WEFT_ERR_AGAIN while another open region has that name. */
+WEFT_API int weft_region_open_named(struct weft_context *context, void *start, size_t length,
+                                    uint32_t access, uint32_t name, uint64_t address,
+                                    struct weft_region **region);
 
 /* New accesses fail from the first call on. After WEFT_OK no peer touches the memory again.
  * WEFT_ERR_AGAIN: hardware still holds a piece; make progress and call again. After any other
