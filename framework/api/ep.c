@@ -44,6 +44,7 @@ static int open_port(struct weft_ep *ep, struct device *device)
     if (status)
         return weft_fail(status, "%s cannot open a port: %s", name, weft_last_error());
     snprintf(ep->station.stats->hardware[ep->station.port_count].name, WEFT_MAX_NAME, "%s", name);
+    ep->station.carried[device->listed] = ep->station.stats->carried[ep->station.port_count];
     ep->station.stats->hardware_count = ++ep->station.port_count;
     return WEFT_OK;
 }

@@ -111,6 +111,7 @@ struct queues {
     uint32_t plain_mask, plain_flags;
     uint8_t plain_types[2];
     struct weft_route_stats *plain_stats;
+    struct weft_traffic_stats *plain_carried;
     uint32_t their_turn; /* odd while it asks us only to announce messages */
     size_t one_sided, one_sided_running;
     struct list fenced;   /* behind a fence */

@@ -77,6 +77,8 @@ FOR_EACH_FORM bool plain_send(uint32_t form, struct operations *operations, weft
         return false;
     queues_of(peer)->plain_stats->operations++;
     queues_of(peer)->plain_stats->bytes += length;
+    queues_of(peer)->plain_carried->operations++;
+    queues_of(peer)->plain_carried->bytes += length;
     operations->unpolled_cost += MESSAGE_COST + length;
     if (flags & WEFT_INJECT)
         return true;

@@ -58,6 +58,10 @@ static void count(const struct op *op)
     struct weft_stats *stats = op->owner->station.stats;
 
     if (op->route) {
+        struct weft_traffic_stats *carried = op->owner->station.carried[op->table->terms.hardware];
+
+        carried[op->route->counter].operations++;
+        carried[op->route->counter].bytes += op->public.length;
         stats->routes[op->route->counter].operations++;
         stats->routes[op->route->counter].bytes += op->public.length;
     } else if (reported_kind(op) == WEFT_RECV && !(op->public.flags & WEFT_MULTI)) {

@@ -40,6 +40,8 @@ void queues_refresh(struct peer *peer)
     if (port_can(link_port(peer->link), WEFT_HW_HANDS_OVER) && !queues->plain_flags)
         queues->plain_mask &= ~(uint32_t)WEFT_HANDOVER;
     queues->plain_stats = &peer->station->stats->routes[table->plain_route->counter];
+    queues->plain_carried =
+        &peer->station->carried[table->terms.hardware][table->plain_route->counter];
     memcpy(queues->plain_types, table->plain_route->declared->plain_types, 2);
     peer->plain_limit = table->plain_limit;
 }

@@ -44,6 +44,8 @@ struct station {
     struct weft_context *context;
     const struct plan *plan;
     struct weft_stats *stats;
+    /* Rows of stats->carried, by the index of weft_config.hardware. */
+    struct weft_traffic_stats *carried[WEFT_MAX_HARDWARE];
     struct trace *trace;
     struct list busy; /* peers with something to do on the next progress */
     struct peer_table peers;

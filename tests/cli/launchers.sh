@@ -26,7 +26,7 @@ across_hosts() {
     expect_text err "for 2 ranks on 2 hosts."
     [ "$(sed -n 's/^weft\[\([0-9]*\).* in use, with .*site.ini; hardware hw_shm, hw_tcp;.*/\1/p' err |
         sort -u | wc -l)" = 2 ] || fail "a rank lacks the settings: $(cat err)"
-    WEFT_STATS=stats expect_some '.hardware.hw_tcp.reached > 0'
+    WEFT_STATS=stats expect_some '.hardware.hw_tcp.routes.eager > 0'
 }
 
 # within_host LAUNCHER: of an MPI that has shared memory of its own.

@@ -20,9 +20,9 @@ holds() {
 
 # ---- The summary, and the exit status
 
-expect_status 0 "$WEFT" run --set weft.hardware=hw_tcp -- "$talker"
+expect_status 0 "$WEFT" run --set 'weft.hardware=hw_absent?, hw_tcp' -- "$talker"
 expect_text err "Weft carried 4 operations, 1.0 MiB, for 1 process on 1 host."
-expect_flat err "eager 3 24 B"
+expect_flat err "hw_tcp eager 3 24 B"
 expect_text err "Fallbacks: none."
 expect_text err "Errors: none."
 [ "$(wc -l <out)" = 1 ] || fail "the summary is in the job's output: $(cat out)"
@@ -32,6 +32,7 @@ expect_status 0 "$WEFT" run --stats 'a dir' --set memory.max_registrations=0 \
     --set route.longread.priority=1000 -- sh -c 'cd /; PMI_SIZE=3; export PMI_SIZE
         PMI_RANK=0 "$0" && PMI_RANK=2 "$0"' "$talker"
 expect_text err "Weft carried 8 operations, 2.0 MiB, for 2 ranks on 1 host."
+expect_flat err "hw_shm eager 6 48 B"
 expect_text err "Only 2 of the job's 3 ranks left counters"
 expect_text err "Fallbacks: 2 longread to longcts (no_registration)."
 grep -v '^weft\[' err >summary
