@@ -18,6 +18,11 @@ bench_growth_SOURCES = bench/growth.c bench/growth.h bench/growth_operations.c b
 bench_growth_CPPFLAGS = $(AM_CPPFLAGS) $(LIBFABRIC_CFLAGS)
 bench_growth_LDADD = $(LIBWEFT) $(LIBFABRIC_LIBS)
 bench_growth_LDFLAGS = -no-install
+
+noinst_PROGRAMS += bench/threads
+bench_threads_SOURCES = bench/threads.c
+bench_threads_CPPFLAGS = $(AM_CPPFLAGS) $(LIBFABRIC_CFLAGS)
+bench_threads_LDADD = $(LIBFABRIC_LIBS) -lpthread
 endif
 
 TESTS += tests/perf/instruments.sh

@@ -45,7 +45,8 @@ static inline void copy_out(void *out, const FRESH struct fi_cq_tagged_entry *en
     whole->tag = entry->tag;
 }
 
-static inline ssize_t take(struct cq *cq, char *out, size_t count, fi_addr_t *sources)
+static __attribute__((noinline)) ssize_t take(struct cq *cq, char *out, size_t count,
+                                              fi_addr_t *sources)
 {
     size_t taken = 0, size = cq->entry_size;
 
@@ -63,6 +64,21 @@ static inline ssize_t take(struct cq *cq, char *out, size_t count, fi_addr_t *so
     return (ssize_t)taken;
 }
 
+/* As take(), with straight code for what a program that polls mostly finds: nothing, or one. */
+ALWAYS_INLINE ssize_t take_quickly(struct cq *cq, void *out, size_t count, fi_addr_t *sources)
+{
+    const struct cq_entry *entry = oldest(cq);
+
+    if (cq_empty(cq) && likely(!cq->overrun))
+        return -FI_EAGAIN;
+    if (cq->tail - cq->head != 1 || !count || sources || entry->status ||
+        cq->entry_size != sizeof entry->public)
+        return take(cq, out, count, sources);
+    cq->head++;
+    copy_out(out, &entry->public, sizeof entry->public);
+    return 1;
+}
+
 /* Taking in messages faster than the reader takes entries would only make them unexpected. */
 static inline bool needs_progress(struct cq *cq, size_t count)
 {
@@ -70,22 +86,30 @@ static inline bool needs_progress(struct cq *cq, size_t count)
            ++cq->reads_without_progress % MAX_READS_WITHOUT_PROGRESS == 0;
 }
 
-static inline ssize_t cq_read_from(struct fid_cq *handle, void *out, size_t count,
-                                   fi_addr_t *sources)
+ALWAYS_INLINE ssize_t poll_and_take(struct cq *cq, void *out, size_t count, fi_addr_t *sources)
+{
+    if (needs_progress(cq, count))
+        watch_progress(&cq->watch);
+    return take_quickly(cq, out, count, sources);
+}
+
+static __attribute__((noinline)) ssize_t cq_read_from(struct fid_cq *handle, void *out,
+                                                      size_t count, fi_addr_t *sources)
 {
     struct cq *cq = OBJECT(cq, handle);
 
     ward_lock(&cq->watch.ward);
-    if (needs_progress(cq, count))
-        watch_progress(&cq->watch);
-    ssize_t result = take(cq, out, count, sources);
+    ssize_t result = poll_and_take(cq, out, count, sources);
     ward_unlock(&cq->watch.ward);
     return result;
 }
 
 static ssize_t cq_read(struct fid_cq *handle, void *out, size_t count)
 {
-    return cq_read_from(handle, out, count, NULL);
+    struct cq *cq = OBJECT(cq, handle);
+
+    return cq->watch.ward.own ? cq_read_from(handle, out, count, NULL)
+                              : poll_and_take(cq, out, count, NULL);
 }
 
 static bool has_news(void *arg)

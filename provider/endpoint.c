@@ -120,6 +120,7 @@ static int enable(struct endpoint *ep)
     endpoint_choose_way(ep);
     if (ep->needs_source)
         list_move(&ep->av->listeners, &ep->in_listeners);
+    endpoint_park_if_crowded(ep);
     return 0;
 }
 

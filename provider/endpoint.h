@@ -59,6 +59,7 @@ struct endpoint {
     struct peer *peers; /* by fi_addr_t */
     size_t peer_count;
     bool short_way; /* a message needs nothing but a known peer */
+    bool open_way;  /* nor a guard; never written if there is one, so it is read without */
     bool enabled, closing, parked;
     bool fences;             /* FI_FENCE */
     bool is_target;          /* FI_RMA_EVENT */
@@ -68,7 +69,7 @@ struct endpoint {
     struct lane lanes[LANE_COUNT];
     uint64_t transmit_flags, receive_flags; /* the op_flags */
     size_t min_multi_recv;
-    unsigned idle_polls;
+    size_t idleness;
     struct list bindings;
     struct list in_domain, in_listeners, in_targets;
     struct domain *domain;
@@ -90,9 +91,12 @@ int endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep
 static inline void endpoint_choose_way(struct endpoint *ep)
 {
     ep->short_way = ep->enabled && !ep->parked && !ep->fences;
+    if (!ep->ward.own)
+        ep->open_way = ep->short_way;
 }
 
 void endpoint_set_parked(struct endpoint *ep, bool parked);
+void endpoint_park_if_crowded(struct endpoint *ep);
 
 /* Comes before every call on ep->weft. */
 static inline void endpoint_rouse(struct endpoint *ep)

@@ -38,42 +38,88 @@ transfer_one(struct fid_ep *handle, uint32_t kind, fi_addr_t peer, const void *b
 
 /* ---- The short way: one buffer, straight to Weft ---- */
 
-static inline ssize_t send_one(struct fid_ep *handle, fi_addr_t to, const void *buffer,
+static inline bool send_is_simple(const struct endpoint *ep, fi_addr_t to, size_t length,
+                                  uint32_t flags)
+{
+    return peer_known(ep, to) &&
+           (length <= WEFT_MAX_INJECT || !(flags & (WEFT_COPY | WEFT_INJECT)));
+}
+
+static inline int send_simply(struct endpoint *ep, fi_addr_t to, const void *buffer, size_t length,
+                              uint64_t tag, uint64_t data, uint32_t flags, void *context)
+{
+    int status =
+        weft_send(ep->weft, ep->peers[to].handle, buffer, length, tag, data, flags, context);
+
+    return likely(!status) ? 0 : peer_refused(ep, to, status);
+}
+
+/* Out of line, so that a call with no guard saves no registers for the sake of one. */
+static __attribute__((noinline)) ssize_t send_guarded(struct endpoint *ep, fi_addr_t to,
+                                                      const void *buffer, size_t length,
+                                                      uint64_t tag, uint64_t data, uint32_t flags,
+                                                      void *context)
+{
+    ward_lock(&ep->ward);
+    bool simple = ep->short_way && send_is_simple(ep, to, length, flags);
+    int result =
+        likely(simple) ? send_simply(ep, to, buffer, length, tag, data, flags, context) : 0;
+    ward_unlock(&ep->ward);
+    return likely(simple) ? result
+                          : transfer_one(&ep->handle, WEFT_SEND, to, buffer, length, tag, data,
+                                         flags, context);
+}
+
+ALWAYS_INLINE ssize_t send_one(struct fid_ep *handle, fi_addr_t to, const void *buffer,
                                size_t length, uint64_t tag, uint64_t data, uint32_t flags,
                                void *context)
 {
     struct endpoint *ep = OBJECT(endpoint, handle);
 
-    ward_lock(&ep->ward);
-    if (unlikely(!ep->short_way || !peer_known(ep, to) ||
-                 (length > WEFT_MAX_INJECT && flags & (WEFT_COPY | WEFT_INJECT)))) {
-        ward_unlock(&ep->ward);
-        return transfer_one(handle, WEFT_SEND, to, buffer, length, tag, data, flags, context);
-    }
-    int result =
-        weft_send(ep->weft, ep->peers[to].handle, buffer, length, tag, data, flags, context);
-    if (unlikely(result))
-        result = peer_refused(ep, to, result);
-    ward_unlock(&ep->ward);
-    return result;
+    if (likely(ep->open_way && send_is_simple(ep, to, length, flags)))
+        return send_simply(ep, to, buffer, length, tag, data, flags, context);
+    return send_guarded(ep, to, buffer, length, tag, data, flags, context);
 }
 
-static inline ssize_t receive_one(struct fid_ep *handle, fi_addr_t from, void *buffer,
+/* If it is, gives the peer to receive from. */
+static inline bool receive_is_simple(const struct endpoint *ep, fi_addr_t from, uint32_t flags,
+                                     weft_peer_t *peer)
+{
+    bool any = from == FI_ADDR_UNSPEC || !ep->directed;
+
+    if (flags & WEFT_MULTI || !(any || peer_known(ep, from)))
+        return false;
+    *peer = any ? WEFT_ANY_PEER : ep->peers[from].handle;
+    return true;
+}
+
+static __attribute__((noinline)) ssize_t receive_guarded(struct endpoint *ep, fi_addr_t from,
+                                                         void *buffer, size_t length, uint64_t tag,
+                                                         uint64_t ignore, uint32_t flags,
+                                                         void *context)
+{
+    weft_peer_t peer;
+
+    ward_lock(&ep->ward);
+    bool simple = ep->short_way && receive_is_simple(ep, from, flags, &peer);
+    int status =
+        likely(simple) ? weft_recv(ep->weft, peer, buffer, length, tag, ignore, flags, context) : 0;
+    ward_unlock(&ep->ward);
+    return likely(simple) ? call_result(status)
+                          : transfer_one(&ep->handle, WEFT_RECV, from, buffer, length, tag, ignore,
+                                         flags, context);
+}
+
+ALWAYS_INLINE ssize_t receive_one(struct fid_ep *handle, fi_addr_t from, void *buffer,
                                   size_t length, uint64_t tag, uint64_t ignore, uint32_t flags,
                                   void *context)
 {
     struct endpoint *ep = OBJECT(endpoint, handle);
-    bool any = from == FI_ADDR_UNSPEC || !ep->directed;
+    weft_peer_t peer;
 
-    ward_lock(&ep->ward);
-    if (unlikely(!ep->short_way || !(any || peer_known(ep, from)) || flags & WEFT_MULTI)) {
-        ward_unlock(&ep->ward);
-        return transfer_one(handle, WEFT_RECV, from, buffer, length, tag, ignore, flags, context);
-    }
-    weft_peer_t peer = any ? WEFT_ANY_PEER : ep->peers[from].handle;
-    int status = weft_recv(ep->weft, peer, buffer, length, tag, ignore, flags, context);
-    ward_unlock(&ep->ward);
-    return call_result(status);
+    if (likely(ep->open_way && receive_is_simple(ep, from, flags, &peer)))
+        return call_result(weft_recv(ep->weft, peer, buffer, length, tag, ignore, flags, context));
+    return receive_guarded(ep, from, buffer, length, tag, ignore, flags, context);
 }
 
 /* ---- Calls that take flags ---- */

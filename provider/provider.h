@@ -35,6 +35,8 @@
 #define MR_BASIC 1    /* FI_MR_VIRT_ADDR, FI_MR_PROV_KEY and FI_MR_ALLOCATED */
 #define MR_SCALABLE 2 /* none of them */
 
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+
 /* For fields that were stored a moment ago. It keeps the compiler from merging their loads: a load
  * that spans two stores waits until all earlier ones, a peer's ring included, reach the cache. */
 #define FRESH volatile

@@ -6,10 +6,14 @@
 #include "endpoint.h"
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/param.h>
 #include <weft/kit/descriptor.h>
 
 #define FEW_ENDPOINTS 4 /* polling so many costs less than asking the kernel */
-#define IDLE_POLLS_TO_PARK 256
+/* An endpoint is parked once its idle polls have cost about as much as parking and rousing do. A
+ * poll counts for more in a larger crowd, where it misses the cache. */
+#define IDLENESS_TO_PARK 2048
+#define MAX_POLL_WEIGHT 128
 #define EVENTS_PER_LOOK 64
 
 struct binding {
@@ -53,7 +57,7 @@ static void place(struct binding *binding)
 void endpoint_set_parked(struct endpoint *ep, bool parked)
 {
     ep->parked = parked;
-    ep->idle_polls = 0;
+    ep->idleness = 0;
     endpoint_choose_way(ep);
     weft_list_each (node, &ep->bindings)
         place(container_of(node, struct binding, of_endpoint));
@@ -62,6 +66,7 @@ void endpoint_set_parked(struct endpoint *ep, bool parked)
 static int park(struct endpoint *ep)
 {
     endpoint_rouse(ep);
+    ep->idleness = 0;
     int result = call_result(weft_ep_arm(ep->weft));
     if (!result)
         endpoint_set_parked(ep, true);
@@ -87,12 +92,21 @@ void watch_progress_many(struct watch *watch)
 
         endpoint_rouse(ep);
         if (weft_ep_progress(ep->weft)) {
-            ep->idle_polls = 0;
-        } else if (watch->awake_count > FEW_ENDPOINTS && ++ep->idle_polls >= IDLE_POLLS_TO_PARK) {
-            ep->idle_polls = 0;
-            park(ep);
+            ep->idleness = 0;
+        } else if (watch->awake_count > FEW_ENDPOINTS) {
+            ep->idleness += MIN(watch->awake_count, MAX_POLL_WEIGHT);
+            if (ep->idleness >= IDLENESS_TO_PARK)
+                park(ep);
         }
     }
+}
+
+void endpoint_park_if_crowded(struct endpoint *ep)
+{
+    weft_list_each (node, &ep->bindings)
+        if (container_of(node, struct binding, of_endpoint)->watch->awake_count > FEW_ENDPOINTS &&
+            !ep->parked)
+            park(ep);
 }
 
 int watch_park_all(struct watch *watch)

@@ -45,6 +45,8 @@ SITES_TEST(crowds, idle_endpoints_are_not_polled_yet_work_at_once)
     FOR_EACH_HARDWARE
     {
         open_crowd(crowd, (struct plan){.counters = true});
+        for (size_t i = 0; i < CROWD; i++)
+            require_done(fi_cancel(&crowd[i]->ep->fid, crowd));
         require_eq(polls_of_one_read(b), CROWD + 1);
         for (size_t i = 0; i < CROWD; i += 3) {
             progress_until(polls_of_one_read(b) <= 4);
