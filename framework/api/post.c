@@ -20,7 +20,7 @@ static int post(struct weft_ep *ep, const struct weft_request *request)
     if (peer && peer->state == PEER_FAILED)
         return peer_error(peer);
     if (!ep->operations.room)
-        return WEFT_ERR_AGAIN;
+        return start_refuse(&ep->operations);
     return request->kind == WEFT_FLUSH ? start_flush(&ep->operations, peer, request)
                                        : start_outgoing(peer, request, length);
 }

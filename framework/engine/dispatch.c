@@ -5,7 +5,7 @@
 static void receive_handshake(struct link *link, const struct decoded *decoded)
 {
     handshake_receive(link->peer, link_port(link), decoded);
-    flow_consider(link->peer);
+    flow_welcome(link->peer);
 }
 
 static int dispatch(struct link *link, const struct decoded *decoded)
@@ -28,6 +28,8 @@ static int dispatch(struct link *link, const struct decoded *decoded)
         reject_receive(peer, decoded);
     else if (number == TYPE_THROTTLE)
         send_throttle(peer, (uint32_t)decoded->headers.packet.own[0]);
+    else if (number == TYPE_CREDIT)
+        flow_receive(peer, &decoded->headers.packet);
     else
         receive_reply(peer, decoded);
     return WEFT_OK;

@@ -190,4 +190,6 @@ void peers_prepare(struct peer *peer, bool is_new)
         sender_init(peer);
     }
     queues_of(peer)->their_turn = 0;
+    credit_start(peer);
+    flow_start(peer);
 }

@@ -52,6 +52,8 @@ static void tick(struct weft_ep *ep)
         if (port->hardware->service)
             port->hardware->service(&port->public);
     }
+    if (now_ns >= ep->matcher.review_ns)
+        flow_review(&ep->matcher, now_ns);
     if (now_ns >= ep->sweep_ns)
         sweep(ep, now_ns);
     ep_refresh_levels(ep);

@@ -90,7 +90,7 @@ void sleeper_kick(struct weft_ep *ep)
 static uint64_t next_deadline_ns(struct weft_ep *ep)
 {
     bool sweeps = !list_empty(&ep->station.active) || ep->station.context->settings.follow;
-    uint64_t due_ns = sweeps ? ep->sweep_ns : WEFT_UNLIMITED;
+    uint64_t due_ns = min_u64(sweeps ? ep->sweep_ns : WEFT_UNLIMITED, ep->matcher.review_ns);
 
     if (!list_empty(&ep->station.busy) || !list_empty(&ep->operations.paused))
         due_ns = min_u64(due_ns, ep->station.peers_due_ns);

@@ -15,7 +15,7 @@ struct core_settings {
     bool plain;
     uint64_t max_registrations;
     bool registration_cache;
-    uint64_t max_unexpected;
+    uint64_t max_unexpected, max_overdraft;
     uint64_t max_operations;
     uint64_t max_receives;
     uint64_t max_peers;

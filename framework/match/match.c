@@ -258,8 +258,10 @@ int match_peek(struct matcher *matcher, weft_peer_t handle, uint64_t tag, uint64
         waiting_find(matcher, peer, flags, tagged ? tag : 0, tagged ? ignore : 0);
 
     /* Callers poll with this, so a miss formats no text. */
-    if (!message)
+    if (!message) {
+        *(peer ? &sender_of(peer)->flow.wanted : &matcher->peek_missed) = true;
         return WEFT_ERR_NOT_FOUND;
+    }
     *found = (struct weft_completion){.kind = WEFT_RECV,
                                       .flags = flags | message->envelope.flags,
                                       .peer = message->peer->handle,
@@ -284,6 +286,8 @@ bool matcher_init(struct matcher *matcher)
     list_init(&matcher->viewless);
     list_init(&matcher->unlisted);
     list_init(&matcher->arrivals);
+    list_init(&matcher->restrained);
+    matcher->review_ns = WEFT_UNLIMITED;
     matcher->operations.leave_matcher = leave;
     return keyed_init(&matcher->posted) && keyed_init(&matcher->by_context) &&
            keyed_init(&matcher->open) && keyed_init(&matcher->index);

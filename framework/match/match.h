@@ -63,8 +63,13 @@ struct matcher {
     size_t messages;
     struct list arrivals; /* messages, oldest first */
     size_t held_bytes;
-    size_t throttled_peers;
+    struct list restrained; /* senders that are throttled, or whose credit is withheld */
+    uint64_t review_ns;     /* when to look at those again */
+    bool peek_missed;       /* for any sender, since the last look */
+    uint64_t bonuses;       /* the sum of the senders' */
+    uint32_t bonus_count;
 
+    uint32_t for_anyone;     /* indexed receives that name no sender */
     struct keyed posted;     /* indexed receives, each under its view */
     struct list viewless;    /* those for which no view was left, oldest first */
     struct keyed by_context; /* indexed receives, for cancelling */
@@ -74,13 +79,27 @@ struct matcher {
     struct views receive_views, message_views;
 };
 
+/* What a peer may send us in this session. Amounts are of credit. */
+struct flow {
+    int64_t until_renewal;
+    uint64_t renew_at, granted; /* totals */
+    uint32_t bonus;             /* its share of the budget for large windows */
+    uint32_t turn;              /* odd while we ask it only to announce its messages */
+    bool withheld;              /* a renewal is due, but too much of its is stored */
+    bool taken;                 /* one of its messages was received since the last review */
+    bool wanted;                /* something is known to wait for its next credit */
+};
+
 /* A peer, with the messages that it has sent. */
 struct sender {
     struct queues queues;
     struct list waiting; /* for a receive, oldest first */
     struct list early;   /* they came before their turn */
     struct list claimed;
-    uint32_t our_turn; /* odd while we ask it only to announce its messages */
+    size_t stored;    /* the bytes that all those take */
+    uint32_t awaited; /* indexed receives that name it */
+    struct flow flow;
+    struct list restrained;
 };
 
 static inline struct matcher *matcher_of(const struct peer *peer)
@@ -149,6 +168,9 @@ static inline void matcher_remove(struct matcher *matcher, struct op *op)
 /* The oldest receive that takes this message, or NULL. */
 struct op *matcher_find(struct matcher *matcher, const struct peer *peer, uint32_t flags,
                         uint64_t tag);
+
+/* Whether a posted receive could take a message from this peer. */
+bool matcher_awaits(struct matcher *matcher, const struct peer *peer);
 
 /* An unmatched receive with this context, or NULL. */
 struct op *matcher_find_context(struct matcher *matcher, const void *context);
@@ -236,16 +258,35 @@ int message_read(struct reader *reader, struct decoded *decoded);
 
 struct envelope envelope_of(const struct decoded *decoded);
 
-/* ---- flow.c: holding senders back ---- */
+/* ---- flow.c: giving credit, and holding senders back ---- */
 
-/* Whether the packet must stay with the hardware for now. */
+void flow_start(struct peer *peer);
+void flow_renew(struct peer *peer);
+
+/* Counts a packet of a message or an atomic. */
+static inline void flow_count(struct peer *peer, size_t packet_size)
+{
+    if (unlikely((sender_of(peer)->flow.until_renewal -= (int64_t)(packet_size + PACKET_COST)) < 0))
+        flow_renew(peer);
+}
+
+/* Takes a CREDIT packet. */
+void flow_receive(struct peer *peer, const struct weft_packet *packet);
+
+/* Whether the packet must stay with the hardware for now. Never, if its sender keeps to credit. */
 bool flow_refuses(const struct peer *peer, const struct decoded *decoded);
 
-/* Asks the peer only to announce its messages, if too many are waiting here. */
+/* Its handshake has come. */
+void flow_welcome(struct peer *peer);
+
+/* More of the peer's is stored. */
 void flow_consider(struct peer *peer);
 
-/* Some of the peer's messages have been taken. */
+/* One of the peer's messages has been taken, while some sender is restrained. */
 void flow_relieve(struct peer *peer);
+
+/* Due at matcher.review_ns. */
+void flow_review(struct matcher *matcher, uint64_t now_ns);
 
 void sender_disconnect(struct peer *peer);
 

@@ -24,6 +24,7 @@ static void *hold(struct peer *peer, size_t size)
     if (unlikely(!memory))
         return NULL;
     matcher->held_bytes += pool_footprint(memory);
+    sender_of(peer)->stored += pool_footprint(memory);
     if (unlikely(matcher->held_bytes > matcher->station.context->settings.max_unexpected))
         flow_consider(peer);
     return memory;
@@ -32,6 +33,7 @@ static void *hold(struct peer *peer, size_t size)
 static void let_go(struct peer *peer, void *memory)
 {
     matcher_of(peer)->held_bytes -= pool_footprint(memory);
+    sender_of(peer)->stored -= pool_footprint(memory);
     pool_put(&peer->station->pool, memory);
 }
 
@@ -123,6 +125,6 @@ void message_close(struct weft_message *message)
     let_go(peer, message);
     if (--peer->messages == 0 && peer->state == PEER_FAILED)
         peer_schedule(peer); /* to be reaped */
-    if (unlikely(matcher_of(peer)->throttled_peers))
+    if (unlikely(!list_empty(&matcher_of(peer)->restrained)))
         flow_relieve(peer);
 }

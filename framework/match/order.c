@@ -108,7 +108,7 @@ static void replay(struct peer *peer, struct weft_message *message)
     message_close(message);
 }
 
-int order_receive(struct peer *peer, const struct decoded *decoded)
+static int take_packet(struct peer *peer, const struct decoded *decoded)
 {
     int32_t ahead = (int32_t)(msg_id_of(decoded) - peer->session.expected_msg_id);
     struct weft_message *message;
@@ -129,8 +129,18 @@ int order_receive(struct peer *peer, const struct decoded *decoded)
     return WEFT_OK;
 }
 
+int order_receive(struct peer *peer, const struct decoded *decoded)
+{
+    int status = take_packet(peer, decoded);
+
+    if (status == WEFT_OK && type_is_numbered(decoded->type))
+        flow_count(peer, decoded->size);
+    return status;
+}
+
 void sender_init(struct peer *peer)
 {
+    list_init(&sender_of(peer)->restrained);
     list_init(&sender_of(peer)->waiting);
     list_init(&sender_of(peer)->early);
     list_init(&sender_of(peer)->claimed);

@@ -61,6 +61,7 @@ static inline void plain_accept(struct peer *peer, struct link *link, const uint
     peer->session.expected_msg_id++;
     if (unlikely(peer->station->trace))
         outbox_trace(peer, link_port(link), false, bytes, size, size);
+    flow_count(peer, size);
 }
 
 static inline void plain_complete(struct matcher *matcher, const struct weft_completion *completion)

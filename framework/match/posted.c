@@ -26,6 +26,11 @@ static void list_by_context(struct matcher *matcher, struct op *op)
     keyed_append(&matcher->by_context, &filing_of(op)->by_context, context_key(op->context));
 }
 
+static uint32_t *count_of_alike(struct matcher *matcher, const struct op *op)
+{
+    return op->peer ? &sender_of(op->peer)->awaited : &matcher->for_anyone;
+}
+
 static void index_receive(struct matcher *matcher, struct op *op)
 {
     struct views *views = &matcher->receive_views;
@@ -33,6 +38,7 @@ static void index_receive(struct matcher *matcher, struct op *op)
 
     op->marks |= OP_INDEXED;
     matcher->indexed++;
+    ++*count_of_alike(matcher, op);
     filing_of(op)->view = (uint8_t)view;
     filing_of(op)->listed = false;
     if (view == NO_VIEW) {
@@ -58,6 +64,7 @@ void matcher_unindex(struct matcher *matcher, struct op *op)
 
     op->marks &= ~(uint32_t)OP_INDEXED;
     matcher->indexed--;
+    --*count_of_alike(matcher, op);
     if (filing->listed)
         keyed_remove(&matcher->by_context, &filing->by_context);
     if (filing->view != NO_VIEW) {
@@ -106,6 +113,12 @@ struct op *matcher_find(struct matcher *matcher, const struct peer *peer, uint32
             index_receive(matcher, container_of(matcher->fresh.next, struct op, queue));
     }
     return NULL;
+}
+
+bool matcher_awaits(struct matcher *matcher, const struct peer *peer)
+{
+    index_all(matcher);
+    return matcher->for_anyone || sender_of(peer)->awaited;
 }
 
 struct op *matcher_find_context(struct matcher *matcher, const void *context)

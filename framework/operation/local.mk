@@ -1,5 +1,6 @@
 framework_libweft_la_SOURCES += \
 	framework/operation/buffer.c \
+	framework/operation/credit.c \
 	framework/operation/deliver.c \
 	framework/operation/op.c \
 	framework/operation/op.h \

@@ -63,7 +63,7 @@ uint64_t ops_wake_paused(struct operations *operations)
     return next_ns;
 }
 
-void op_leave_route(struct op *op)
+void op_forget_route(struct op *op)
 {
     if (op->route && op->route->declared->end)
         op->route->declared->end(op->route->module, &op->public);
@@ -72,6 +72,11 @@ void op_leave_route(struct op *op)
     op->scratch = NULL;
     op->driver = NULL;
     op->public.route_word = 0;
+}
+
+void op_leave_route(struct op *op)
+{
+    op_forget_route(op);
     list_remove(&op->queue);
 }
 

@@ -100,8 +100,30 @@ struct operations {
     struct list flushes;
     struct list paused;
     uint64_t packets_sent; /* tells whether operations move */
+    uint32_t told;         /* enum told */
     /* The one call upwards: a receive that is OP_POSTED or OP_OPEN has ended. */
     void (*leave_matcher)(struct op *op);
+};
+
+/* Limits that have held a caller back, and have been logged. */
+enum told {
+    TOLD_OPERATIONS = 1 << 0,
+    TOLD_RECEIVES = 1 << 1,
+    TOLD_UNEXPECTED = 1 << 2,
+    TOLD_OVERDRAFT = 1 << 3,
+};
+
+/* Part of the wire protocol: a packet of a message or an atomic costs its size and this much, for
+ * keeping it, and a session starts with FIRST_CREDIT. */
+#define PACKET_COST 192
+#define FIRST_CREDIT (128U << 10)
+#define CREDIT_PLEA 0x1 /* the flag of a CREDIT packet that asks for more */
+
+struct credit {
+    int64_t left;
+    uint64_t granted;       /* in all */
+    uint64_t pleaded_at;    /* what had been granted when we last asked for more */
+    uint64_t after_atomics; /* above the sequence of every starved atomic */
 };
 
 /* A peer, with the operations that wait for it. */
@@ -112,11 +134,13 @@ struct queues {
     uint8_t plain_types[2];
     struct weft_route_stats *plain_stats;
     struct weft_traffic_stats *plain_carried;
+    struct credit credit;
     uint32_t their_turn; /* odd while it asks us only to announce messages */
     size_t one_sided, one_sided_running;
     struct list fenced;   /* behind a fence */
     struct list held;     /* until there is a link or a handshake */
     struct list runnable; /* until there is room */
+    struct list starved;  /* until there is credit, oldest first */
 };
 
 /* A sender that never makes progress would never hear that its receiver is over its limit, so a
@@ -139,6 +163,14 @@ static inline void operations_complete(struct operations *operations,
 {
     operations->completions++;
     operations->sink(operations->sink_arg, completion);
+}
+
+static inline bool first_time(struct operations *operations, enum told limit)
+{
+    bool first = !(operations->told & limit);
+
+    operations->told |= limit;
+    return first;
 }
 
 static inline struct op *op_of(struct weft_op *public)
@@ -229,6 +261,8 @@ void op_settle(struct op *op);
 /* Has its start() or driver run once there is room. */
 void op_enqueue(struct op *op);
 
+/* Gives back what its route holds. The second also takes it out of its queue. */
+void op_forget_route(struct op *op);
 void op_leave_route(struct op *op);
 
 /* A copy from the endpoint's pool, or NULL. */
@@ -273,6 +307,9 @@ void op_release_buffer(struct op *op);
 /* ---- start.c: from a checked request to an operation ---- */
 
 int start_outgoing(struct peer *peer, const struct weft_request *request, uint64_t length);
+
+/* The answer to a post while operations->room is 0. */
+int start_refuse(struct operations *operations);
 int start_flush(struct operations *operations, struct peer *peer,
                 const struct weft_request *request);
 
@@ -286,6 +323,29 @@ int receive_request(struct peer *peer, const struct decoded *decoded);
 
 void send_receipt(struct peer *peer, uint32_t remote_id, uint32_t msg_id);
 void receive_reply(struct peer *peer, const struct decoded *decoded);
+
+/* ---- credit.c: what the peer lets us send ---- */
+
+static inline void credit_spend(struct peer *peer, size_t packet_size)
+{
+    if (unlikely((queues_of(peer)->credit.left -= (int64_t)(packet_size + PACKET_COST)) <= 0))
+        peer->plain_limit = 0;
+}
+
+void credit_start(struct peer *peer);
+
+/* Lifts the limit once the handshake shows that the peer counts no credit. */
+void credit_settle(struct peer *peer);
+void credit_receive(struct peer *peer, uint64_t total);
+
+/* If the credit is used up, tells the peer that something is stuck that it cannot know of. */
+void credit_plead(struct peer *peer);
+
+/* Whether a message or an atomic may start. If not, it has joined the starved. */
+bool credit_admits(struct op *op);
+
+/* Makes the oldest starved operation runnable, if there is one and there is credit. */
+bool credit_release_one(struct peer *peer);
 
 /* ---- send.c: routing what this side starts ---- */
 

@@ -62,6 +62,7 @@ FOR_EACH_FORM bool plain_transmit(uint32_t form, struct operations *operations, 
     if (unlikely(peer->hardware->commit(link, size, NULL) < 0))
         return false;
     peer->session.next_msg_id++;
+    credit_spend(peer, size);
     return true;
 }
 

@@ -49,7 +49,8 @@ static __attribute__((noinline)) void report_error(struct op *op,
                  op->public.capacity);
     describe(op, op->status ? op->cause : cause, text);
     completion->error = text;
-    op->owner->station.stats->failed_operations++;
+    op->owner->station.stats->failed_operations +=
+        op->status != WEFT_ERR_CANCELED || completion->kind != WEFT_RECV;
     operations_complete(op->owner, completion);
 }
 

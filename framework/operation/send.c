@@ -20,6 +20,7 @@ void queues_init(struct peer *peer)
     list_init(&queues_of(peer)->fenced);
     list_init(&queues_of(peer)->held);
     list_init(&queues_of(peer)->runnable);
+    list_init(&queues_of(peer)->starved);
 }
 
 void queues_refresh(struct peer *peer)
@@ -30,8 +31,8 @@ void queues_refresh(struct peer *peer)
     peer->plain_limit = 0;
     if (!peer->link || !peer->session.greeted || !table->plain_route || queues->their_turn % 2 ||
         !list_empty(&queues->fenced) || !list_empty(&queues->held) ||
-        !list_empty(&queues->runnable) || !list_empty(&peer->backlog) ||
-        port_can(link_port(peer->link), WEFT_HW_RAW_ADDRESS) ||
+        !list_empty(&queues->runnable) || !list_empty(&peer->backlog) || queues->credit.left <= 0 ||
+        !list_empty(&queues->starved) || port_can(link_port(peer->link), WEFT_HW_RAW_ADDRESS) ||
         !peer->station->context->settings.plain)
         return;
     /* Where transmitting takes time, only an inject has no completion to wait for it. */
@@ -59,11 +60,32 @@ static int announce(struct op *op)
     return WEFT_POSTED;
 }
 
+static bool must_announce(const struct op *op)
+{
+    return queues_of(op->peer)->their_turn % 2 && op->public.kind == WEFT_SEND &&
+           !(op->public.flags & WEFT_NOW);
+}
+
+/* Flow control has its say as a message leaves, which may be long after it was posted. */
+static bool may_start(struct op *op)
+{
+    if (!credit_admits(op))
+        return false;
+    if (unlikely(must_announce(op))) {
+        op_forget_route(op);
+        op->route = NULL;
+    }
+    return true;
+}
+
 /* Runs the operation's next step. Returns false if it must wait for room. */
 static bool step(struct op *op)
 {
+    uint32_t stage = op->marks & (OP_STARTING | OP_HAS_MSG_ID | OP_ROUTE_SENT | OP_ANNOUNCED);
     int result = WEFT_POSTED;
 
+    if (stage == (OP_STARTING | OP_HAS_MSG_ID) && !may_start(op))
+        return true;
     if (op->marks & OP_STARTING)
         result =
             op->route ? op->route->declared->start(op->route->module, &op->public) : announce(op);
@@ -173,9 +195,6 @@ static void choose_route(struct op *op)
         hold(op);
     } else if (!route) {
         fail_for_no_route(op);
-    } else if (queues_of(peer)->their_turn % 2 && op->public.kind == WEFT_SEND &&
-               !(op->marks & OP_ANNOUNCED) && !(op->public.flags & WEFT_NOW)) {
-        begin(op);
     } else {
         if (unlikely(op->owner->station.trace)) {
             struct trace_point at = peer_trace_point(peer, NULL);
@@ -247,6 +266,7 @@ static void release_waiting(struct peer *peer)
     struct op *op;
 
     peer->may_release = false;
+    credit_settle(peer);
     list_init(&held);
     list_splice(&held, &queues_of(peer)->held);
     while ((op = first_op(&held))) {
@@ -267,10 +287,12 @@ bool send_resume(struct peer *peer)
 
     if (peer->may_release)
         release_waiting(peer);
-    while ((op = first_op(&queues_of(peer)->runnable))) {
-        if (!step(op))
-            return false;
-    }
+    do {
+        while ((op = first_op(&queues_of(peer)->runnable))) {
+            if (!step(op))
+                return false;
+        }
+    } while (credit_release_one(peer));
     return true;
 }
 

@@ -2,6 +2,7 @@
 #include "base/bytes.h"
 #include "memory/registry.h"
 #include "op.h"
+#include <inttypes.h>
 
 static void gather(uint8_t *to, const struct weft_request *request)
 {
@@ -57,7 +58,7 @@ static uint32_t traits_of(const struct op *op)
 }
 
 /* Whether a packet of this length could leave now. If not, sets about making that so. */
-static bool way_is_clear(struct peer *peer, uint64_t length)
+static bool way_is_clear(struct peer *peer, uint32_t kind, uint64_t length)
 {
     if (peer->state == PEER_IDLE)
         peer_connect(peer);
@@ -65,6 +66,10 @@ static bool way_is_clear(struct peer *peer, uint64_t length)
         queues_refresh(peer);
     if (!peer->link || !list_empty(&peer->backlog) || !list_empty(&queues_of(peer)->runnable))
         return false;
+    if (kind != WEFT_WRITE && queues_of(peer)->credit.left <= 0) {
+        credit_plead(peer);
+        return false;
+    }
     peer->link->public.hints = WEFT_HINT_NOW;
     return peer->hardware->reserve(&peer->link->public,
                                    min_u64(length + MAX_PACKET_HEADERS, link_mtu(peer)));
@@ -86,7 +91,7 @@ static int submit_now(struct op *op)
 
 int start_outgoing(struct peer *peer, const struct weft_request *request, uint64_t length)
 {
-    if ((request->flags & WEFT_NOW) && !way_is_clear(peer, length))
+    if ((request->flags & WEFT_NOW) && !way_is_clear(peer, request->kind, length))
         return WEFT_ERR_AGAIN;
 
     struct op *op =
@@ -116,6 +121,18 @@ int start_outgoing(struct peer *peer, const struct weft_request *request, uint64
         send_resume(peer))
         queues_refresh(peer);
     return WEFT_OK;
+}
+
+int start_refuse(struct operations *operations)
+{
+    const struct station *station = &operations->station;
+
+    if (first_time(operations, TOLD_OPERATIONS))
+        log_write(station->context->log, WEFT_LOG_NOTICE,
+                  "endpoint %s has %" PRIu64 " operations under way, and takes no more until some "
+                  "end. If the program hangs, raise limits.operations",
+                  station->who.name, station->context->settings.max_operations);
+    return WEFT_ERR_AGAIN;
 }
 
 int start_flush(struct operations *operations, struct peer *peer,

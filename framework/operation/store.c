@@ -5,7 +5,7 @@
 #include <string.h>
 
 #define CHUNK_OPS 32
-#define INDEX_BITS 20
+#define INDEX_BITS 22
 #define MAX_OPS (1U << INDEX_BITS)
 /* Failed operations are reused once this many have gathered. */
 #define MAX_RESTING 256

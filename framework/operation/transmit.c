@@ -156,6 +156,8 @@ static int64_t op_send(struct op *op, const struct weft_outgoing *out)
     if (result < 0)
         return result;
     op->tickets += result == WEFT_POSTED;
+    if (type_is_numbered(type))
+        credit_spend(peer, header_size + out->extra_length + length);
     if (op->route)
         op->marks |= OP_ROUTE_SENT;
     if (asks_on_arrival(op, type))

@@ -8,8 +8,10 @@
 #define LAST_WORDS_NS (5 * MILLISECOND_NS)
 #define LAST_WORDS_TICKS 2
 
-/* Above what a peer with the highest limits.operations can have asked for. */
-#define MAX_OWED (3U << 17)
+/* Above what a peer with the highest limits.operations can have asked for. That is lower in a
+ * release without credits. */
+#define MAX_OWED (3U << 19)
+#define MAX_OWED_WITHOUT_CREDITS (3U << 17)
 
 void peer_await_last_words(struct peer *peer)
 {
@@ -46,8 +48,10 @@ void peer_lose(struct peer *peer, int status, int vendor_code)
 
 void peer_owe(struct peer *peer)
 {
-    if (++peer->owed > MAX_OWED)
-        peer_lose(peer, weft_fail(WEFT_ERR_LIMIT, "it has left %u answers unread", MAX_OWED), 0);
+    unsigned most = peer_has(peer, EXTENSION_CREDITS) ? MAX_OWED : MAX_OWED_WITHOUT_CREDITS;
+
+    if (++peer->owed > most)
+        peer_lose(peer, weft_fail(WEFT_ERR_LIMIT, "it has left %u answers unread", most), 0);
 }
 
 /* Which of the three it is depends on all that the peer sent, so it is settled last. */

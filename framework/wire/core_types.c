@@ -24,6 +24,9 @@ static const struct weft_packet_type own_types[] = {
     {"THROTTLE", TYPE_THROTTLE, 16, .fields = {
         {"turn",       4, 4, WEFT_FIELD_OWN},
         {"connid",    12, 4, WEFT_FIELD_CONNID}}},
+    {"CREDIT", TYPE_CREDIT, 16, .fields = {
+        {"total",      4, 8, WEFT_FIELD_OWN},
+        {"connid",    12, 4, WEFT_FIELD_CONNID}}},
     WEFT_MESSAGE_TYPES("ANNOUNCE", TYPE_ANNOUNCE, 24, 0, NULL,
         {"msg_id",     4, 4, WEFT_FIELD_MSG_ID},
         {"msg_length", 8, 8, WEFT_FIELD_LENGTH},

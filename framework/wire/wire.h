@@ -37,6 +37,7 @@ enum core_type {
     TYPE_ANNOUNCE,
     TYPE_ANNOUNCE_TAGGED,
     TYPE_MATCHED,
+    TYPE_CREDIT,
 };
 
 enum handshake_flag {
@@ -50,7 +51,7 @@ enum extension {
     EXTENSION_CREDITS = 1 << 1,
 };
 
-#define OWN_EXTENSIONS EXTENSION_ARRIVAL
+#define OWN_EXTENSIONS (EXTENSION_ARRIVAL | EXTENSION_CREDITS)
 
 struct handshake {
     uint64_t features;
@@ -93,6 +94,13 @@ struct decoded {
 static inline bool type_has(const struct packet_type *type, enum weft_role role)
 {
     return type->roles & ROLE_BIT(role);
+}
+
+/* Whether it is part of a message or an atomic, which take their turn by msg_id. */
+static inline bool type_is_numbered(const struct packet_type *type)
+{
+    return type->declared->packet_class == WEFT_PACKET_MESSAGE ||
+           type->declared->packet_class == WEFT_PACKET_ATOMIC;
 }
 
 static inline bool wire_on_arrival(const struct decoded *decoded)

@@ -11,6 +11,7 @@ tests_sim_behaviours_SOURCES = \
 	tests/sim/before_handshake.c \
 	tests/sim/differing_peers.c \
 	tests/sim/feature_agreement.c \
+	tests/sim/flow.c \
 	tests/sim/libfabric_peer.c \
 	tests/sim/lost_peers.c \
 	tests/sim/ordering.c \

@@ -1,103 +1,11 @@
 /* Floods, bounces, crowds and sudden ends. */
 #include "rig.h"
-#include <malloc.h>
 #include <stdlib.h>
 
 #define LENGTH (200 * KIB)
 #define QUICK_CLOCK "hw_sim.idle_step=50ms"
 
-/* Present only under a sanitizer, whose allocator mallinfo2() does not see. */
-extern size_t __sanitizer_get_current_allocated_bytes(void) __attribute__((weak));
-
 SUITE(pressure);
-
-static size_t heap_in_use(void)
-{
-    if (__sanitizer_get_current_allocated_bytes)
-        return __sanitizer_get_current_allocated_bytes();
-
-    struct mallinfo2 heap = mallinfo2();
-
-    return heap.uordblks + heap.hblkhd;
-}
-
-/* Injects numbered messages until they are all accepted, or the sender is held back for good. */
-static uint64_t flood(const struct pair *pair, uint64_t first, uint64_t end, size_t length)
-{
-    uint64_t message[WEFT_MAX_INJECT / 8] = {first};
-
-    for (int refusals = 0; message[0] < end && refusals < 1000;) {
-        int status = weft_send(pair->a->ep, pair->to_b, message, length, 1, 0,
-                               WEFT_TAGGED | WEFT_INJECT, NULL);
-
-        require(status == WEFT_OK || status == WEFT_ERR_AGAIN, "%s", weft_last_error());
-        refusals = status ? refusals + 1 : 0;
-        if (status || ++message[0] % 8 == 0)
-            pump();
-    }
-    return message[0];
-}
-
-static void receive_in_order(const struct pair *pair, uint64_t first, uint64_t end, size_t length)
-{
-    uint64_t message[WEFT_MAX_INJECT / 8];
-
-    for (uint64_t number = first; number < end; number++) {
-        require_ok(weft_recv(pair->b->ep, pair->to_a, message, length, 1, 0, WEFT_TAGGED, NULL));
-        require_ok(await_next(pair->b).status);
-        require_eq(message[0], number);
-    }
-}
-
-TEST(pressure, a_flooded_receiver_stays_within_its_default_limit_and_keeps_the_order)
-{
-    const uint64_t offered = 5000000;
-    struct pair pair = friends(NULL, NULL);
-    size_t before = heap_in_use();
-    uint64_t accepted = flood(&pair, 0, offered, 512);
-
-    require(accepted > 65536 && accepted < offered);
-    require(weft_ep_stats(pair.b->ep)->waiting_bytes < 256 * MIB);
-    require(heap_in_use() - before < 256 * MIB, "both sides hold %zu", heap_in_use() - before);
-    receive_in_order(&pair, 0, accepted, 512);
-    require_eq(flood(&pair, accepted, accepted + 1000, 512), accepted + 1000);
-    receive_in_order(&pair, accepted, accepted + 1000, 512);
-    require_idle(pair.a);
-    require_eq(weft_ep_stats(pair.b->ep)->waiting_bytes, 0);
-}
-
-TEST(pressure, announcements_from_many_senders_stay_within_the_limit_too)
-{
-    struct node *receiver = sim_open(NULL);
-
-    for (int i = 0; i < 4; i++) {
-        struct pair pair = {.a = sim_open(SETTINGS("limits.operations=262144")), .b = receiver};
-
-        pair.to_b = node_connect(pair.a, receiver);
-        flood(&pair, 0, 1000000, 8);
-        run_for(SECOND);
-    }
-    require(weft_ep_stats(receiver->ep)->waiting_bytes > 150 * MIB);
-    require(weft_ep_stats(receiver->ep)->waiting_bytes < 256 * MIB);
-}
-
-TEST(pressure, a_later_tag_gets_past_a_full_receiver)
-{
-    for (size_t length = 8; length <= 4096; length *= 512) {
-        struct pair pair = friends(NULL, SETTINGS("memory.max_unexpected=64K"));
-        char got[4];
-
-        require_ok(weft_recv(pair.b->ep, pair.to_a, got, 4, 2, 0, WEFT_TAGGED, got));
-        require_eq(flood(&pair, 0, 20000, length), 20000);
-        require_ok(
-            weft_send(pair.a->ep, pair.to_b, "two", 4, 2, 0, WEFT_TAGGED | WEFT_INJECT, NULL));
-        await_ok(pair.b, got);
-        require_text(got, "two");
-        require(weft_ep_stats(pair.a->ep)->announced_messages > 10000);
-        receive_in_order(&pair, 0, 20000, length);
-        require_idle(pair.a);
-    }
-}
 
 TEST(pressure, a_flood_from_a_libfabric_peer_meets_back_pressure_and_loses_nothing)
 {

@@ -1,4 +1,5 @@
 #include "rig.h"
+#include <malloc.h>
 
 #define MAX_SIGHTINGS 4096
 
@@ -159,6 +160,19 @@ void require_idle(struct node *node)
         require(false, "an extra completion of kind %u: %s", extra.kind,
                 extra.error ? extra.error : "success");
     }
+}
+
+/* Present only under a sanitizer, whose allocator mallinfo2() does not see. */
+extern size_t __sanitizer_get_current_allocated_bytes(void) __attribute__((weak));
+
+size_t heap_in_use(void)
+{
+    if (__sanitizer_get_current_allocated_bytes)
+        return __sanitizer_get_current_allocated_bytes();
+
+    struct mallinfo2 heap = mallinfo2();
+
+    return heap.uordblks + heap.hblkhd;
 }
 
 /* ---- Operations ---- */

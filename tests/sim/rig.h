@@ -35,6 +35,8 @@ void run_for(uint64_t ns);
 /* Lets things settle, and requires that the node has no operation or unclaimed completion left. */
 void require_idle(struct node *node);
 
+size_t heap_in_use(void);
+
 /* ---- The tap ---- */
 
 /* v4's packet types, then what else the tap sees. */
@@ -65,6 +67,7 @@ enum traffic_kind {
     DC_WRITE_RTA = 141,
     RUNTREAD_RTM = 145,
     ROSTER = 240,
+    CREDIT = 247,
     DEVICE_READ = 256,
     DEVICE_WRITE,
     DEVICE_WRITE_DATA,

@@ -88,7 +88,7 @@ TEST(sending, the_request_and_its_vector_are_copied)
 TEST(sending, back_pressure_starts_late_and_loses_nothing)
 {
     const uint64_t promised = 65536, enough = 4 * promised;
-    struct pair pair = pair_open(NULL, NULL);
+    struct pair pair = pair_open(SETTINGS("limits.operations=65536"), NULL);
     pair_greet(&pair);
 
     /* None of these can end before it is received. */
