@@ -21,5 +21,6 @@ tests_shm_shm_SOURCES = \
 	tests/shm/starts.c \
 	tests/shm/support.c \
 	tests/shm/support.h \
+	tests/shm/yama.c \
 	tests/suite/helpers.c
 endif
