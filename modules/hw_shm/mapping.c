@@ -98,3 +98,29 @@ void *mapping_find(struct peer *peer, const struct pin *pin, uint64_t length)
     mapping->used_at = now;
     return mapping->bytes + pin->fd_offset;
 }
+
+/* A refusal is left for the packet that follows to meet, so that the target counts it too. */
+void *mapping_enter(struct weft_link *link, const struct weft_remote *range, uint32_t access)
+{
+    struct peer *peer = link->state;
+    struct peer_memory *memory = &peer->memory;
+    struct pin *pin = &peer->port->entered;
+
+    if (!table_shows_file(memory, range->key) || peer->state != PEER_ALIVE || peer->pid <= 0 ||
+        memory->my_pid <= 0 || !ring_is_empty(&peer->out) || table_pin(memory, range, access, pin))
+        return NULL;
+
+    void *bytes = mapping_find(peer, pin, range->length);
+
+    if (!bytes)
+        mapping_leave(link);
+    return bytes;
+}
+
+/* An application's region stays open while it is pinned, so what was done inside counts. */
+void mapping_leave(struct weft_link *link)
+{
+    struct port *port = link->port->state;
+
+    atomic_store_explicit(port->entered.slot, 0, memory_order_release);
+}

@@ -136,6 +136,8 @@ static const struct weft_hardware hardware = {
     .reserve = ring_reserve,
     .commit = ring_commit,
     .transfer = transfer_start,
+    .enter = mapping_enter,
+    .leave = mapping_leave,
 };
 
 WEFT_MODULE(.name = "hw_shm", .help = "Shared memory between the processes of one user on one host",

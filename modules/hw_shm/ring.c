@@ -205,6 +205,11 @@ static SLOW_PATH void *reserve_slowly(struct peer *peer, size_t length)
     return frame_at(ring, ring->position) + 1;
 }
 
+bool ring_is_empty(const struct ring *out)
+{
+    return atomic_load_explicit(&out->header->tail, memory_order_acquire) == out->position;
+}
+
 bool ring_has_room_again(struct peer *peer)
 {
     return reserve_slowly(peer, peer->wanted - 1);

@@ -129,6 +129,15 @@ enum chore {
     CHORE_PARKING = 1 << 1,
 };
 
+/* A stay inside a peer's registration. */
+struct pin {
+    struct table_entry *entry;
+    _Atomic int32_t *slot;
+    uint64_t key;
+    int fd; /* the peer's number for a file that holds the range, or -1 */
+    uint64_t fd_id, fd_offset;
+};
+
 struct port {
     struct list polled;         /* the peers whose rings every poll looks at */
     _Atomic uint32_t *doorbell; /* the inbox's, or one that never rings */
@@ -166,6 +175,7 @@ struct port {
     struct pool pool;
     struct mapping mappings[MAX_MAPPINGS];
     uint64_t mapping_clock;
+    struct pin entered; /* between mapping_enter() and mapping_leave() */
 };
 
 static inline const struct weft_module *port_module(const struct port *port)
@@ -274,6 +284,8 @@ void *ring_reserve(struct weft_link *link, size_t length);
 int ring_commit(struct weft_link *link, size_t length, struct weft_op *ticket);
 bool ring_send_written(struct peer *peer, const struct written *written);
 void ring_send_end(struct peer *peer);
+/* Whether the peer has taken all that was sent to it. */
+bool ring_is_empty(const struct ring *out);
 /* Whether the packet that `out` last had no room for fits by now. */
 bool ring_has_room_again(struct peer *peer);
 
@@ -297,15 +309,8 @@ int table_withdraw(struct weft_device *device, struct weft_registration *registr
 int table_attach(struct peer_memory *memory, int file, int number);
 void table_detach(struct peer_memory *memory);
 
-/* A stay inside a peer's registration. */
-struct pin {
-    struct table_entry *entry;
-    _Atomic int32_t *slot;
-    uint64_t key;
-    int fd; /* the peer's number for a file that holds the range, or -1 */
-    uint64_t fd_id, fd_offset;
-};
-
+/* A cheap first look: whether the key seems to be that of memory in a file. */
+bool table_shows_file(struct peer_memory *memory, uint64_t key);
 /* WEFT_OK, WEFT_ERR_ACCESS, WEFT_ERR_NO_MEMORY, or WEFT_ERR_AGAIN while other processes hold all
  * the pins. */
 int table_pin(struct peer_memory *memory, const struct weft_remote *range, uint32_t access,
@@ -326,6 +331,8 @@ void transfers_abort(struct peer *peer);
 
 /* The pinned range in this process's memory, or NULL if it cannot be mapped. */
 void *mapping_find(struct peer *peer, const struct pin *pin, uint64_t length);
+void *mapping_enter(struct weft_link *link, const struct weft_remote *range, uint32_t access);
+void mapping_leave(struct weft_link *link);
 void mappings_drop(struct peer *peer);
 
 /* ---- yama.c ---- */

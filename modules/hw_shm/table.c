@@ -126,6 +126,14 @@ static struct table_entry *reach_entry(struct peer_memory *memory, uint32_t inde
     return &memory->table[index];
 }
 
+bool table_shows_file(struct peer_memory *memory, uint64_t key)
+{
+    const struct table_entry *entry =
+        memory->table ? reach_entry(memory, WEFT_KEY_INDEX(key)) : NULL;
+
+    return entry && get(entry->fd) >= 0 && get(entry->key) == key;
+}
+
 static int refuse(const struct weft_remote *range, const char *why)
 {
     return weft_fail(WEFT_ERR_ACCESS, "access to %" PRIu64 " bytes at %#" PRIx64 " is refused: %s",
@@ -153,7 +161,7 @@ static int check(const struct weft_remote *range, uint32_t access, struct pin *p
     uint64_t offset = range->address - start;
     if (range->address < start || offset > length || range->length > length - offset)
         return refuse(range, "they lie outside the key's region");
-    if (!(get(entry->access) & access))
+    if (access & ~get(entry->access))
         return refuse(range, access == WEFT_REMOTE_WRITABLE ? "the region is not writable"
                                                             : "the region is not readable");
     pin->fd = get(entry->fd);

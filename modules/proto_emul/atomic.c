@@ -1,9 +1,11 @@
-/* Atomics on the wire: one request, and for those that fetch, one ATOMRSP. */
+/* Atomics on the wire: one request, and for those that fetch, one ATOMRSP. Where the target's
+ * memory is mapped here, neither is needed. */
 #include "element.h"
 #include "emul.h"
 #include <inttypes.h>
 
 #define FLAG_ATOMIC 0x20
+#define LARGEST_IN_PLACE 8 /* bytes in an element that every processor updates without a lock */
 
 static uint8_t request_type(uint64_t atomic_op, bool fetching)
 {
@@ -26,8 +28,46 @@ static int await_atomrsp(struct weft_module *self, struct weft_op *op)
     return WEFT_POSTED;
 }
 
+static uint32_t access_for(uint64_t atomic_op, bool fetching)
+{
+    return (atomic_op != WEFT_ATOMIC_READ ? WEFT_REMOTE_WRITABLE : 0) |
+           (fetching ? WEFT_REMOTE_READABLE : 0);
+}
+
+/* Returns false if it takes a packet. */
+static bool apply_in_place(struct weft_op *op, int *status)
+{
+    struct element_op element = {op->datatype, op->atomic_op,
+                                 weft_atomic_size(op->datatype, op->atomic_op)};
+    bool fetching = request_type(op->atomic_op, op->fetching) != DC_WRITE_RTA;
+    const uint8_t *operands = op->operands;
+    uint8_t previous[LARGEST_IN_PLACE], *target = NULL;
+
+    if (element.size <= LARGEST_IN_PLACE && !(op->remote->address & (element.size - 1)))
+        target = weft_op_enter(op, access_for(op->atomic_op, fetching));
+    if (!target)
+        return false;
+    for (size_t at = 0; at < op->length && !*status; at += element.size) {
+        if (op->atomic_op != WEFT_ATOMIC_READ)
+            element.operand = operands + at;
+        if (op->atomic_op >= WEFT_ATOMIC_SWAP_EQ)
+            element.compare = operands + op->length + at;
+        element_update(&element, target + at, previous);
+        if (fetching)
+            *status = weft_op_store(op, at, previous, element.size);
+    }
+    weft_op_leave(op);
+    op->done = op->length;
+    return true;
+}
+
 int atomic_start(struct weft_module *self, struct weft_op *op)
 {
+    int status = WEFT_DONE;
+
+    if (apply_in_place(op, &status))
+        return status;
+
     struct weft_outgoing request = {
         .type = request_type(op->atomic_op, op->fetching),
         .flags = FLAG_ATOMIC,
@@ -111,8 +151,7 @@ static int apply(struct weft_op *op, const struct weft_packet *packet, uint8_t *
     struct element_op element = {.datatype = packet->own[0], .atomic_op = packet->own[1]};
     bool writes = element.atomic_op != WEFT_ATOMIC_READ;
     const struct iovec *iov;
-    int count = weft_op_pin(
-        op, (writes ? WEFT_REMOTE_WRITABLE : 0) | (previous ? WEFT_REMOTE_READABLE : 0), &iov);
+    int count = weft_op_pin(op, access_for(element.atomic_op, previous), &iov);
     size_t at = 0;
 
     if (count < 0)

@@ -43,7 +43,15 @@ static int request(struct weft_module *self, struct weft_op *op, uint8_t type)
 
 int read_short_start(struct weft_module *self, struct weft_op *op)
 {
-    return request(self, op, SHORT_RTR);
+    const void *bytes = weft_op_enter(op, WEFT_REMOTE_READABLE);
+
+    if (!bytes)
+        return request(self, op, SHORT_RTR);
+
+    int status = weft_op_store(op, 0, bytes, op->length);
+
+    weft_op_leave(op);
+    return status;
 }
 
 int read_longcts_start(struct weft_module *self, struct weft_op *op)

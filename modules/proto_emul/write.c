@@ -8,8 +8,22 @@
 /* No receiver reads the field, but libfabric's debug builds insist that it is not 0. */
 #define CREDIT_REQUEST 32
 
+static int write_in_place(struct weft_op *op, void *bytes)
+{
+    int status = weft_op_load(op, 0, bytes, op->length);
+
+    weft_op_leave(op);
+    op->done = op->length;
+    return status;
+}
+
 int write_eager_start(struct weft_module *self, struct weft_op *op)
 {
+    void *bytes = op->flags & WEFT_DATA ? NULL : weft_op_enter(op, WEFT_REMOTE_WRITABLE);
+
+    if (bytes)
+        return write_in_place(op, bytes);
+
     int64_t sent =
         weft_op_send(op, &(struct weft_outgoing){.type = DC_EAGER_RTW, .length = op->length});
 

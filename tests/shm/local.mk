@@ -13,6 +13,7 @@ tests_shm_shm_SOURCES = \
 	tests/shm/forbid.h \
 	tests/shm/lanes.c \
 	tests/shm/lifetimes.c \
+	tests/shm/mapped.c \
 	tests/shm/pins.c \
 	tests/shm/rings.c \
 	tests/shm/shortages.c \

@@ -186,6 +186,12 @@ struct weft_hardware {
      * Returns WEFT_DONE, WEFT_POSTED, WEFT_ERR_AGAIN, or an error as the ticket would. */
     int (*transfer)(struct weft_link *link, const struct weft_transfer *transfer,
                     struct weft_op *ticket);
+
+    /* Optional pair, for memory that can be mapped: the peer's range in this process, with its
+     * region kept open until leave(), which follows within the same call. NULL if it is not mapped,
+     * is refused, or the peer has yet to take a packet that was sent: packets then do the job. */
+    void *(*enter)(struct weft_link *link, const struct weft_remote *range, uint32_t access);
+    void (*leave)(struct weft_link *link);
 };
 
 /* ---- Calls into the core. Those that deliver may send, so keep the port consistent. ---- */

@@ -257,6 +257,12 @@ enum weft_transfer_verb {
 WEFT_API int weft_op_transfer(struct weft_op *op, enum weft_transfer_verb verb, uint64_t from,
                               uint64_t to);
 
+/* For start(): the operation's one remote range as memory of this process, if the hardware can map
+ * it and nothing posted earlier is still on its way; else NULL. Do all of the operation there, call
+ * weft_op_leave() and send nothing. */
+WEFT_API void *weft_op_enter(struct weft_op *op, uint32_t access);
+WEFT_API void weft_op_leave(struct weft_op *op);
+
 /* A driver is the step that runs after WEFT_ERR_AGAIN, a transfer or a pause. */
 typedef int weft_driver_fn(struct weft_module *self, struct weft_op *op);
 
