@@ -103,32 +103,45 @@ static void send_under_watch(struct child *parent, void *length)
     require_ok(weft_ep_close(rig.to));
 }
 
+/* A tracer makes each call so slow that the endpoint takes the next for one after a long absence,
+ * and looks at its descriptors again. So those looks are not counted. */
+static bool enters_counted_call(pid_t pid)
+{
+    struct __ptrace_syscall_info call = {0};
+
+    require(ptrace(PTRACE_GET_SYSCALL_INFO, pid, sizeof(call), &call) > 0);
+#ifdef SYS_epoll_wait
+    if (call.entry.nr == SYS_epoll_wait)
+        return false;
+#endif
+    return call.op == PTRACE_SYSCALL_INFO_ENTRY && call.entry.nr != SYS_epoll_pwait;
+}
+
 static size_t system_calls_for(size_t length)
 {
     struct child child = child_start(send_under_watch, &length);
-    size_t stops = 0;
+    size_t calls = 0;
     int status;
 
     require(waitpid(child.pid, &status, 0) == child.pid && WIFSTOPPED(status));
+    require(ptrace(PTRACE_SETOPTIONS, child.pid, NULL, PTRACE_O_TRACESYSGOOD) == 0);
     do {
         require(ptrace(PTRACE_SYSCALL, child.pid, NULL, NULL) == 0);
         require(waitpid(child.pid, &status, 0) == child.pid && WIFSTOPPED(status));
-        stops++;
-    } while (WSTOPSIG(status) == SIGTRAP);
+        calls += enters_counted_call(child.pid);
+    } while (WSTOPSIG(status) == (SIGTRAP | 0x80));
     require(ptrace(PTRACE_DETACH, child.pid, NULL, NULL) == 0);
     child_join(&child);
-    return stops / 2;
+    return calls;
 }
 
-/* What is left are the looks at the descriptors, every few milliseconds. */
+/* What is left is the slow work, a few times a second. */
 static void require_no_cost_per_message(size_t length)
 {
-    uint64_t start_ms = now_ms();
     size_t calls = system_calls_for(length);
 
     cr_log_info("%zu system calls for %d messages of %zu bytes", calls, MESSAGES, length);
-    require(calls < MESSAGES / 100 + 2 * (now_ms() - start_ms) && calls < MESSAGES / 2,
-            "%zu system calls", calls);
+    require(calls < MESSAGES / 100, "%zu system calls", calls);
 }
 
 TEST(cost, a_small_message_to_a_polling_peer_needs_no_allocation_or_system_call)
