@@ -6,12 +6,7 @@ set -eu
 netns_isolate "$0" "$@"
 # shellcheck source=tests/provider/lib.sh
 . "$top_srcdir/tests/provider/lib.sh"
-netns_pair 10.77.0.1 10.77.0.2
-netns_remote_shell remote_shell
-
-launcher='netns_run 10.77.0.1'
-interface=eth0
-base_settings=hw_tcp.interface=eth0
+use_two_hosts
 
 # Shared memory is tried first, and fails for just the two ranks on the other host.
 across_hosts() {

@@ -93,6 +93,16 @@ use_mpich() {
 launcher='env'
 interface=lo
 
+# After netns_isolate: makes the hosts 10.77.0.1 and 10.77.0.2, and launches from the first.
+use_two_hosts() {
+    netns_pair 10.77.0.1 10.77.0.2
+    netns_remote_shell remote_shell
+
+    launcher='netns_run 10.77.0.1'
+    interface=eth0
+    base_settings=hw_tcp.interface=eth0
+}
+
 open_mpi() {
     $launcher timeout $patience mpirun.openmpi \
         --oversubscribe --bind-to none --mca mpi_yield_when_idle 1 \

@@ -38,29 +38,31 @@ static struct node *server_open(struct child *parent, rlim_t limit, int clients)
     return node;
 }
 
-/* With 128 descriptors, it has seats for 32 strangers. */
+/* With 64 descriptors, it has seats for 16 strangers. */
 static void serve_slow_callers(struct child *parent, void *unused)
 {
-    server_open(parent, 128, 48);
+    server_open(parent, 64, 64);
     child_barrier(parent);
 }
 
+/* Each takes longer than a stranger's grace to answer, and there are always others waiting. */
 TEST(crowds, callers_that_compute_between_calls_all_get_in)
 {
     struct child server = child_start(serve_slow_callers, NULL);
-    struct node *owner = node_open(NULL), *clients[48];
+    struct node *owner = node_open(NULL), *clients[64];
     struct weft_address address;
 
     child_hear(&server, &address, sizeof(address));
-    for (size_t i = 0; i < COUNT(clients); i++)
-        clients[i] = client_of(owner, &address);
-    for (size_t served = 0, round = 0; served < COUNT(clients); round++) {
-        require(round < 60, "only %zu were served", served);
-        usleep(300 * 1000); /* longer than a stranger's grace */
-        served = 0;
-        for (size_t i = 0; i < COUNT(clients); i++) {
-            weft_ep_progress(clients[i]->ep);
-            served += clients[i]->completion_count && clients[i]->completions[0].status == WEFT_OK;
+    for (size_t step = 0, served = 0; served < COUNT(clients); step++, usleep(5000)) {
+        struct node **client = &clients[step % COUNT(clients)];
+
+        require(step < 60 * COUNT(clients), "only %zu were served", served);
+        if (step < COUNT(clients))
+            *client = client_of(owner, &address);
+        if ((*client)->ep && weft_ep_progress((*client)->ep)) {
+            require_ok((*client)->completions[0].status);
+            node_close_ep(*client);
+            served++;
         }
     }
     child_barrier(&server);

@@ -1,7 +1,9 @@
-/* Usage: exercise PART...   where a part is a name in the table below. */
+/* Usage: exercise [--until FILE] PART...
+ * A part is a name in the table below. With --until, the parts repeat until that file exists. */
 #include "exercise.h"
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 int rank, ranks, left, right;
 
@@ -66,6 +68,14 @@ static void run(const char *name)
         printf("%s: passed on %d ranks\n", name, ranks);
 }
 
+static bool has_appeared(const char *file)
+{
+    int found = access(file, F_OK) == 0;
+
+    MPI_Bcast(&found, 1, MPI_INT, 0, WORLD);
+    return found;
+}
+
 int main(int argc, char **argv)
 {
     int wanted = MPI_THREAD_SINGLE, provided;
@@ -79,7 +89,11 @@ int main(int argc, char **argv)
     check(provided >= wanted && ranks > 1);
     left = (rank + ranks - 1) % ranks;
     right = (rank + 1) % ranks;
-    for (int i = 1; i < argc; i++)
-        run(argv[i]);
+
+    const char *until = argc > 2 && strcmp(argv[1], "--until") == 0 ? argv[2] : NULL;
+    do {
+        for (int i = until ? 3 : 1; i < argc; i++)
+            run(argv[i]);
+    } while (until && !has_appeared(until));
     return MPI_Finalize();
 }
