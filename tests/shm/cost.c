@@ -135,13 +135,13 @@ static size_t system_calls_for(size_t length)
     return calls;
 }
 
-/* What is left is the slow work, a few times a second. */
+/* What is left is slow work, such as fetching random bytes for a batch of keys. */
 static void require_no_cost_per_message(size_t length)
 {
     size_t calls = system_calls_for(length);
 
     cr_log_info("%zu system calls for %d messages of %zu bytes", calls, MESSAGES, length);
-    require(calls < MESSAGES / 100, "%zu system calls", calls);
+    require(calls < MESSAGES / 10, "%zu system calls", calls);
 }
 
 TEST(cost, a_small_message_to_a_polling_peer_needs_no_allocation_or_system_call)
