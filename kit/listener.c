@@ -22,6 +22,7 @@ struct listening {
 
 static struct caller *oldest(const struct seats *seats)
 {
+    /* NOLINTNEXTLINE(*unix.Malloc): a caller leaves its seat before it is freed */
     return list_first(&seats->callers, struct caller, node);
 }
 

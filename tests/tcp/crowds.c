@@ -69,6 +69,22 @@ TEST(crowds, callers_that_compute_between_calls_all_get_in)
     child_join(&server);
 }
 
+TEST(crowds, the_first_callers_keep_their_seats_while_later_ones_give_way)
+{
+    struct child server = child_start(serve_slow_callers, NULL);
+    struct weft_address address;
+    int callers[24];
+
+    child_hear(&server, &address, sizeof(address));
+    for (size_t i = 0; i < COUNT(callers); i++)
+        callers[i] = raw_connect(&address);
+    raw_receive(callers[23], &(struct challenge){0}, sizeof(struct challenge));
+    for (size_t i = 0; i < COUNT(callers); i++)
+        require_eq(raw_ended(callers[i]), i >= 8 && i < 16);
+    child_barrier(&server);
+    child_join(&server);
+}
+
 static void serve_without_descriptors(struct child *parent, void *unused)
 {
     struct node *node = server_open(parent, 64, 1);
@@ -81,7 +97,8 @@ static void serve_without_descriptors(struct child *parent, void *unused)
         weft_ep_wait(node->ep, 50);
     require(clock() - before < CLOCKS_PER_SEC, "it spins at the limit");
     require_eq(log_count(node, "limit of 64"), 1);
-    closefrom(32);
+    for (int fd = 48; fd < 64; fd++)
+        close(fd);
 }
 
 TEST(crowds, a_server_that_stays_out_of_descriptors_tells_its_callers)
