@@ -6,6 +6,41 @@
 
 #include "efa.h"
 
+/* The other side may not know that a link is closed, and its write with data names no connid. So a
+ * closed peer is remembered for longer than the core waits between two tries to reconnect. */
+#define REMEMBER_NS 5000000000
+
+static void forget(struct port *port, struct peer *peer)
+{
+    keyed_remove(&port->by_queue_pair, &peer->by_queue_pair);
+    list_remove(&peer->node);
+    peer_retire(port, peer);
+}
+
+bool peers_forget(struct port *port, uint64_t now_ns)
+{
+    bool any = false;
+
+    for (struct peer *peer; (peer = list_first(&port->closed_peers, struct peer, node));
+         any = true) {
+        if (peer->forget_at_ns > now_ns) {
+            if (peer->forget_at_ns < port->core->service_at_ns)
+                port->core->service_at_ns = peer->forget_at_ns;
+            break;
+        }
+        forget(port, peer);
+    }
+    return any;
+}
+
+/* The newest peer on that queue pair, which may be a closed one. */
+static struct peer *newest(const struct port *port, uint16_t ahn, uint16_t qpn)
+{
+    struct keyed_node *oldest = keyed_first(&port->by_queue_pair, (struct key){ahn, qpn});
+
+    return oldest ? container_of(oldest->same.prev, struct peer, by_queue_pair.same) : NULL;
+}
+
 /* There is nothing to connect: the link gets its address handle, unless it has it. */
 int peer_connect(struct weft_link *link)
 {
@@ -23,6 +58,8 @@ int peer_connect(struct weft_link *link)
     memcpy(&address, link->locator, LOCATOR_LENGTH);
 
     int status = host_acquire(port->device, address.gid, &host);
+    if (status == WEFT_ERR_LIMIT && peers_forget(port, WEFT_UNLIMITED))
+        status = host_acquire(port->device, address.gid, &host);
     if (status != WEFT_OK)
         return status;
     struct peer *peer = malloc(sizeof(*peer));
@@ -30,6 +67,10 @@ int peer_connect(struct weft_link *link)
         host_release(port->device, host);
         return weft_fail(WEFT_ERR_NO_MEMORY, "no memory for an EFA peer");
     }
+
+    struct peer *previous = newest(port, host->ahn, address.qpn);
+    if (previous && !previous->link)
+        forget(port, previous);
 
     *peer = (struct peer){.link = link, host, link->identity->connid, address.qpn};
     list_init(&peer->requests);
@@ -46,6 +87,7 @@ void peer_fail(struct port *port, struct peer *peer, int status, int vendor_code
     if (peer->failed)
         return;
     peer->failed = true;
+    peer->dead = status == WEFT_ERR_PEER_DEAD;
     port->unfinished -= peer->request_count;
     if (peer->link)
         weft_link_fail(peer->link, status, vendor_code, "%s", why);
@@ -58,24 +100,30 @@ void peer_close(struct weft_link *link)
 
     if (!peer)
         return;
-    keyed_remove(&port->by_queue_pair, &peer->by_queue_pair);
-    list_remove(&peer->node);
     receive_drop_held(port, peer);
     peer->link = NULL;
     link->state = NULL;
     transmit_abandon(peer);
-    peer_retire(port, peer);
+    if (peer->dead) {
+        forget(port, peer);
+        return;
+    }
+    const uint64_t now_ns = weft_now_ns(port->core->device->module);
+
+    peer->forget_at_ns = now_ns + REMEMBER_NS;
+    list_move(&port->closed_peers, &peer->node);
+    peers_forget(port, now_ns);
 }
 
 void peer_retire(struct port *port, struct peer *peer)
 {
-    if (peer->link || peer->request_count)
+    if (!list_empty(&peer->node) || peer->request_count)
         return;
     host_release(port->device, peer->host);
     free(peer);
 }
 
-/* With no connid to go by, the newest peer on that queue pair. */
+/* With no connid to go by, the newest open peer on that queue pair. */
 static struct peer *find(const struct port *port, const struct completion *arrival,
                          const uint32_t *connid)
 {
@@ -85,7 +133,7 @@ static struct peer *find(const struct port *port, const struct completion *arriv
     for (struct list *node = oldest ? oldest->same.prev : NULL; node; node = node->prev) {
         struct peer *peer = container_of(node, struct peer, by_queue_pair.same);
 
-        if (!connid || peer->connid == *connid)
+        if (peer->link && (!connid || peer->connid == *connid))
             return peer;
         if (node == &oldest->same)
             break;
@@ -131,7 +179,13 @@ struct peer *peer_of(struct port *port, const struct completion *arrival, const 
     const void *claimed;
     uint32_t connid;
 
-    if (!packet || !weft_port_sender(port->core, packet, arrival->length, &connid, &claimed))
+    if (!packet) {
+        struct peer *writer = find(port, arrival, NULL),
+                    *closed = newest(port, arrival->ahn, arrival->qpn);
+
+        return writer || !closed ? writer : meet(port, arrival, closed->connid, NULL);
+    }
+    if (!weft_port_sender(port->core, packet, arrival->length, &connid, &claimed))
         return find(port, arrival, NULL);
 
     struct peer *peer = find(port, arrival, &connid);

@@ -259,6 +259,7 @@ int port_open(struct weft_port *core)
     list_init(&port->unposted);
     list_init(&port->holding);
     list_init(&port->peers);
+    list_init(&port->closed_peers);
     choose_depths(port);
 
     for (size_t i = 0; i < sizeof(steps) / sizeof(steps[0]); i++) {
@@ -309,6 +310,7 @@ void port_close(struct weft_port *core)
     /* The queue pair goes first: that is what stops the device from touching any buffer. */
     if (port->qp)
         ibv_destroy_qp(&port->qp->qp_base);
+    peers_forget(port, WEFT_UNLIMITED);
     forget_requests(port);
     if (port->cq)
         ibv_destroy_cq(ibv_cq_ex_to_cq(port->cq));

@@ -176,6 +176,29 @@ TEST(devices, a_kernel_that_is_unsafe_to_fork_on_is_named_once_in_the_log)
     require_eq(log_count(node, "RDMAV_FORK_SAFE"), 1);
 }
 
+static void exchange_with_no_standard_streams(struct child *parent, void *unused)
+{
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        close(fd);
+
+    struct pair pair = {node_on(plug(""), SETTINGS(BY_READ)), node_on("auto", NULL)};
+    void *buffer;
+
+    pair.to_b = node_connect(pair.a, pair.b);
+    pair.to_a = node_connect(pair.b, pair.a);
+    exchange(&pair, LONG);
+    require_ok(weft_buffer_alloc(pair.a->context, 1, &buffer));
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        require(fcntl(fd, F_GETFD) < 0);
+}
+
+TEST(devices, no_descriptor_takes_the_place_of_a_closed_standard_stream)
+{
+    struct child child = child_start(exchange_with_no_standard_streams, NULL);
+
+    child_join(&child);
+}
+
 static void ignore_completion(void *arg, const struct weft_completion *completion)
 {
 }
