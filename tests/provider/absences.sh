@@ -4,11 +4,18 @@ set -eu
 # shellcheck source=tests/provider/lib.sh
 . "${top_srcdir:?}/tests/provider/lib.sh"
 
+expected_notices='falls back|memory.max_unexpected|have waited a minute'
+
 absences() {
-    configure "weft.hardware=hw_shm"
-    exercise "$1" 2 computing eagerness messages
-    configure "weft.hardware=hw_tcp"
-    exercise "$1" 2 computing eagerness messages
+    configure weft.hardware=hw_shm
+    exercise "$1" 2 computing eagerness overlap backlog multitudes
+    configure weft.hardware=hw_tcp
+    exercise "$1" 2 computing eagerness backlog
+    # MPICH introduces some of its ranks to each other, but not the first and the fourth.
+    for hardware in hw_shm hw_tcp; do
+        configure weft.hardware=$hardware
+        exercise "$1" 4 lateness messages
+    done
 }
 
 use_open_mpi

@@ -118,7 +118,8 @@ mpich() {
 }
 
 # exercise MPI RANKS PART...: runs the program with $placement, and requires that each part passed.
-placement=''
+# Weft may print only lines that match $expected_notices.
+placement='' expected_notices='falls back'
 exercise() {
     mpi=$1 ranks=$2
     shift 2
@@ -128,5 +129,5 @@ exercise() {
         expect_text out "$part: passed on $ranks ranks"
     done
     expect_carried "$ranks" 1000000
-    ! grep weft err | grep -v "falls back" || fail "a job that went well had something to say"
+    ! grep weft err | grep -Ev "$expected_notices" || fail "a job that went well had something to say"
 }

@@ -84,7 +84,8 @@ void exercise_computing(void)
 /* This needs hardware that can read, or the progress thread. */
 void exercise_overlap(void)
 {
-    MPI_Barrier(WORLD);
+    for (int i = 0; i < 4; i++)
+        MPI_Barrier(WORLD); /* a long message waits for the handshake */
     send_then_compute(1, 4 * KIB * KIB, false);
 }
 
@@ -134,6 +135,10 @@ void exercise_eagerness(void)
 void exercise_backlog(void)
 {
     send_before_a_barrier(6000, 32 * KIB);
+}
+
+void exercise_multitudes(void)
+{
     send_before_a_barrier(80000, 4 * KIB + 1);
     receive_before_any_send(300000);
 }

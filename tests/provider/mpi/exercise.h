@@ -28,6 +28,7 @@ void exercise_computing(void);
 void exercise_overlap(void);
 void exercise_eagerness(void);
 void exercise_backlog(void);
+void exercise_multitudes(void);
 void exercise_lateness(void);
 
 #endif

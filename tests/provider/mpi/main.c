@@ -11,11 +11,11 @@ static const struct {
     const char *name;
     void (*run)(void);
 } parts[] = {
-    {"messages", exercise_messages},   {"collectives", exercise_collectives},
-    {"windows", exercise_windows},     {"threads", exercise_threads},
-    {"computing", exercise_computing}, {"overlap", exercise_overlap},
-    {"eagerness", exercise_eagerness}, {"backlog", exercise_backlog},
-    {"lateness", exercise_lateness},
+    {"messages", exercise_messages},     {"collectives", exercise_collectives},
+    {"windows", exercise_windows},       {"threads", exercise_threads},
+    {"computing", exercise_computing},   {"overlap", exercise_overlap},
+    {"eagerness", exercise_eagerness},   {"backlog", exercise_backlog},
+    {"multitudes", exercise_multitudes}, {"lateness", exercise_lateness},
 };
 
 void fail(const char *file, int line, const char *what)
