@@ -5,6 +5,7 @@ LIBPORTKIT = kit/libportkit.la
 noinst_LTLIBRARIES += kit/libkit.la kit/libportkit.la
 kit_libkit_la_SOURCES = \
 	kit/keyed.c \
+	kit/lock.c \
 	kit/pool.c
 kit_libportkit_la_LIBADD = $(LIBKIT)
 kit_libportkit_la_SOURCES = \
@@ -30,5 +31,6 @@ kitinclude_HEADERS = \
 	kit/include/weft/kit/keyed.h \
 	kit/include/weft/kit/list.h \
 	kit/include/weft/kit/listener.h \
+	kit/include/weft/kit/lock.h \
 	kit/include/weft/kit/nearby.h \
 	kit/include/weft/kit/pool.h

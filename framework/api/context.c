@@ -1,6 +1,7 @@
 /* Opening, reconfiguring and closing contexts. */
 #include "assembly.h"
 #include "config/watch.h"
+#include "engine/thread.h"
 #include "memory/registry.h"
 #include "routing/plan.h"
 #include "wire/describe.h"
@@ -27,6 +28,8 @@ struct weft_context *context_new(const struct weft_config *config)
 
 void context_free(struct weft_context *context)
 {
+    if (context->thread)
+        thread_close(context->thread);
     if (context->registry)
         registry_close(context->registry);
     /* Devices go before the first plan, whose configuration keeps their code loaded. */

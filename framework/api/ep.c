@@ -102,7 +102,7 @@ static void ep_free(struct weft_ep *ep)
     matcher_fini(&ep->matcher);
     pool_fini(&ep->station.pool);
     tables_free(ep->station.tables);
-    pthread_mutex_destroy(&ep->lock);
+    lock_fini(&ep->lock);
     free(ep);
 }
 
@@ -110,12 +110,7 @@ static const struct above above = {sizeof(struct sender), peers_prepare, weft_op
 
 static int ep_init(struct weft_ep *ep)
 {
-    pthread_mutexattr_t checked;
-
-    pthread_mutexattr_init(&checked);
-    pthread_mutexattr_settype(&checked, PTHREAD_MUTEX_ERRORCHECK);
-    pthread_mutex_init(&ep->lock, &checked);
-    pthread_mutexattr_destroy(&checked);
+    lock_init(&ep->lock);
     ep->sleeper.epoll_fd = ep->sleeper.wake_fd = ep->sleeper.timer_fd = -1;
     ep->station.peers_due_ns = WEFT_UNLIMITED;
     list_init(&ep->station.busy);
@@ -128,7 +123,7 @@ static int ep_init(struct weft_ep *ep)
     if (!ep->station.stats || !matcher_init(&ep->matcher) ||
         !keyed_init(&ep->station.peers.by_address))
         return weft_fail(WEFT_ERR_NO_MEMORY, "no memory for an endpoint");
-    ep_adopt_plan(ep);
+    ep_follow_plan(ep);
 
     int status = open_ports(ep);
 
@@ -139,6 +134,25 @@ static int ep_init(struct weft_ep *ep)
     snprintf(ep->station.stats->endpoint, sizeof(ep->station.stats->endpoint), "%s",
              ep->station.who.name);
     ep->station.trace = trace_open(ep->station.who.name, ep->station.context->log);
+    return WEFT_OK;
+}
+
+/* A simulation has no real time to be away for, and must replay from its seed. */
+static int start_progress_thread(struct weft_ep *ep, bool asked_for)
+{
+    struct weft_context *context = ep->station.context;
+    enum thread_use use = context->settings.progress_thread;
+
+    if (context->simulator || use == THREAD_NO || (use == THREAD_AUTO && !asked_for) ||
+        stand_in_open(ep) == WEFT_OK)
+        return WEFT_OK;
+    if (use == THREAD_YES)
+        return weft_fail(WEFT_ERR_SYSTEM, "progress.thread is yes, but the thread cannot start: %s",
+                         weft_last_error());
+    log_write(context->log, WEFT_LOG_NOTICE,
+              "the traffic of endpoint %s moves only inside calls, since the progress thread "
+              "cannot start: %s",
+              ep->station.who.name, weft_last_error());
     return WEFT_OK;
 }
 
@@ -176,6 +190,8 @@ int weft_ep_open(struct weft_context *context, const struct weft_ep_attr *given,
     ep->operations.sink_arg = attr.sink_arg;
     ep->shared = attr.flags & WEFT_EP_SHARED;
     status = ep_init(ep);
+    if (!status)
+        status = start_progress_thread(ep, attr.flags & WEFT_EP_PROGRESS_THREAD);
     if (status) {
         ep_free(ep);
         return status;
@@ -197,6 +213,7 @@ int weft_ep_close(struct weft_ep *ep)
 
     char loss[ERROR_SIZE];
 
+    stand_in_close(ep);
     status = ep_drain(ep, loss);
     ep_refresh_levels(ep);
 

@@ -98,10 +98,14 @@ static __attribute__((noinline)) int enter_and_receive(struct weft_ep *ep, weft_
 int weft_recv(struct weft_ep *ep, weft_peer_t peer, void *buffer, size_t length, uint64_t tag,
               uint64_t ignore, uint32_t flags, void *context)
 {
-    /* The plain case never runs the sink, so an endpoint with one thread need not be entered. */
-    if (likely(ep && !ep->shared && !ep->entered &&
-               plain_post(&ep->matcher, peer, buffer, length, tag, ignore, flags, context)))
-        return WEFT_OK;
+    /* With no call in the plain case, there are no registers to save. */
+    if (likely(ep && !ep->shared && gate_pass(ep))) {
+        bool posted = plain_post(&ep->matcher, peer, buffer, length, tag, ignore, flags, context);
+
+        gate_leave(ep);
+        if (likely(posted))
+            return WEFT_OK;
+    }
     return enter_and_receive(ep, peer, buffer, length, tag, ignore, flags, context);
 }
 

@@ -40,6 +40,10 @@ static const struct weft_option core_options[] = {
     {"peer.first_msg_id", WEFT_OPTION_NUMBER, "0",
      "The first message's id, to test the wrap-around. It must be equal on all peers.", 0,
      UINT32_MAX},
+    {"progress.thread", WEFT_OPTION_CHOICE, "auto",
+     "Whether a thread moves traffic while the application is away. With auto it does for "
+     "libfabric and Python programs, and for endpoints opened with WEFT_EP_PROGRESS_THREAD.",
+     .choices = "auto|yes|no"},
     {"wait.mode", WEFT_OPTION_CHOICE, "sleep",
      "What a blocking wait does once it has spun for wait.spin.", .choices = "spin|yield|sleep"},
     {"wait.spin", WEFT_OPTION_TIME, "50us", "How long a wait polls before it yields or sleeps."},
@@ -74,6 +78,7 @@ void fill_core_settings(struct weft_config *config)
         .probe_interval_ns = number(config, "peer.probe_interval"),
         .drain_timeout_ns = number(config, "peer.drain_timeout"),
         .first_msg_id = number(config, "peer.first_msg_id"),
+        .progress_thread = THREAD_AUTO + number(config, "progress.thread"),
         .wait_mode = WAIT_SPIN + number(config, "wait.mode"),
         .spin_ns = number(config, "wait.spin"),
         .log_level = WEFT_LOG_ERROR + number(config, "log.level"),

@@ -1,11 +1,13 @@
 /* Entering an endpoint: one thread at a time, and under the newest plan. */
 #include "ep.h"
 
-void ep_adopt_plan(struct weft_ep *ep)
+void ep_follow_plan(struct weft_ep *ep)
 {
     const struct plan *plan = context_plan(ep->station.context);
     struct weft_stats *stats = ep->station.stats;
 
+    if (ep->station.plan == plan)
+        return;
     stats->reconfigurations += ep->station.plan != NULL;
     ep->station.plan = plan;
     for (; stats->route_count < plan->counter_count; stats->route_count++)
@@ -17,22 +19,28 @@ void ep_adopt_plan(struct weft_ep *ep)
 
 int ep_enter_slowly(struct weft_ep *ep)
 {
-    /* The lock checks for its owner, so a sink that calls back fails instead of hanging. */
-    if (ep->shared ? pthread_mutex_lock(&ep->lock) != 0 : ep->entered)
+    if (!ep)
+        return weft_fail(WEFT_ERR_INVALID, "the endpoint is NULL");
+    /* The lock knows its holder, so a sink that calls back fails instead of hanging. */
+    if (ep->shared ? !lock_acquire(&ep->lock) : ep->entered)
         return weft_fail(WEFT_ERR_INVALID,
                          "the endpoint is inside another call: a sink must not call on it, and "
                          "threads that share it need WEFT_EP_SHARED");
-    if (!ep->shared)
-        ep->entered = true;
-    if (ep->station.plan != context_plan(ep->station.context))
-        ep_adopt_plan(ep);
-    return WEFT_OK;
+    if (gate_pass(ep))
+        return 0;
+    atomic_store_explicit(&ep->entered, true, memory_order_relaxed);
+    if (ep->stand_in.thread)
+        return stand_in_take_back(ep);
+    ep_follow_plan(ep);
+    ep->gate = ep->station.plan;
+    return 0;
 }
 
-void ep_unlock(struct weft_ep *ep)
+void ep_leave_shared(struct weft_ep *ep)
 {
     /* This call may have taken a sleeper's packets, or undone what it had armed. */
-    if (ep->sleeper.count || ep->sleeper.armed)
+    if (unlikely(ep->sleeper.count || ep->sleeper.armed))
         sleeper_kick(ep);
-    pthread_mutex_unlock(&ep->lock);
+    gate_leave(ep);
+    lock_release(&ep->lock);
 }

@@ -4,9 +4,14 @@ framework_libweft_la_SOURCES += \
 	framework/engine/drain.c \
 	framework/engine/enter.c \
 	framework/engine/ep.h \
+	framework/engine/mailbox.c \
+	framework/engine/mailbox.h \
 	framework/engine/pace.c \
 	framework/engine/pace.h \
 	framework/engine/peers.c \
 	framework/engine/progress.c \
 	framework/engine/progress.h \
+	framework/engine/stand_in.c \
+	framework/engine/thread.c \
+	framework/engine/thread.h \
 	framework/engine/wait.c

@@ -69,6 +69,8 @@ void look_at_clock(struct weft_ep *ep)
         tick(ep);
         return;
     }
+    if (ep->stand_in.thread)
+        stand_in_note_progress(ep);
     clock_gettime(CLOCK_MONOTONIC_COARSE, &coarse);
 
     uint64_t coarse_ns = (uint64_t)coarse.tv_sec * 1000000000U + (uint64_t)coarse.tv_nsec;

@@ -14,6 +14,7 @@
 #define WAKE_EVENT WEFT_MAX_HARDWARE
 #define TIMER_EVENT (WEFT_MAX_HARDWARE + 1)
 #define SPINS_PER_CLOCK 16
+#define MAX_COURTESIES 64
 
 static bool watch(struct sleeper *sleeper, int fd, uint32_t port)
 {
@@ -87,7 +88,17 @@ void sleeper_kick(struct weft_ep *ep)
     ep->sleeper.armed = false;
 }
 
-static uint64_t next_deadline_ns(struct weft_ep *ep)
+/* Hardware that cannot say when it has work must be looked at now and then. */
+static bool can_wake_us(const struct weft_ep *ep)
+{
+    for (unsigned i = 0; i < ep->station.port_count; i++) {
+        if (ep->station.ports[i].public.fd < 0)
+            return false;
+    }
+    return true;
+}
+
+uint64_t ep_next_deadline_ns(struct weft_ep *ep)
 {
     bool sweeps = !list_empty(&ep->station.active) || ep->station.context->settings.follow;
     uint64_t due_ns = min_u64(sweeps ? ep->sweep_ns : WEFT_UNLIMITED, ep->matcher.review_ns);
@@ -96,21 +107,20 @@ static uint64_t next_deadline_ns(struct weft_ep *ep)
         due_ns = min_u64(due_ns, ep->station.peers_due_ns);
     for (unsigned i = 0; i < ep->station.port_count; i++)
         due_ns = min_u64(due_ns, ep->station.ports[i].public.service_at_ns);
+    if (!can_wake_us(ep))
+        due_ns = min_u64(due_ns, context_now_ns(ep->station.context) + MILLISECOND_NS);
     return due_ns;
 }
 
-/* Setting the timer also clears an expiry that nobody read. */
-static void set_timer(struct sleeper *sleeper, uint64_t due_ns)
+void timer_set_at(int fd, uint64_t due_ns)
 {
     struct itimerspec when = {0};
 
-    if (due_ns == sleeper->timer_ns)
-        return;
-    sleeper->timer_ns = due_ns;
+    /* A time of 0 would stop the timer. */
     if (due_ns != WEFT_UNLIMITED)
         when.it_value =
-            (struct timespec){(time_t)(due_ns / 1000000000U), (long)(due_ns % 1000000000U)};
-    timerfd_settime(sleeper->timer_fd, TFD_TIMER_ABSTIME, &when, NULL);
+            (struct timespec){(time_t)(due_ns / 1000000000U), (long)(due_ns % 1000000000U) | 1};
+    timerfd_settime(fd, TFD_TIMER_ABSTIME, &when, NULL);
 }
 
 static bool has_work(const struct weft_ep *ep)
@@ -118,12 +128,8 @@ static bool has_work(const struct weft_ep *ep)
     return ep->station.restless && !list_empty(&ep->station.busy);
 }
 
-/* Returns whether it is safe to sleep, provided that `woken` is then found clear. */
-static bool arm(struct weft_ep *ep)
+bool ports_arm(struct weft_ep *ep)
 {
-    struct sleeper *sleeper = &ep->sleeper;
-    eventfd_t ignored;
-
     station_tick_soon(&ep->station);
     if (has_work(ep) || ep->station.context->simulator)
         return false;
@@ -135,33 +141,38 @@ static bool arm(struct weft_ep *ep)
         if (port->hardware->arm && port->hardware->arm(&port->public) != WEFT_OK)
             return false;
     }
+    ep_refresh_levels(ep); /* what others see for as long as it sleeps */
+    return !has_work(ep);
+}
+
+/* Returns whether it is safe to sleep, provided that `woken` is then found clear. */
+static bool arm(struct weft_ep *ep)
+{
+    struct sleeper *sleeper = &ep->sleeper;
+    eventfd_t ignored;
+
+    if (!ports_arm(ep))
+        return false;
     /* While anyone sleeps, the event must stay set until they have seen it. */
     if (!sleeper->count) {
         eventfd_read(sleeper->wake_fd, &ignored);
         sleeper->kicked = false;
     }
-    ep_refresh_levels(ep);                        /* what others see for as long as it sleeps */
-    set_timer(sleeper, next_deadline_ns(ep) | 1); /* a time of 0 would stop the timer */
-    return !has_work(ep);
+
+    uint64_t due_ns = ep_next_deadline_ns(ep);
+
+    if (due_ns != sleeper->timer_ns)
+        timer_set_at(sleeper->timer_fd, due_ns);
+    sleeper->timer_ns = due_ns;
+    return true;
 }
 
 /* Leaves without waking other sleepers, for whom the endpoint has just been armed. */
 static void leave_armed(struct weft_ep *ep)
 {
+    gate_leave(ep);
     if (ep->shared)
-        pthread_mutex_unlock(&ep->lock);
-    else
-        ep->entered = false;
-}
-
-/* Hardware that cannot say when it has work must be looked at now and then. */
-static bool can_wake_us(const struct weft_ep *ep)
-{
-    for (unsigned i = 0; i < ep->station.port_count; i++) {
-        if (ep->station.ports[i].public.fd < 0)
-            return false;
-    }
-    return true;
+        lock_release(&ep->lock);
 }
 
 int ep_arm_and_leave(struct weft_ep *ep)
@@ -173,9 +184,7 @@ int ep_arm_and_leave(struct weft_ep *ep)
         ep_leave(ep);
         return WEFT_ERR_AGAIN;
     }
-    if (!can_wake_us(ep))
-        set_timer(&ep->sleeper, context_now_ns(ep->station.context) + MILLISECOND_NS);
-    ep->sleeper.armed = ep->shared;
+    ep->sleeper.armed = true;
     leave_armed(ep);
     return WEFT_OK;
 }
@@ -195,8 +204,6 @@ static bool sleep_for(struct weft_ep *ep, uint64_t longest_ns)
     }
     if (!arm(ep) || ep->operations.completions != before || atomic_load(&ep->sleeper.woken))
         return false;
-    if (!can_wake_us(ep))
-        longest_ns = min_u64(longest_ns, MILLISECOND_NS);
     ep->sleeper.count++;
     leave_armed(ep);
     int ready = epoll_wait(ep->sleeper.epoll_fd, &event, 1,
@@ -215,6 +222,17 @@ static bool was_woken(struct weft_ep *ep)
            atomic_exchange(&ep->sleeper.woken, false);
 }
 
+/* Lets other threads in, and takes up a new plan. A mutex is not fair, so they go first. */
+static void step_aside(struct weft_ep *ep, bool yields)
+{
+    ep_leave(ep);
+    if (yields)
+        sched_yield();
+    for (unsigned i = 0; i < MAX_COURTESIES && lock_is_wanted(&ep->lock); i++)
+        sched_yield();
+    ep_enter(ep);
+}
+
 void ep_wait(struct weft_ep *ep, uint64_t before, int timeout_ms)
 {
     struct weft_context *context = ep->station.context;
@@ -226,8 +244,11 @@ void ep_wait(struct weft_ep *ep, uint64_t before, int timeout_ms)
     for (;;) {
         bool moved = false;
 
-        for (unsigned i = 0; i < spins && ep->operations.completions == before; i++)
+        for (unsigned i = 0; i < spins && ep->operations.completions == before; i++) {
             moved |= ep_progress(ep);
+            if (lock_is_wanted(&ep->lock))
+                break;
+        }
         if (ep->operations.completions != before || was_woken(ep))
             return;
 
@@ -243,10 +264,6 @@ void ep_wait(struct weft_ep *ep, uint64_t before, int timeout_ms)
 
         if (has_spun && context->settings.wait_mode == WAIT_SLEEP && sleep_for(ep, end_ns - now_ns))
             continue;
-        /* Lets other threads in, and takes up a new plan. */
-        ep_leave(ep);
-        if (has_spun)
-            sched_yield();
-        ep_enter(ep);
+        step_aside(ep, has_spun);
     }
 }

@@ -33,6 +33,7 @@ struct weft_context {
     pid_t pid; /* of the process that opened it */
     struct log *log;
     struct registry *registry;
+    struct progress_thread *thread; /* NULL until an endpoint needs it */
     struct device devices[WEFT_MAX_HARDWARE];
     unsigned device_count;
     struct device *simulator; /* the device that supplies time and chance, if any */

@@ -9,6 +9,12 @@ enum wait_mode {
     WAIT_SLEEP
 };
 
+enum thread_use {
+    THREAD_AUTO,
+    THREAD_YES,
+    THREAD_NO
+};
+
 /* The core's own options, which config/options.c declares and explains. */
 struct core_settings {
     bool follow;
@@ -23,6 +29,7 @@ struct core_settings {
     uint64_t probe_interval_ns;
     uint64_t drain_timeout_ns;
     uint64_t first_msg_id;
+    enum thread_use progress_thread;
     enum wait_mode wait_mode;
     uint64_t spin_ns;
     enum weft_log_level log_level;

@@ -141,16 +141,14 @@ static void after_fork_in_child(void)
     pthread_mutex_unlock(&monitor.life_lock);
 }
 
-static void handle_forks(void)
+/* Registered first, so it runs after the progress threads, which may start the monitor, pause. */
+__attribute__((constructor)) static void handle_forks(void)
 {
     pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
 
 int monitor_open(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-    pthread_once(&once, handle_forks);
     pthread_mutex_lock(&monitor.life_lock);
     int error = monitor.readers ? 0 : start();
     monitor.readers += !error;

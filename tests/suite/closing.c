@@ -47,6 +47,7 @@ TEST(closing, reports_injects_that_cannot_leave)
 {
     if (test_hardware_is("hw_sim"))
         cr_skip_test("the simulated receiver takes all that comes");
+    need_no_thread();
     static char bytes[WEFT_MAX_INJECT];
     struct pair pair = pair_open(SETTINGS("peer.drain_timeout=50ms"), NULL);
     pair_greet(&pair);
@@ -59,6 +60,7 @@ TEST(closing, reports_completed_sends_that_the_kernel_still_holds)
 {
     if (!test_hardware_is("hw_tcp"))
         cr_skip_test("other hardware completes a send once the peer has it");
+    need_no_thread();
     static char bytes[30000];
     struct pair pair = pair_open(SETTINGS("peer.drain_timeout=50ms"), NULL);
     pair_greet(&pair);
@@ -110,6 +112,8 @@ static void close_while_busy(const char *name, bool close_sender)
     const struct route *route = route_named(name);
     if (!hardware_has(route->capabilities))
         cr_skip_test("the hardware cannot carry this route");
+    if (!route->capabilities)
+        need_no_thread();
     struct pair pair = pair_on(route, NULL, NULL);
     struct node *bystander = node_open_beside(close_sender ? pair.a : pair.b);
     uint8_t *source = memset(test_alloc(BUSY_LENGTH), 1, BUSY_LENGTH);

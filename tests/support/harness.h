@@ -134,6 +134,9 @@ size_t log_count(const struct node *node, const char *text);
 
 uint64_t now_ms(void);
 
+/* Skips the test in a run with the progress thread on. Pausing a node does so too. */
+void need_no_thread(void);
+
 /* One round of progress on every node of this process that is not paused. */
 void pump(void);
 /* Long enough for what is under way to happen: use it before checking that nothing did. */

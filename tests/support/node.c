@@ -230,6 +230,13 @@ uint64_t now_ms(void)
     return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
 }
 
+void need_no_thread(void)
+{
+    const char *settings = getenv("WEFT_SET");
+    if (settings && strstr(settings, "progress.thread=yes"))
+        cr_skip_test("the progress thread moves a node that is left alone");
+}
+
 void pump(void)
 {
     static unsigned idle_rounds;
@@ -237,6 +244,8 @@ void pump(void)
     for (struct node *node = nodes; node; node = node->next)
         if (node->ep && !node->paused)
             completed += weft_ep_progress(node->ep);
+        else if (node->ep)
+            need_no_thread();
 
     /* What we wait for may be a process that needs this core. */
     idle_rounds = completed > 0 ? 0 : idle_rounds + 1;

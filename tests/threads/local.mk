@@ -1,10 +1,25 @@
-check_PROGRAMS += tests/threads/races
-TESTS += tests/threads/races
+check_PROGRAMS += tests/threads/lock tests/threads/races
+TESTS += tests/threads/lock tests/threads/races
+tests_threads_lock_LDADD = $(LIBKIT)
 tests_threads_races_LDADD = $(LIBWEFT)
 tests_threads_races_LDFLAGS = -no-install
 
-# Builds only what this test needs, for the sake of a quick ThreadSanitizer build.
+if HAVE_CRITERION
+check_PROGRAMS += tests/threads/away tests/threads/unload
+TESTS += tests/threads/away.sh
+tests_threads_away_SOURCES = tests/threads/away.c tests/suite/helpers.c
+tests_threads_away_CFLAGS = $(HARNESS_CFLAGS) -I$(top_srcdir)/tests
+tests_threads_away_LDADD = $(HARNESS_LIBS)
+tests_threads_away_LDFLAGS = -no-install
+endif
+EXTRA_DIST += tests/threads/away.sh tests/threads/suites.sh
+
+# Builds only what these tests need, for the sake of a quick ThreadSanitizer build.
 .PHONY: check-threads
 check-threads:
-	$(MAKE) $(AM_MAKEFLAGS) all-local $(module_LTLIBRARIES) tests/threads/races
-	$(AM_TESTS_ENVIRONMENT) tests/threads/races
+	$(MAKE) $(AM_MAKEFLAGS) all-local $(module_LTLIBRARIES) tests/threads/lock tests/threads/races
+	$(AM_TESTS_ENVIRONMENT) tests/threads/lock && tests/threads/races
+
+.PHONY: check-with-thread
+check-with-thread:
+	$(MAKE) $(AM_MAKEFLAGS) check TESTS=tests/threads/suites.sh

@@ -17,6 +17,7 @@
 struct layout {
     const char *name;
     unsigned contexts, endpoints;
+    bool wander; /* workers stay away for a while, and the progress thread stands in */
 };
 
 struct site {
@@ -27,6 +28,7 @@ struct site {
 
 struct worker {
     unsigned index;
+    bool wanders;
     struct site *site;
     const struct site *far_site;
     struct weft_ep *ep;
@@ -35,6 +37,7 @@ struct worker {
 };
 
 static atomic_uint working;
+static _Thread_local bool is_application;
 
 static void check(int status)
 {
@@ -44,6 +47,8 @@ static void check(int status)
 
 static void on_completion(void *arg, const struct weft_completion *done)
 {
+    if (!is_application)
+        errx(1, "the sink ran on a thread of the library");
     if (done->kind == WEFT_EVENT && !working)
         return; /* the other endpoint closed first */
     if (done->status != WEFT_OK)
@@ -54,8 +59,13 @@ static void on_completion(void *arg, const struct weft_completion *done)
 /* On a shared endpoint another thread may take the completion, so the wait is short. */
 static void await(struct worker *worker, const atomic_bool *done)
 {
-    while (!*done)
+    static atomic_uint turns;
+
+    while (!*done) {
+        if (worker->wanders && turns++ % 7 == 0)
+            usleep(900 + turns % 400);
         check(weft_ep_wait(worker->ep, 1));
+    }
 }
 
 static void post_and_await(struct worker *worker, struct weft_request request, void *buffer,
@@ -136,6 +146,7 @@ static void *work(void *arg)
     static const size_t lengths[] = {8, 3000, 40000, LONGEST};
     struct worker *worker = arg;
 
+    is_application = true;
     for (unsigned round = 0; round < ROUNDS; round++) {
         size_t length = lengths[round % 4];
 
@@ -154,7 +165,8 @@ static void *work(void *arg)
 static void meddle(const struct worker *worker, const char *const *settings)
 {
     struct weft_context_attr attr = {.size = sizeof(attr), .settings = settings};
-    struct weft_ep_attr ep_attr = {.size = sizeof(ep_attr), .sink = on_completion};
+    struct weft_ep_attr ep_attr = {
+        .size = sizeof(ep_attr), .sink = on_completion, .flags = WEFT_EP_PROGRESS_THREAD};
     struct weft_context *context = worker->site->context;
     struct weft_region *region;
     struct weft_ep *ep;
@@ -186,8 +198,10 @@ static void connect_workers(struct worker *workers, struct site *sites, const st
                                 .flags = layout->endpoints < WORKERS ? WEFT_EP_SHARED : 0};
     struct weft_address address;
 
+    attr.flags |= layout->wander ? WEFT_EP_PROGRESS_THREAD : 0;
     for (unsigned i = 0; i < WORKERS; i++) {
         workers[i].index = i;
+        workers[i].wanders = layout->wander;
         workers[i].site = &sites[i % layout->contexts];
         workers[i].far_site = &sites[(i ^ 1) % layout->contexts];
         if (i < layout->endpoints)
@@ -240,8 +254,11 @@ int main(void)
         {"shared endpoints of two contexts", 2, 2},
         {"separate endpoints of one context", 1, WORKERS},
         {"separate endpoints of two contexts", 2, WORKERS},
+        {"shared endpoints with progress threads", 2, 2, true},
+        {"separate endpoints with one progress thread", 1, WORKERS, true},
     };
 
+    is_application = true;
     for (size_t i = 0; i < sizeof(layouts) / sizeof(*layouts); i++) {
         run("weft.hardware=hw_shm", &layouts[i]);
         run("weft.hardware=hw_tcp", &layouts[i]);

@@ -1,0 +1,202 @@
+/* The progress thread stands in for an application that has been away for a millisecond.
+ *
+ * An application that makes progress keeps putting off an alarm, so the thread never wakes. When
+ * the alarm goes off, the thread shuts the endpoint's gate and from then on watches its ports. The
+ * application's next call finds the gate shut, and takes the endpoint back. */
+#include "ep.h"
+#include "thread.h"
+#include <sys/timerfd.h>
+#include <weft/kit/descriptor.h>
+
+#define AWAY_NS MILLISECOND_NS
+#define PUT_OFF_EVERY_US 500
+/* Then the context's other endpoints have their turns. */
+#define TURN_US 200
+/* Hardware that cannot be armed for this many polls is looked at again after a nap. */
+#define MAX_IDLE_POLLS 16
+#define NAP_NS 200000
+
+static void set_alarm(struct weft_ep *ep, uint64_t due_ns)
+{
+    timer_set_at(ep->stand_in.alarm_fd, due_ns);
+}
+
+static uint64_t after(struct weft_ep *ep, uint64_t delay_ns)
+{
+    return context_now_ns(ep->station.context) + delay_ns;
+}
+
+static void put_off_alarm(struct weft_ep *ep)
+{
+    ep->stand_in.put_off_at = cycles_now();
+    set_alarm(ep, after(ep, AWAY_NS));
+}
+
+static void unwatch_ports(struct weft_ep *ep)
+{
+    for (unsigned i = 0; ep->stand_in.watches_ports && i < ep->station.port_count; i++) {
+        if (ep->station.ports[i].public.fd >= 0)
+            thread_unwatch(ep->stand_in.thread, ep->station.ports[i].public.fd);
+    }
+    ep->stand_in.watches_ports = false;
+}
+
+static bool watch_ports(struct weft_ep *ep)
+{
+    if (ep->stand_in.watches_ports)
+        return true;
+    ep->stand_in.watches_ports = true;
+    for (unsigned i = 0; i < ep->station.port_count; i++) {
+        int fd = ep->station.ports[i].public.fd;
+
+        if (fd >= 0 && !thread_watch(ep->stand_in.thread, fd, ep)) {
+            unwatch_ports(ep);
+            return false;
+        }
+    }
+    return true;
+}
+
+/* ---- On the thread ---- */
+
+static uint64_t stand_down(struct weft_ep *ep)
+{
+    if (!ep->stand_in.has_stood_down)
+        log_write(ep->station.context->log, WEFT_LOG_NOTICE,
+                  "the progress thread holds %zu completions of endpoint %s and has no room for "
+                  "more, so traffic waits for the application: call weft_ep_progress() more often",
+                  ep->stand_in.mailbox.count, ep->station.who.name);
+    ep->stand_in.has_stood_down = true;
+    unwatch_ports(ep);
+    return WEFT_UNLIMITED;
+}
+
+/* Returns when to come back, unless a port has something first. */
+static uint64_t work(struct weft_ep *ep, bool *moved)
+{
+    uint64_t began = cycles_now();
+
+    station_tick_soon(&ep->station);
+    for (unsigned idle_polls = 0; idle_polls < MAX_IDLE_POLLS;) {
+        if (!mailbox_make_room(&ep->stand_in.mailbox, ep->operations.store.count))
+            return stand_down(ep);
+        if (ep_progress(ep)) {
+            *moved = true;
+            idle_polls = 0;
+        } else if (++idle_polls > 1 && ports_arm(ep)) {
+            return watch_ports(ep) ? ep_next_deadline_ns(ep) : after(ep, NAP_NS);
+        }
+        if (atomic_load_explicit(&ep->entered, memory_order_relaxed) ||
+            cycles_now() - began > cycles_in_us(TURN_US))
+            return after(ep, 0);
+    }
+    return after(ep, NAP_NS);
+}
+
+static uint64_t take_turn(struct weft_ep *ep)
+{
+    struct operations *operations = &ep->operations;
+    weft_sink_fn *sink = operations->sink;
+    void *sink_arg = operations->sink_arg;
+    uint64_t completions = operations->completions;
+    bool moved = false;
+
+    operations->sink = mailbox_add;
+    operations->sink_arg = &ep->stand_in.mailbox;
+    ep->stand_in.is_serving = true;
+
+    uint64_t due_ns = work(ep, &moved);
+
+    ep->stand_in.is_serving = false;
+    /* An application that sleeps on the descriptor has missed what the thread took. */
+    if (operations->completions != completions || (moved && ep->sleeper.armed))
+        sleeper_kick(ep);
+    operations->sink = sink;
+    operations->sink_arg = sink_arg;
+    operations->completions = completions; /* they count when they are delivered */
+    return due_ns;
+}
+
+void stand_in_serve(struct weft_ep *ep)
+{
+    pthread_mutex_lock(&ep->stand_in.turn);
+    ep->stand_in.has_come = true;
+    /* After the barrier, either this sees `entered` or the application sees the gate shut. */
+    if (atomic_exchange(&ep->gate, NULL))
+        lock_barrier();
+    if (atomic_load_explicit(&ep->entered, memory_order_acquire)) {
+        unwatch_ports(ep);
+        set_alarm(ep, after(ep, AWAY_NS));
+    } else if (ep->sleeper.count) {
+        set_alarm(ep, WEFT_UNLIMITED); /* weft_ep_wait() does the work */
+    } else {
+        ep_follow_plan(ep);
+        set_alarm(ep, take_turn(ep));
+    }
+    pthread_mutex_unlock(&ep->stand_in.turn);
+}
+
+/* ---- In the application's calls ---- */
+
+void stand_in_note_progress(struct weft_ep *ep)
+{
+    if (!ep->stand_in.is_serving &&
+        cycles_now() - ep->stand_in.put_off_at > cycles_in_us(PUT_OFF_EVERY_US))
+        put_off_alarm(ep);
+}
+
+int stand_in_take_back(struct weft_ep *ep)
+{
+    pthread_mutex_lock(&ep->stand_in.turn);
+    if (ep->stand_in.has_come) {
+        ep->stand_in.has_come = false;
+        unwatch_ports(ep);
+        put_off_alarm(ep);
+    }
+    ep_follow_plan(ep);
+    /* With no barrier to shut it, the gate never opens, and each call comes this way. */
+    if (ep->stand_in.has_barrier)
+        ep->gate = ep->station.plan;
+    pthread_mutex_unlock(&ep->stand_in.turn);
+    return mailbox_deliver(&ep->stand_in.mailbox, &ep->operations);
+}
+
+int stand_in_open(struct weft_ep *ep)
+{
+    struct progress_thread *thread = thread_get(ep->station.context);
+
+    if (!thread)
+        return WEFT_ERR_SYSTEM;
+
+    int fd = descriptor_lift(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC));
+
+    if (fd < 0 || !thread_watch(thread, fd, ep)) {
+        weft_fail(WEFT_ERR_SYSTEM, "%s", error_explain(errno, (char[ERROR_TEXT_SIZE]){0}));
+        if (fd >= 0)
+            close(fd);
+        return WEFT_ERR_SYSTEM;
+    }
+    thread_pause(thread);
+    ep->stand_in = (struct stand_in){.thread = thread,
+                                     .alarm_fd = fd,
+                                     .has_barrier = lock_has_barrier(),
+                                     .turn = PTHREAD_MUTEX_INITIALIZER};
+    put_off_alarm(ep);
+    thread_resume(thread);
+    return WEFT_OK;
+}
+
+void stand_in_close(struct weft_ep *ep)
+{
+    struct stand_in *stand_in = &ep->stand_in;
+
+    if (!stand_in->thread)
+        return;
+    thread_pause(stand_in->thread);
+    thread_unwatch(stand_in->thread, stand_in->alarm_fd);
+    thread_resume(stand_in->thread);
+    stand_in->thread = NULL;
+    close(stand_in->alarm_fd);
+    mailbox_fini(&stand_in->mailbox);
+    pthread_mutex_destroy(&stand_in->turn);
+}
