@@ -53,6 +53,22 @@ expect_status 1 "$WEFT" stat $$
 expect_text err "no open Weft endpoint"
 expect_status 2 "$WEFT" stat 12x
 
+# What a hung process waits for shows while it lives, and after it is killed.
+WEFT_STATS=hung "$talker" stuck <input >output &
+exec 3>input
+read -r pid <output || fail "the talker did not start"
+expect_status 0 "$WEFT" stat "$pid"
+kill -KILL "$pid"
+wait "$pid" || true
+exec 3>&-
+"$WEFT" stat hung >>out
+tr -s ' ' <out | sed 's/weft-[0-9a-f]*/PEER/' >flat
+for line in 'receive any 16 B 0x70, ignore 0xf - a matching message' \
+    "send PEER 1.0 MiB 0x9 longcts the peer's answer or data" \
+    'incoming message PEER 1.0 MiB 0x9 - a matching receive'; do
+    [ "$(grep -cxF " $line" flat)" -ge 2 ] || fail "no \"$line\" in: $(cat out)"
+done
+
 expect_status 0 "$WEFT" trace new/trace/*.trace
 expect_text out "send of 1048576 bytes by longread"
 expect_text out "falls back from longread to longcts: no_registration"

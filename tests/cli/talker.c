@@ -1,8 +1,10 @@
 /* Sends three messages of 8 bytes and one of 1 MiB between two endpoints, prints its process id,
- * and keeps them open until its input ends. */
+ * and keeps them open until its input ends. With an argument, it first leaves more that cannot end.
+ */
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
+#include <weft/stats.h>
 #include <weft/weft.h>
 
 static void check(int status, const char *error)
@@ -15,11 +17,30 @@ static void check(int status, const char *error)
 
 static void count(void *pending, const struct weft_completion *completion)
 {
+    if (completion->context)
+        return;
     check(completion->status, completion->error);
     --*(int *)pending;
 }
 
-int main(void)
+/* The long send comes last, behind far more receives than one refresh of the counters looks at. */
+static void get_stuck(struct weft_ep *from, weft_peer_t peer, struct weft_ep *to)
+{
+    static char buffer[1 << 20];
+
+    for (int i = 0; i < 3000; i++)
+        check(weft_recv(from, WEFT_ANY_PEER, buffer, 16, 0x70, 0xf, WEFT_TAGGED, buffer),
+              weft_last_error());
+    check(weft_send(from, peer, buffer, sizeof(buffer), 9, 0, WEFT_TAGGED, buffer),
+          weft_last_error());
+    for (int i = 0; i < 20 || !weft_ep_stats(to)->waiting_messages; i++) {
+        weft_ep_progress(from);
+        weft_ep_progress(to);
+        weft_ep_stats(from);
+    }
+}
+
+int main(int argc, char **argv)
 {
     static char sent[1 << 20], received[sizeof(sent)];
     int pending = 0;
@@ -46,6 +67,8 @@ int main(void)
             weft_ep_progress(to);
         }
     }
+    if (argc > 1)
+        get_stuck(from, peer, to);
     while (weft_ep_arm(from) != WEFT_OK || weft_ep_arm(to) != WEFT_OK) {
         weft_ep_progress(from);
         weft_ep_progress(to);
