@@ -30,7 +30,7 @@ static void add(struct weft_stats *stats, uint32_t index, const struct peer *pee
                 struct weft_pending_stats entry)
 {
     if (peer)
-        strncat(entry.peer, peer->who.name, sizeof(entry.peer) - 1);
+        memcpy(entry.peer, peer->who.name, strnlen(peer->who.name, sizeof(entry.peer) - 1));
     stats->pending[index] = entry;
 }
 

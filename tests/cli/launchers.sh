@@ -24,6 +24,7 @@ across_hosts() {
     expect_status 0 weft_run -- "$@" -n 2 "$sanitized" "$scratch/exercise" messages windows
     expect_text out "windows: passed on 2 ranks"
     expect_text err "for 2 ranks on 2 hosts."
+    ! grep -e ------ err || fail "the MPI complains: $(cat err)"
     [ "$(sed -n 's/^weft\[\([0-9]*\).* in use, with .*site.ini; hardware hw_shm, hw_tcp;.*/\1/p' err |
         sort -u | wc -l)" = 2 ] || fail "a rank lacks the settings: $(cat err)"
     WEFT_STATS=stats expect_some '.hardware.hw_tcp.routes.eager > 0'

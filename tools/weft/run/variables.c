@@ -190,14 +190,17 @@ static bool launches_open_mpi_4(char **command)
 
 static void set_open_mpi(struct setter *setter)
 {
+    bool is_4 = launches_open_mpi_4(setter->job->command);
+
     set(setter, "OMPI_MCA_pml", "cm");
     set(setter, "OMPI_MCA_mtl", "ofi");
     set(setter, "OMPI_MCA_mtl_ofi_provider_include", "weft");
-    /* Windows need "osc pt2pt" in version 4, and "osc rdma" over "btl ofi" in version 5. The low
-     * priority gives each its own, but leaves version 4 with a second, idle endpoint to poll. */
-    set(setter, "OMPI_MCA_osc", "^ucx");
+    /* Windows need "osc pt2pt" in version 4, and "osc rdma" over "btl ofi" in version 5. Where the
+     * version is unknown the low priority gives each its own, and 4 polls a second, idle endpoint.
+     */
+    set(setter, "OMPI_MCA_osc", is_4 ? "^ucx,rdma" : "^ucx");
     set(setter, "OMPI_MCA_osc_rdma_priority", "1");
-    set(setter, "OMPI_MCA_btl", launches_open_mpi_4(setter->job->command) ? "self" : "self,ofi");
+    set(setter, "OMPI_MCA_btl", is_4 ? "self" : "self,ofi");
 }
 
 static void set_mpich_and_intel_mpi(struct setter *setter)

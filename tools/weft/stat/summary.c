@@ -115,6 +115,12 @@ static void line_add(struct line *line, const char *name, json_int_t count)
     cli_plain_string(stdout, name);
 }
 
+static void line_add_noun(struct line *line, const char *noun, json_int_t count)
+{
+    line_add(line, noun, count);
+    fputs(count ? plural(count, "s") : "", stdout);
+}
+
 static void line_end(const struct line *line)
 {
     if (!line->begun)
@@ -134,14 +140,14 @@ static void print_trouble(const struct sums *sums)
     line_add(&fallbacks, "to later hardware", number_field(counters, "hardware_fallbacks"));
     line_end(&fallbacks);
     line_add(&links, "after a link broke", number_field(counters, "reconnections"));
-    line_add(&links, "packets sent again", number_field(counters, "replayed_packets"));
-    line_add(&links, "idle links closed", number_field(counters, "evictions"));
+    line_add_noun(&links, "resent packet", number_field(counters, "replayed_packets"));
+    line_add_noun(&links, "closed idle link", number_field(counters, "evictions"));
     line_end(&links);
-    line_add(&errors, "failed operations", number_field(counters, "failed_operations"));
-    line_add(&errors, "lost peers", number_field(counters, "failed_peers"));
-    line_add(&errors, "rejected requests", number_field(counters, "rejected_requests"));
-    line_add(&errors, "dropped packets", number_field(counters, "dropped_packets"));
-    line_add(&errors, "damaged packets", number_field(counters, "damaged_packets"));
+    line_add_noun(&errors, "failed operation", number_field(counters, "failed_operations"));
+    line_add_noun(&errors, "lost peer", number_field(counters, "failed_peers"));
+    line_add_noun(&errors, "rejected request", number_field(counters, "rejected_requests"));
+    line_add_noun(&errors, "dropped packet", number_field(counters, "dropped_packets"));
+    line_add_noun(&errors, "damaged packet", number_field(counters, "damaged_packets"));
     line_end(&errors);
 }
 
