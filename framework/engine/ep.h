@@ -6,6 +6,7 @@
 #include "mailbox.h"
 #include "match/match.h"
 #include "observe/stats.h"
+#include "pending.h"
 #include <weft/kit/lock.h>
 
 struct sleeper {
@@ -49,6 +50,7 @@ struct weft_ep {
     struct stand_in stand_in;
     struct lock lock; /* among the application's threads, if it is shared */
     struct stats_store counters;
+    struct pending pending;
 };
 
 static inline struct weft_ep *ep_of(const struct peer *peer)

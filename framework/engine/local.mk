@@ -9,6 +9,8 @@ framework_libweft_la_SOURCES += \
 	framework/engine/pace.c \
 	framework/engine/pace.h \
 	framework/engine/peers.c \
+	framework/engine/pending.c \
+	framework/engine/pending.h \
 	framework/engine/progress.c \
 	framework/engine/progress.h \
 	framework/engine/stand_in.c \

@@ -35,6 +35,8 @@ void ep_refresh_levels(struct weft_ep *ep)
     stats->posted_receives = ep->matcher.receives;
     stats->waiting_messages = ep->matcher.messages;
     stats->waiting_bytes = ep->matcher.held_bytes;
+    if (!ep->station.context->simulator) /* where every progress is a tick */
+        pending_refresh(&ep->pending, &ep->matcher);
     stats_refreshed(&ep->counters);
 }
 
