@@ -325,7 +325,9 @@ void inbox_close(struct port *port)
         /* A sender rings and then looks at this, so one of the two sides sees the other. */
         atomic_store(&port->inbox->closed, true);
         collect(port);
-        for (struct lane *lane; (lane = list_first(&port->calls, struct lane, node));) {
+        weft_list_each_safe (node, &port->calls) {
+            struct lane *lane = container_of(node, struct lane, node);
+
             lane_refuse(port, lane, read_call(port, lane, &call));
             forget(port, lane);
         }

@@ -121,7 +121,7 @@ int visit_begin(struct peer *peer, pid_t pid)
 
     if (file >= 0)
         close(file);
-    if (error) {
+    if (error || !inbox) {
         if (inbox)
             munmap(inbox, sizeof(*inbox));
         return is_shortage(error) ? error : ENOENT;

@@ -53,7 +53,7 @@ static int index_in(const pid_t *line, int count, pid_t pid)
 
 void yama_admit(pid_t pid)
 {
-    pid_t line[MAX_ANCESTORS];
+    pid_t line[MAX_ANCESTORS] = {0};
     int count = lineage(getpid(), line), shared = -1;
 
     for (int i = 0; pid > 0 && i < MAX_ANCESTORS; i++, pid = parent_of(pid))

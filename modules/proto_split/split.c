@@ -38,6 +38,9 @@ enum {
 #define PIECE_PATIENCE_NS 5000000
 #define WITHDRAW_RETRY_NS 100000
 
+/* The word for a peer: the bytes of the open messages to it, and this. */
+#define TOLD_OF_DENIAL (UINT64_C(1) << 63)
+
 /* The bytes that the sender is asked to write. */
 struct part {
     uint64_t from, to;
@@ -133,11 +136,13 @@ struct sender {
 
 static void tell_of_denial_once(struct weft_module *self, struct weft_op *op)
 {
-    uint64_t *told = weft_op_peer_word(op, self);
+    uint64_t *word = weft_op_peer_word(op, self);
 
-    if (told && !(*told)++)
-        weft_log(self, WEFT_LOG_NOTICE,
-                 "a receiver has to read all of a long message by itself: %s", weft_last_error());
+    if (!word || (*word & TOLD_OF_DENIAL))
+        return;
+    *word |= TOLD_OF_DENIAL;
+    weft_log(self, WEFT_LOG_NOTICE, "a receiver has to read all of a long message by itself: %s",
+             weft_last_error());
 }
 
 /* Returns WEFT_DONE once the bytes are written, or sender->status says why they are not. */
@@ -220,8 +225,22 @@ static int send_request(struct weft_module *self, struct weft_op *op)
 
     if (status)
         return status;
+
+    uint64_t *word = weft_op_peer_word(op, self);
+
+    op->route_word = word ? op->length : 0;
+    if (word)
+        *word += op->route_word;
     weft_op_drive(op, self, drive_sender);
     return WEFT_POSTED;
+}
+
+static void end_request(struct weft_module *self, struct weft_op *op)
+{
+    uint64_t *word = op->route_word ? weft_op_peer_word(op, self) : NULL;
+
+    if (word && (*word & ~TOLD_OF_DENIAL) >= op->route_word)
+        *word -= op->route_word;
 }
 
 static int receive_ask(struct weft_module *self, struct weft_op *op,
@@ -274,14 +293,26 @@ struct receiver {
     bool waited;  /* for news from the sender, and none has come since */
 };
 
-/* A buffer that cannot be opened to the sender is read whole, if it can be read at all. */
+/* In an exchange the sender has as much to read as it could write, and bytes that are read end up
+ * in the cache of the side that uses them. */
+static bool sender_has_own_reading(struct weft_module *self, struct weft_op *op,
+                                   const struct part *part)
+{
+    const uint64_t *word = weft_op_peer_word(op, self);
+
+    return word && (*word & ~TOLD_OF_DENIAL) >= part->to - part->from;
+}
+
+/* A buffer that cannot be opened to the sender is read whole too, if it can be read at all. */
 static int ask_for_part(struct weft_module *self, struct weft_op *op, struct receiver *receiver)
 {
     struct part *part = &receiver->part;
     struct weft_outgoing out = {.type = weft_packet_number(self, SPLIT_ASK),
                                 .flags = part->optional ? OPTIONAL : 0,
                                 .own = {part->from, part->to}};
-    int status = send_buffer(op, out, WEFT_REMOTE_WRITABLE);
+    int status = part->optional && sender_has_own_reading(self, op, part)
+                     ? WEFT_ERR_UNSUPPORTED
+                     : send_buffer(op, out, WEFT_REMOTE_WRITABLE);
 
     if (status != WEFT_ERR_NO_REGISTRATION && status != WEFT_ERR_UNSUPPORTED)
         return status;
@@ -432,6 +463,7 @@ static const struct weft_route routes[] = {
         .min_size = 64 << 10,
         .fallback = "longcts",
         .start = send_request,
+        .end = end_request,
     },
     {0},
 };

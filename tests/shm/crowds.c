@@ -67,7 +67,7 @@ static void member(struct child *parent, void *arg)
 
     struct node *node = node_open_beside(owner);
     unsigned me = crowd->joined++, seed = me;
-    weft_peer_t peers[MOST_PROCESSES];
+    weft_peer_t peers[MOST_PROCESSES] = {0};
 
     crowd->addresses[me] = node->address;
     wait_for_all(node, &crowd->ready);

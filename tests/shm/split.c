@@ -103,6 +103,33 @@ TEST(split, a_sender_that_may_not_write_leaves_it_all_to_the_receiver_and_says_s
     require_receiver_finishes_alone(&message, MIB);
 }
 
+/* The sender gets a call before the receiver's second, and so would help if it were asked. */
+static bool sender_helps(const struct pair *pair)
+{
+    uint8_t *target = test_alloc(HUGE);
+    op_t send = start_send(pair->a, pair->to_b, pattern_alloc(HUGE, 1), HUGE, 1, WEFT_TAGGED);
+
+    await_arrival(pair->b, 1);
+    op_t recv = start_recv(pair->b, pair->to_a, target, HUGE, 1, WEFT_TAGGED);
+    weft_ep_progress(pair->a->ep);
+    bool helped = !all_zero(target + HUGE - KIB, KIB);
+    await_ok(pair->b, recv);
+    await_ok(pair->a, send);
+    require_pattern(target, HUGE, 1);
+    return helped;
+}
+
+TEST(split, in_an_exchange_each_side_only_reads)
+{
+    struct pair pair = pair_on(route_named("split"), NULL, NULL);
+    op_t back = start_send(pair.b, pair.to_a, pattern_alloc(HUGE, 2), HUGE, 2, WEFT_TAGGED);
+
+    require(!sender_helps(&pair));
+    recv_pattern(pair.a, pair.to_b, HUGE, 2);
+    await_ok(pair.b, back);
+    require(sender_helps(&pair));
+}
+
 TEST(split, a_receiver_that_gives_up_cancels_the_send)
 {
     struct message message = message_open("split", MIB);

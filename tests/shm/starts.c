@@ -31,6 +31,16 @@ static void pump_for(uint64_t time_ms)
         pump();
 }
 
+/* Each side has lost the other once at most, and they can talk again. */
+static void require_peace(struct pair *pair)
+{
+    pump_for(150);
+    require(losses(pair) <= 2, "%d", (int)losses(pair));
+    pair->to_a = node_connect(pair->b, pair->a);
+    pair_greet(pair);
+    pair_close(pair);
+}
+
 static void require_old_call_starts_nothing(const char *const *settings)
 {
     struct pair pair = pair_open(settings, settings);
@@ -40,12 +50,8 @@ static void require_old_call_starts_nothing(const char *const *settings)
     break_one_side(&pair);
     pair.b->paused = false;
     recv_pattern(pair.b, WEFT_ANY_PEER, 8, 1);
-    pump_for(200);
-    require(losses(&pair) <= 2, "%d", (int)losses(&pair));
-    require_eq(shared_rings().count, 0);
-    pair.to_a = node_connect(pair.b, pair.a);
-    pair_greet(&pair);
-    pair_close(&pair);
+    pump_until(shared_rings().count == 0);
+    require_peace(&pair);
 }
 
 TEST(starts, a_call_that_is_over_is_delivered_and_not_answered)
@@ -64,11 +70,7 @@ static void require_new_call_waits(const char *const *settings)
     send_pattern(pair.a, pair.to_b, 8, 2);
     pair.b->paused = false;
     recv_pattern(pair.b, WEFT_ANY_PEER, 8, 2);
-    pump_for(100);
-    require(losses(&pair) <= 2, "%d", (int)losses(&pair));
-    pair.to_a = node_connect(pair.b, pair.a);
-    pair_greet(&pair);
-    pair_close(&pair);
+    require_peace(&pair);
 }
 
 TEST(starts, a_new_call_waits_for_the_old_link_to_close)
