@@ -112,16 +112,14 @@ static int ep_init(struct weft_ep *ep)
 {
     lock_init(&ep->lock);
     ep->sleeper.epoll_fd = ep->sleeper.wake_fd = ep->sleeper.timer_fd = -1;
-    ep->station.peers_due_ns = WEFT_UNLIMITED;
-    list_init(&ep->station.busy);
     list_init(&ep->operations.flushes);
     list_init(&ep->operations.paused);
-    list_init(&ep->station.active);
     station_tick_soon(&ep->station);
 
+    bool has_peers = peers_init(&ep->station);
+
     ep->station.stats = stats_open(&ep->counters, ep->station.context->log);
-    if (!ep->station.stats || !matcher_init(&ep->matcher) ||
-        !keyed_init(&ep->station.peers.by_address))
+    if (!ep->station.stats || !matcher_init(&ep->matcher) || !has_peers)
         return weft_fail(WEFT_ERR_NO_MEMORY, "no memory for an endpoint");
     ep_follow_plan(ep);
 

@@ -15,6 +15,9 @@ int weft_peer_insert(struct weft_ep *ep, const struct weft_address *address, voi
         return status;
     status = peer_meet(&ep->station, address->bytes, address->length, &peer);
     if (peer) {
+        /* It was only being got rid of. */
+        if (peer->state == PEER_DYING && peer->way.status == WEFT_ERR_CANCELED && !peer->inserted)
+            session_fail(peer);
         peer_revive(peer);
         peer->inserted = true;
         peer->context = peer_context;
@@ -24,8 +27,7 @@ int weft_peer_insert(struct weft_ep *ep, const struct weft_address *address, voi
     return status;
 }
 
-/* The session outlives the handle: the peer does not know of the removal, and if it is inserted
- * again the msg_ids must still agree. It goes once the peer does. */
+/* The session outlives the handle until the peer has agreed to end it, since it may be sending. */
 static void remove_peer(struct peer *peer)
 {
     ops_fail_all(operations_of(peer), peer, WEFT_ERR_CANCELED, 0, "the peer was removed", 0);
@@ -33,6 +35,7 @@ static void remove_peer(struct peer *peer)
     peer->inserted = false;
     peer->context = NULL;
     peer_renew_handle(peer);
+    parting_begin(peer);
     peer_reap(peer);
 }
 
@@ -64,4 +67,21 @@ const char *weft_peer_hardware(struct weft_ep *ep, weft_peer_t handle)
 
     ep_leave(ep);
     return name;
+}
+
+int weft_peer_break_link(struct weft_ep *ep, weft_peer_t handle)
+{
+    int status = ep_enter(ep);
+
+    if (status)
+        return status;
+
+    struct peer *peer = peer_find(&ep->station, handle);
+
+    if (!peer)
+        status = peer_unknown(handle);
+    else if (peer->link)
+        link_break(peer->link, weft_fail(WEFT_ERR_LINK_DOWN, "the application broke the link"), 0);
+    ep_leave(ep);
+    return status;
 }

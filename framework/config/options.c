@@ -32,6 +32,10 @@ static const struct weft_option core_options[] = {
     {"limits.peers", WEFT_OPTION_NUMBER, "1048576", "Peers of an endpoint.", 1, 16777216},
     {"peer.handshake_timeout", WEFT_OPTION_TIME, "unlimited",
      "How long an operation waits for the handshake of a peer that lives but makes no progress."},
+    {"peer.reconnect_timeout", WEFT_OPTION_TIME, "30s",
+     "How long to look for another way to a peer whose link has broken. With 0, a broken link "
+     "loses "
+     "the peer, and packets are not kept."},
     {"peer.probe_interval", WEFT_OPTION_TIME, "1s",
      "How often to probe a silent peer that operations wait for, on hardware that does not report "
      "a lost peer."},
@@ -75,6 +79,7 @@ void fill_core_settings(struct weft_config *config)
         .max_receives = number(config, "limits.receives"),
         .max_peers = number(config, "limits.peers"),
         .handshake_timeout_ns = number(config, "peer.handshake_timeout"),
+        .reconnect_timeout_ns = number(config, "peer.reconnect_timeout"),
         .probe_interval_ns = number(config, "peer.probe_interval"),
         .drain_timeout_ns = number(config, "peer.drain_timeout"),
         .first_msg_id = number(config, "peer.first_msg_id"),

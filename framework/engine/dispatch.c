@@ -4,8 +4,27 @@
 
 static void receive_handshake(struct link *link, const struct decoded *decoded)
 {
-    handshake_receive(link->peer, link_port(link), decoded);
-    flow_welcome(link->peer);
+    handshake_receive(link, decoded);
+    if (!link->peer->session.holds)
+        flow_welcome(link->peer);
+}
+
+static void receive_sync(struct link *link, const struct decoded *decoded)
+{
+    struct peer *peer = link->peer;
+
+    if (!peer_is_lost(peer) && epoch_is_over(peer, decoded))
+        session_follow(peer);
+    epoch_receive(link, decoded);
+    sender_refresh(peer);
+}
+
+static void receive_written(struct link *link, const struct weft_packet *packet)
+{
+    weft_link_written(&link->public, (uint32_t)packet->own[0], packet->own[2],
+                      packet->own[1]
+                          ? weft_fail(WEFT_ERR_ACCESS, "its key, range or access right was refused")
+                          : WEFT_OK);
 }
 
 static int dispatch(struct link *link, const struct decoded *decoded)
@@ -30,20 +49,23 @@ static int dispatch(struct link *link, const struct decoded *decoded)
         send_throttle(peer, (uint32_t)decoded->headers.packet.own[0]);
     else if (number == TYPE_CREDIT)
         flow_receive(peer, &decoded->headers.packet);
-    else
+    else if (number == TYPE_WRITTEN)
+        receive_written(link, &decoded->headers.packet);
+    else if (number != TYPE_GOODBYE)
         receive_reply(peer, decoded);
+    else if (parting_receive(peer, decoded))
+        session_part(peer);
     return WEFT_OK;
 }
 
-static __attribute__((noinline)) int receive_packet(struct link *link, const uint8_t *bytes,
-                                                    size_t size)
+static int receive_packet(struct link *link, const uint8_t *bytes, size_t size, bool framed)
 {
     struct peer *peer = link->peer;
     struct weft_ep *ep = ep_of(peer);
     struct decoded decoded;
     const char *fault = wire_decode(ep->station.plan->types, bytes, size, size, &decoded);
 
-    if (peer->state == PEER_FAILED)
+    if (peer->state == PEER_FAILED || link->ended)
         return WEFT_OK;
     if (unlikely(ep->station.trace))
         outbox_trace(peer, link_port(link), false, bytes, size, size);
@@ -54,6 +76,12 @@ static __attribute__((noinline)) int receive_packet(struct link *link, const uin
                   size ? bytes[0] : 0, size, fault);
         return WEFT_OK;
     }
+    if (!framed && decoded.headers.packet.type == TYPE_SYNC) {
+        receive_sync(link, &decoded);
+        return WEFT_OK;
+    }
+    if (!framed && !epoch_admit_bare(link, &decoded))
+        return WEFT_OK;
     if (!peer->session.heard_ever) {
         handshake_on_first_packet(peer);
         sender_refresh(peer);
@@ -61,6 +89,9 @@ static __attribute__((noinline)) int receive_packet(struct link *link, const uin
 
     int status = dispatch(link, &decoded);
 
+    if (status == WEFT_OK && !framed && link_is_lossy(link) && !wire_is_greeting(&decoded) &&
+        !link->ended)
+        peer->numbering->bare_received++;
     if (status == WEFT_OK && wire_on_arrival(&decoded))
         send_receipt(peer, (uint32_t)decoded.headers.field[WEFT_FIELD_SENDER_OP],
                      (uint32_t)decoded.headers.field[WEFT_FIELD_MSG_ID]);
@@ -69,10 +100,24 @@ static __attribute__((noinline)) int receive_packet(struct link *link, const uin
     return status;
 }
 
+static int receive_framed(struct link *link, const uint8_t *packet, size_t size)
+{
+    int status = plain_receive(link, packet, size);
+
+    return likely(status != NOT_PLAIN) ? status : receive_packet(link, packet, size, true);
+}
+
+static __attribute__((noinline)) int receive_other(struct link *link, const uint8_t *bytes,
+                                                   size_t size)
+{
+    return wire_is_frame(bytes, size) ? frame_take(link, bytes, size, receive_framed)
+                                      : receive_packet(link, bytes, size, false);
+}
+
 int weft_link_receive(struct weft_link *public, const void *packet, size_t length)
 {
     struct link *link = (struct link *)public;
     int status = plain_receive(link, packet, length);
 
-    return likely(status != NOT_PLAIN) ? status : receive_packet(link, packet, length);
+    return likely(status != NOT_PLAIN) ? status : receive_other(link, packet, length);
 }

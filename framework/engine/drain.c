@@ -16,6 +16,8 @@ static bool holds_packets(struct station *station)
 
     for (unsigned i = 0; i < station->port_count; i++)
         holds |= port_holds_packets(&station->ports[i]);
+    weft_list_each (node, &station->watched)
+        holds |= owes_replay(container_of(node, struct peer, watched));
     return holds;
 }
 
@@ -78,8 +80,9 @@ static size_t find_unconfirmed(struct station *station, const struct peer **one)
     weft_list_each (node, &station->active) {
         const struct peer *peer = container_of(node, struct peer, active);
 
-        if (peer->link && was_sent_to(peer) &&
-            (holds[link_port(peer->link) - station->ports] || !list_empty(&peer->backlog))) {
+        if (was_sent_to(peer) && !peer_is_lost(peer) &&
+            (owes_replay(peer) || (peer->link && (holds[port_index(link_port(peer->link))] ||
+                                                  !list_empty(&peer->backlog))))) {
             *one = peer;
             count++;
         }

@@ -157,13 +157,26 @@ int ep_drain(struct weft_ep *ep, char text[ERROR_SIZE]);
 
 /* ---- peers.c ---- */
 
-void peers_prepare(struct peer *peer, bool is_new);
-
 /* Does what busy peers wait for. Returns whether anything moved. */
 bool peers_attend(struct weft_ep *ep);
 
+/* ---- sweep.c ---- */
+
 /* Time-outs and probes. The application has made no progress for absent_ns. */
 void peers_sweep(struct weft_ep *ep, uint64_t now_ns, uint64_t absent_ns);
+
+/* ---- ending.c ---- */
+
+void peers_prepare(struct peer *peer, bool is_new);
+
+/* The peer is lost, and has had its last words. */
+void session_fail(struct peer *peer);
+
+/* The peer has started afresh, so this side does too. */
+void session_follow(struct peer *peer);
+
+/* The two have said goodbye. */
+void session_part(struct peer *peer);
 
 /* Ends all links, for closing. */
 void peers_disconnect(struct weft_ep *ep);

@@ -2,6 +2,7 @@ framework_libweft_la_SOURCES += \
 	framework/engine/cycles.h \
 	framework/engine/dispatch.c \
 	framework/engine/drain.c \
+	framework/engine/ending.c \
 	framework/engine/enter.c \
 	framework/engine/ep.h \
 	framework/engine/mailbox.c \
@@ -14,6 +15,7 @@ framework_libweft_la_SOURCES += \
 	framework/engine/progress.c \
 	framework/engine/progress.h \
 	framework/engine/stand_in.c \
+	framework/engine/sweep.c \
 	framework/engine/thread.c \
 	framework/engine/thread.h \
 	framework/engine/wait.c

@@ -179,6 +179,7 @@ int op_borrow(struct op *op, uint32_t access)
     if (!op->borrowed)
         return WEFT_ERR_NO_REGISTRATION;
     memset(op->borrowed, 0, size);
+    op->borrowed_device = link_port(op->peer->link)->device->index;
     for (unsigned i = 0; left; i++) {
         size_t length = min_u64(op->iov[i].iov_len, left);
         struct weft_region *region;

@@ -27,6 +27,7 @@ enum op_mark {
     OP_ORPHANED = 1 << 17,   /* its sender is gone, so it may only use what has arrived */
     OP_PEER_KNOWS = 1 << 18, /* the peer need not be told of its failure */
     OP_ON_ARRIVAL = 1 << 19, /* its WEFT_DELIVERY is the core's, for a weaker wish */
+    OP_OWES_DATA = 1 << 29,  /* its write has landed, and the peer has yet to be told */
     OP_RETIRED = 1 << 20,    /* a WEFT_MULTI buffer that takes no more messages */
     OP_TRANSFER_BEGUN = 1 << 21,
     OP_SIMPLE = 1 << 22,  /* a receive into one piece, which a plain message may complete */
@@ -56,7 +57,8 @@ struct op {
     weft_driver_fn *driver;
     struct weft_module *driver_module;
     uint64_t wake_ns;
-    uint64_t cursor; /* of a transfer */
+    uint64_t cursor, turn_start; /* of a transfer */
+    unsigned borrowed_device;
     int transfer_status;
     uint16_t exposed_count;
     uint16_t exposed_for; /* the enum weft_access bits that the request has needed */

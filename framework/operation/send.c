@@ -138,7 +138,7 @@ static bool may_leave_before_handshake(const struct op *op, const struct route *
     const struct op *oldest = first_op(&queues_of(op->peer)->held);
 
     /* What a peer makes of several ranges depends on who it is. */
-    return route && route->baseline && op->public.remote_count <= 1 &&
+    return route && route->baseline && !op->peer->session.holds && op->public.remote_count <= 1 &&
            !(op->marks & OP_ON_ARRIVAL) &&
            (!oldest || op->sequence - oldest->sequence < MAX_RUN_AHEAD);
 }

@@ -112,6 +112,10 @@ int start_outgoing(struct peer *peer, const struct weft_request *request, uint64
             op->public.remote[i] = request->remote[i];
     }
     op->traits = traits_of(op);
+    /* There, data would follow a hardware write on a later call. A packet takes it along. */
+    if (peer_is_numbered(peer) && (~request->flags & (WEFT_NOW | WEFT_DATA)) == 0 &&
+        request->kind == WEFT_WRITE)
+        op->traits |= WEFT_TRAIT_WIDE_DATA;
     operations_of(peer)->unpolled_cost += MESSAGE_COST + min_u64(length, UNPOLLED_LIMIT / 16);
     if (request->flags & WEFT_NOW)
         return submit_now(op);

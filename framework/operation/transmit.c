@@ -128,6 +128,8 @@ static int64_t op_send(struct op *op, const struct weft_outgoing *out)
 
     if (result)
         return result;
+    if (unlikely(awaits_epoch(peer)))
+        return WEFT_ERR_AGAIN;
     /* A peer's request may overtake the roster that says how to answer it. */
     if (type->declared && !peer->session.table->numbers[out->type] && op->public.incoming)
         return WEFT_ERR_AGAIN;
@@ -152,6 +154,9 @@ static int64_t op_send(struct op *op, const struct weft_outgoing *out)
     headers.field[WEFT_FIELD_PAYLOAD_LENGTH] = out->extra_length + length;
     memcpy(headers.packet.own, out->own, sizeof(out->own));
     peer->link->public.hints = hints_of(public->flags);
+
+    bool bare = sends_bare(peer);
+
     result = send_packet(op, type, &headers, out, header_size, length);
     if (result < 0)
         return result;
@@ -164,6 +169,7 @@ static int64_t op_send(struct op *op, const struct weft_outgoing *out)
         op->awaited++;
     else if (type->declared->flags & WEFT_PACKET_RECEIPT)
         op->marks |= OP_AWAITS_RECEIPT;
+    peer->numbering->bare_sent += bare;
     peer->session.sent_ever = true;
     op->owner->packets_sent++;
     return (int64_t)length;
@@ -272,7 +278,7 @@ static void note_transfer_status(struct op *op, int status)
     if (op->transfer_status || op->status)
         return;
     op->transfer_status = status;
-    if (status != WEFT_ERR_AGAIN)
+    if (status != WEFT_ERR_AGAIN && status != WEFT_ERR_LINK_DOWN)
         op->cause = op_copy_text(op, weft_last_error());
 }
 
@@ -285,6 +291,10 @@ static int take_turn(struct op *op, enum weft_transfer_verb verb, uint64_t to)
     if (!status && !port_can(link_port(op->peer->link), reads ? WEFT_HW_READ : WEFT_HW_WRITE))
         return weft_fail(reads ? WEFT_ERR_READ_DENIED : WEFT_ERR_WRITE_DENIED,
                          "the hardware cannot %s", reads ? "read" : "write");
+    if (!status && op->borrowed && op->borrowed_device != link_port(op->peer->link)->device->index)
+        return weft_fail(reads ? WEFT_ERR_READ_DENIED : WEFT_ERR_WRITE_DENIED,
+                         "the peer's traffic has moved to other hardware");
+    op->turn_start = op->cursor;
     if (!status)
         status = op_borrow(op, reads ? WEFT_LOCAL_WRITABLE : 0);
     if (!status)
@@ -299,10 +309,15 @@ static int take_turn(struct op *op, enum weft_transfer_verb verb, uint64_t to)
     return status;
 }
 
-int weft_op_transfer(struct weft_op *public, enum weft_transfer_verb verb, uint64_t from,
-                     uint64_t to)
+/* A read or a write can be made twice, so one that lost its link is made again on the next. */
+static bool can_repeat(const struct op *op)
 {
-    struct op *op = op_of(public);
+    return peer_is_numbered(op->peer) && !peer_is_lost(op->peer) && !(op->marks & OP_ORPHANED);
+}
+
+static int transfer(struct op *op, enum weft_transfer_verb verb, uint64_t from, uint64_t to)
+{
+    struct weft_op *public = &op->public;
 
     if (from > to || to > min_u64(public->length, public->capacity) ||
         public->remote_count > WEFT_MAX_REMOTE)
@@ -315,6 +330,11 @@ int weft_op_transfer(struct weft_op *public, enum weft_transfer_verb verb, uint6
     }
     if (op->tickets || (op->marks & OP_STRANDED))
         return WEFT_POSTED;
+    if (op->transfer_status == WEFT_ERR_LINK_DOWN) {
+        op->transfer_status = WEFT_OK;
+        op->cursor = op->turn_start;
+        op->marks &= ~(uint32_t)OP_TRANSFER_BEGUN;
+    }
     if (op->transfer_status == WEFT_ERR_AGAIN) {
         op->owner->station.stats->retries++;
         end_transfer(op, WEFT_OK);
@@ -325,6 +345,8 @@ int weft_op_transfer(struct weft_op *public, enum weft_transfer_verb verb, uint6
 
     int status = take_turn(op, verb, to);
 
+    if (status == WEFT_ERR_PEER_LOST && can_repeat(op))
+        status = WEFT_ERR_AGAIN;
     if (status == WEFT_ERR_PEER_LOST && !(op->marks & OP_ORPHANED)) {
         op->marks |= OP_STRANDED;
         return WEFT_POSTED;
@@ -341,9 +363,58 @@ int weft_op_transfer(struct weft_op *public, enum weft_transfer_verb verb, uint6
     return WEFT_ERR_AGAIN;
 }
 
+/* Completion data must take effect once, so it follows the write as a numbered packet. */
+static int write_then_tell(struct op *op, uint64_t from, uint64_t to)
+{
+    struct peer *peer = op->peer;
+    struct headers headers = {
+        .packet = {.type = TYPE_WRITTEN, .own = {(uint32_t)op->data, 0, to - from}}};
+
+    if (!(op->marks & OP_OWES_DATA)) {
+        int result = transfer(op, WEFT_TRANSFER_WRITE, from, to);
+
+        if (result == WEFT_ERR_ACCESS) {
+            headers.packet.own[1] = -WEFT_ERR_ACCESS;
+            outbox_control(peer, &headers, NULL, 0);
+        }
+        if (result != WEFT_DONE)
+            return result;
+        op->marks |= OP_OWES_DATA;
+    }
+    if (op_link_status(op))
+        return WEFT_ERR_AGAIN;
+    peer->link->public.hints = WEFT_HINT_NOW;
+    if (!peer->hardware->reserve(&peer->link->public, MAX_PACKET_HEADERS))
+        return WEFT_ERR_AGAIN;
+    op->marks &= ~(uint32_t)OP_OWES_DATA;
+    outbox_control(peer, &headers, NULL, 0);
+    return WEFT_DONE;
+}
+
+int weft_op_transfer(struct weft_op *public, enum weft_transfer_verb verb, uint64_t from,
+                     uint64_t to)
+{
+    struct op *op = op_of(public);
+
+    if (verb == WEFT_TRANSFER_WRITE_DATA && peer_is_numbered(op->peer))
+        return write_then_tell(op, from, to);
+
+    int result = transfer(op, verb, from, to);
+
+    /* The peer made the key for the hardware that its traffic has since left. */
+    if (result == WEFT_ERR_ACCESS && op->peer->numbering->moved &&
+        (public->incoming || public->kind == WEFT_SEND))
+        return verb == WEFT_TRANSFER_READ ? WEFT_ERR_READ_DENIED : WEFT_ERR_WRITE_DENIED;
+    return result;
+}
+
 void weft_op_transmitted(struct weft_op *ticket, int status, int vendor_code)
 {
-    if (unlikely(is_probe(ticket))) {
+    if (ticket_kind(ticket) == TICKET_KEPT) {
+        kept_returned(ticket, status);
+        return;
+    }
+    if (ticket_kind(ticket) == TICKET_PROBE) {
         probe_returned(ticket, status);
         return;
     }
@@ -354,7 +425,9 @@ void weft_op_transmitted(struct weft_op *ticket, int status, int vendor_code)
     op->tickets--;
     if (!status)
         peer->session.backoff_ns = 0;
-    if (status && !op->status)
+    if (status == WEFT_ERR_PEER_LOST && (op->marks & OP_TRANSFERRING) && can_repeat(op))
+        status = WEFT_ERR_LINK_DOWN;
+    else if (status && !op->status)
         op->vendor_code = vendor_code;
 
     if (op->status || (!status && !(op->marks & OP_TRANSFERRING))) {
@@ -380,13 +453,14 @@ void weft_link_bounce(struct weft_link *link, const void *packet, size_t length,
 {
     struct peer *peer = ((struct link *)link)->peer;
     /* A probe has its answer, and a failed operation should not wait for the copy to leave. */
-    bool waits = ticket && !is_probe(ticket) && !op_of(ticket)->status;
+    bool waits = ticket && ticket_kind(ticket) != TICKET_PROBE &&
+                 (ticket_kind(ticket) == TICKET_KEPT || !op_of(ticket)->status);
 
     if ((outbox_bounce(peer, packet, length, waits ? ticket : NULL) && waits) || !ticket)
         return;
 
     uint64_t backoff_ns = peer->session.backoff_ns;
 
-    weft_op_transmitted(ticket, peer_is_lost(peer) ? WEFT_ERR_PEER_LOST : WEFT_OK, 0);
+    weft_op_transmitted(ticket, peer_is_lost(peer) || waits ? WEFT_ERR_PEER_LOST : WEFT_OK, 0);
     peer->session.backoff_ns = backoff_ns; /* this ticket proves no delivery */
 }

@@ -61,10 +61,11 @@ static void negotiate(struct peer *peer)
         .peer_routes = UINT64_MAX,
         .hardware = port->device->listed,
         .capabilities = capabilities_towards(peer, port),
-        .mtu = port->device->public.mtu,
+        .mtu = peer_is_numbered(peer) ? peer->numbering->mtu : port->device->public.mtu,
     };
 
-    session->greeted = session->handshake_received && (!peer_is_weft(peer) || session->roster);
+    session->greeted =
+        session->handshake_received && (!peer_is_weft(peer) || session->roster) && !session->holds;
     terms.features = terms.peer_features = features_with(peer, terms.capabilities);
     for (unsigned i = 0; i <= UINT8_MAX; i++)
         numbers[i] = i < FIRST_ASSIGNED_TYPE || i >= FIRST_PRIVATE_TYPE ? (uint8_t)i : 0;
@@ -98,7 +99,8 @@ static struct handshake own_handshake(const struct peer *peer)
     const struct weft_device *device = &link_port(peer->link)->device->public;
 
     return (struct handshake){.features = features_with(peer, device->capabilities),
-                              .extensions = OWN_EXTENSIONS,
+                              .extensions = OWN_EXTENSIONS |
+                                            (reconnect_timeout_ns(peer) ? EXTENSION_SESSIONS : 0),
                               .weft = true,
                               .connid = peer->station->who.identity.connid,
                               .device_version = device->version};
@@ -126,6 +128,8 @@ static void send_handshake(struct peer *peer)
     peer->session.handshake_sent = true;
     handshake_encode(&handshake, packet);
     outbox_send(peer, packet, sizeof(packet));
+    if (peer_is_numbered(peer))
+        send_roster(peer);
 }
 
 static void keep_roster(struct peer *peer, uint32_t epoch, const uint8_t *roster, size_t size)
@@ -151,11 +155,6 @@ static void keep_roster(struct peer *peer, uint32_t epoch, const uint8_t *roster
     session->roster_epoch = epoch;
 }
 
-static bool is_self(const struct peer *peer)
-{
-    return memcmp(peer->who.raw, peer->station->who.raw, RAW_ADDRESS_SIZE) == 0;
-}
-
 static void greet_self(struct peer *peer)
 {
     struct session *session = &peer->session;
@@ -167,11 +166,46 @@ static void greet_self(struct peer *peer)
     keep_roster(peer, plan->epoch, plan->roster, plan->roster_size);
 }
 
+/* What leaves before the greeting cannot be sent again. Without connections it leaves all the same,
+ * as v4 has it, unless the peer may still be in an earlier session. */
+static bool must_hold(const struct peer *peer)
+{
+    if (peer_is_self(peer))
+        return false;
+    if (port_can(link_port(peer->link), WEFT_HW_RAW_ADDRESS))
+        return link_is_lossy(peer->link) && (peer->met_before || peer->station->has_forgotten);
+    return epoch_is_wanted(peer->link);
+}
+
 void handshake_on_link(struct peer *peer)
 {
-    if (is_self(peer))
+    struct session *session = &peer->session;
+
+    if (peer_is_self(peer))
         greet_self(peer);
+    if (!peer_is_numbered(peer) && !session->handshake_received)
+        session->holds |= must_hold(peer);
+    if (!peer_is_numbered(peer) && peer->has_sessions && epoch_is_wanted(peer->link)) {
+        session->holds = true;
+        epoch_sync(peer, SYNC_ASK);
+    }
     negotiate(peer);
+    send_handshake(peer);
+}
+
+void handshake_renew(struct peer *peer)
+{
+    struct session *session = &peer->session;
+
+    session->holds = session->parting;
+    session->handshake_sent = false;
+    send_handshake(peer);
+    negotiate(peer);
+}
+
+void handshake_repeat(struct peer *peer)
+{
+    peer->session.handshake_sent = false;
     send_handshake(peer);
 }
 
@@ -185,7 +219,8 @@ void handshake_on_first_packet(struct peer *peer)
 
 void handshake_request(struct peer *peer)
 {
-    if (peer->link && !peer->session.sent_ever)
+    peer_watch(peer);
+    if (peer->link && !peer->session.sent_ever && !peer_is_numbered(peer))
         outbox_probe(peer->link, NULL);
 }
 
@@ -195,21 +230,36 @@ static void refuse(struct peer *peer, int status, const char *cause)
     peer_lose(peer, status, 0);
 }
 
-void handshake_receive(struct peer *peer, const struct port *port, const struct decoded *decoded)
+void handshake_receive(struct link *link, const struct decoded *decoded)
 {
+    struct peer *peer = link->peer;
     struct session *session = &peer->session;
+    const struct port *port = link_port(link);
     struct handshake handshake;
 
-    if (session->handshake_received ||
-        !handshake_decode(decoded->bytes, decoded->size, &handshake)) {
+    if (session->greeted && !peer->has_sessions && link_is_lossy(link) &&
+        port_can(port, WEFT_HW_RAW_ADDRESS)) {
+        refuse(peer, WEFT_ERR_PEER_LOST,
+               "it has forgotten this endpoint, and is too old to agree on a new start");
+        return;
+    }
+    if (!handshake_decode(decoded->bytes, decoded->size, &handshake) ||
+        (session->handshake_received && !peer->has_sessions)) {
         peer->station->stats->dropped_packets++;
         return;
     }
-    handshake.features |= session->handshake.features; /* of a roster that overtook it */
+    if (!session->handshake_port || session->handshake_port == port)
+        handshake.features |= session->handshake.features; /* of a roster that overtook it */
     session->handshake = handshake;
     session->handshake_port = port;
     session->handshake_received = true;
+    peer->has_sessions |= (handshake.extensions & EXTENSION_SESSIONS) && reconnect_timeout_ns(peer);
 
+    bool agrees_first = !peer_is_numbered(peer) && peer->has_sessions && epoch_is_wanted(link);
+
+    session->holds = agrees_first || session->parting;
+    if (agrees_first)
+        epoch_sync(peer, SYNC_ASK);
     if (!handshake.weft && (handshake.features & FEATURES_ZERO_COPY))
         refuse(peer, WEFT_ERR_UNSUPPORTED,
                "it is a libfabric endpoint with zero-copy receive, which Weft does not serve: run "
@@ -218,7 +268,7 @@ void handshake_receive(struct peer *peer, const struct port *port, const struct 
         refuse(peer, WEFT_ERR_CANCELED,
                "a message to it was given up, and only a Weft peer can go on after that");
     outbox_release_deferred(peer);
-    if (handshake.weft)
+    if (handshake.weft && !agrees_first && !peer_is_numbered(peer))
         send_roster(peer);
     negotiate(peer);
 }
@@ -237,7 +287,7 @@ void roster_receive(struct peer *peer, const struct decoded *decoded)
 
 void handshake_replan(struct peer *peer)
 {
-    if (peer_is_weft(peer))
+    if (peer_is_weft(peer) && (peer->numbering->on || !peer->session.holds))
         send_roster(peer);
     negotiate(peer);
 }

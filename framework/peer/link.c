@@ -1,20 +1,10 @@
-/* Links: finding the first hardware that reaches a peer, and hearing from hardware about them. */
+/* Links, and what hardware reports about them. */
+#include "base/bytes.h"
 #include "peer.h"
 #include <stdlib.h>
 #include <string.h>
 
-static const char *port_name(const struct port *port)
-{
-    return port->device->module.public.name;
-}
-
-static struct weft_hardware_stats *port_stats(const struct port *port)
-{
-    return &port->station->stats->hardware[port - port->station->ports];
-}
-
-static const uint8_t *find_locator(const struct peer *peer, const struct port *port,
-                                   uint32_t *length)
+const uint8_t *link_locator(const struct peer *peer, const struct port *port, uint32_t *length)
 {
     const uint8_t *locator = address_locator(peer->address, peer->address_length,
                                              address_tag(&port->device->public), length);
@@ -23,15 +13,19 @@ static const uint8_t *find_locator(const struct peer *peer, const struct port *p
     return locator && port_can(port, WEFT_HW_RAW_ADDRESS) ? peer->who.raw : locator;
 }
 
-static bool has_locator(const struct peer *peer, const struct port *port)
+static bool has_numbering(struct peer *peer)
 {
-    uint32_t ignored;
+    struct numbering *numbering =
+        peer->numbering == &no_numbering ? malloc(sizeof(*numbering)) : NULL;
 
-    return find_locator(peer, port, &ignored);
+    if (numbering) {
+        numbering_init(numbering);
+        peer->numbering = numbering;
+    }
+    return peer->numbering != &no_numbering;
 }
 
-/* NULL, with the error text set, on failure. */
-static struct link *link_get(struct peer *peer, struct port *port)
+struct link *link_get(struct peer *peer, struct port *port)
 {
     struct link *link = peer->links;
     uint32_t length = 0;
@@ -41,13 +35,13 @@ static struct link *link_get(struct peer *peer, struct port *port)
     if (link)
         return link;
 
-    const uint8_t *locator = find_locator(peer, port, &length);
+    const uint8_t *locator = link_locator(peer, port, &length);
 
     if (!locator) {
         weft_fail(WEFT_ERR_UNREACHABLE, "the peer does not have it");
         return NULL;
     }
-    link = malloc(sizeof(*link));
+    link = has_numbering(peer) ? malloc(sizeof(*link)) : NULL;
     if (!link) {
         weft_fail(WEFT_ERR_NO_MEMORY, "no memory for a link");
         return NULL;
@@ -57,7 +51,8 @@ static struct link *link_get(struct peer *peer, struct port *port)
                    .identity = &peer->who.identity,
                    .locator = locator,
                    .locator_length = length,
-                   .peer_name = peer->who.name},
+                   .peer_name = peer->who.name,
+                   .replaceable = peer_is_numbered(peer)},
         .peer = peer,
         .next = peer->links,
     };
@@ -67,142 +62,119 @@ static struct link *link_get(struct peer *peer, struct port *port)
     return link;
 }
 
-void links_close(struct peer *peer, bool only_passed_over)
+void links_close(struct peer *peer, bool only_unwanted)
 {
     for (struct link **slot = &peer->links, *link; (link = *slot);) {
-        if (only_passed_over && (!link->passed_over || link->inbound)) {
+        if (only_unwanted && !link->broken && (!link->passed_over || link->inbound)) {
             slot = &link->next;
             continue;
         }
         *slot = link->next;
+        link->broken = true;
         link_port(link)->hardware->close_link(&link->public);
         free(link);
     }
 }
 
-/* Adds the error text to the record of what was tried. */
-static void pass_over(struct peer *peer, struct port *port, struct link *link, int status)
+void link_trace(struct peer *peer, const struct port *port, enum trace_link_event event,
+                const char *text)
 {
-    struct session *session = &peer->session;
-    char *tried;
+    if (peer->station->trace) {
+        struct trace_point at = peer_trace_point(peer, port);
 
-    log_write(peer->station->context->log, WEFT_LOG_INFO, "%s does not reach %s: %s",
-              port_name(port), peer->who.name, weft_last_error());
-    if (asprintf(&tried, "%s%s%s: %s", session->cause ? session->cause : "",
-                 session->cause ? "; " : "", port_name(port), weft_last_error()) >= 0) {
-        free(session->cause);
-        session->cause = tried;
-    }
-    session->ran_short |= status == WEFT_ERR_SYSTEM || status == WEFT_ERR_NO_MEMORY;
-    port_stats(port)->passed_over++;
-    peer->trial = NULL;
-    peer->state = PEER_SEEKING;
-    if (link) {
-        link->passed_over = true;
-        peer_schedule(peer);
+        trace_link(peer->station->trace, &at, event, text);
     }
 }
 
-void link_proved(struct peer *peer)
-{
-    if (peer->state != PEER_CONNECTING)
-        return;
-    peer->link = peer->trial;
-    peer->trial = NULL;
-    peer->hardware = link_port(peer->link)->hardware;
-    peer->state = PEER_READY;
-    peer->session.vendor_code = 0;
-    free(peer->session.cause);
-    peer->session.cause = NULL;
-    port_stats(link_port(peer->link))->peers++;
-    port_stats(link_port(peer->link))->reached++;
-    handshake_on_link(peer);
-}
-
-static bool has_other_choice(const struct peer *peer)
-{
-    for (unsigned i = peer->session.next_port; i < peer->station->port_count; i++) {
-        if (has_locator(peer, &peer->station->ports[i]))
-            return true;
-    }
-    return false;
-}
-
-/* Without connections only a packet can tell. No message is risked while there is another way. */
-static int prove(struct link *link)
+void link_retire(struct link *link)
 {
     struct peer *peer = link->peer;
+    bool was_needed = link == peer->link || (link == peer->trial && !peer->link);
 
-    if (!port_can(link_port(link), WEFT_HW_RAW_ADDRESS) || link->inbound || !has_other_choice(peer))
-        return WEFT_DONE;
-
-    int result = outbox_probe(link, probe_ticket(peer));
-
-    peer->probe.out += result == WEFT_POSTED;
-    return result;
+    link->broken = true;
+    if (link == peer->trial)
+        peer->trial = NULL;
+    if (link == peer->link) {
+        peer->station->stats->hardware[port_index(link_port(link))].peers--;
+        peer->link = NULL;
+        peer->plain_limit = 0;
+        peer->numbering->awaits_sync = peer_is_numbered(peer);
+        outbox_drop_bounced(peer);
+    }
+    if (was_needed && !peer_is_lost(peer)) {
+        if (peer->trial)
+            peer->trial->broken = true;
+        peer->trial = NULL;
+        peer->state = peer->way.parked ? PEER_IDLE : PEER_SEEKING;
+        peer->way.in_round = false;
+        peer->due_ns = 0;
+        peer_watch(peer);
+    }
+    peer_schedule(peer);
 }
 
-void probe_returned(struct weft_op *ticket, int status)
+static bool is_mendable(int status)
 {
-    struct peer *peer = container_of(ticket, struct peer, probe);
-
-    if (--peer->probe.out == 0 && peer->state == PEER_FAILED)
-        peer_schedule(peer); /* to be reaped */
-    if (!status) {
-        peer->session.backoff_ns = 0;
-        link_proved(peer);
-    }
+    return status == WEFT_ERR_LINK_DOWN || status == WEFT_ERR_PEER_LOST ||
+           status == WEFT_ERR_UNREACHABLE || status == WEFT_ERR_HARDWARE;
 }
 
-/* Returns whether to go on to the next port now. */
-static bool try_port(struct peer *peer, struct port *port)
+void link_break(struct link *link, int status, int vendor_code)
 {
-    struct link *link = link_get(peer, port);
+    struct peer *peer = link->peer;
+    bool was_in_use = link == peer->link || link == peer->trial;
+    bool dead = status == WEFT_ERR_PEER_DEAD;
+    bool mendable =
+        is_mendable(status) && session_outlives_links(peer) &&
+        (peer_is_numbered(peer) || (epoch_is_wanted(link) && status != WEFT_ERR_UNREACHABLE));
 
-    if (!link) {
-        pass_over(peer, port, NULL,
-                  has_locator(peer, port) ? WEFT_ERR_NO_MEMORY : WEFT_ERR_UNREACHABLE);
-        return true;
+    if (link->broken || peer_is_lost(peer))
+        return;
+    weft_fail(status, "%s: %s", port_name(link_port(link)), weft_last_error());
+    if (dead || status == WEFT_ERR_LINK_DOWN || (mendable && peer->session.heard_ever))
+        status = peer->session.heard_ever || !port_can(link_port(link), WEFT_HW_RAW_ADDRESS)
+                     ? WEFT_ERR_PEER_LOST
+                     : WEFT_ERR_UNREACHABLE;
+    peer->way.dead |= dead;
+    peer->way.vendor_code = vendor_code;
+    if (!mendable) {
+        peer_lose(peer, status < 0 ? status : WEFT_ERR_HARDWARE, vendor_code);
+        return;
     }
-
-    /* A probe that found no room is tried again on the link that is connected already. */
-    int result = peer->trial == link ? WEFT_DONE : WEFT_ERR_AGAIN;
-
-    peer->state = PEER_CONNECTING;
-    peer->trial = link;
-    if (result != WEFT_DONE)
-        result = port->hardware->connect(&link->public);
-    if (result == WEFT_ERR_LINK_DOWN || result == WEFT_ERR_PEER_DEAD)
-        result = WEFT_ERR_UNREACHABLE;
-    if (peer->state != PEER_CONNECTING)
-        return peer->state == PEER_SEEKING;
-    if (result == WEFT_DONE && (result = prove(link)) == WEFT_ERR_AGAIN) {
-        peer->state = PEER_SEEKING;
-        peer->session.next_port--;
-        peer_schedule(peer);
-        return false;
-    }
-    if (result == WEFT_DONE)
-        link_proved(peer);
-    else if (result != WEFT_POSTED)
-        pass_over(peer, port, link, result);
-    return peer->state == PEER_SEEKING;
+    log_write(peer->station->context->log, WEFT_LOG_INFO, "the link to %s broke: %s",
+              peer->who.name, weft_last_error());
+    link_trace(peer, link_port(link), TRACE_LINK_BROKE, weft_last_error());
+    peer->way.parked = false;
+    link_retire(link);
+    if (!peer_is_numbered(peer))
+        peer->session.sent_ever = peer->session.handshake_sent = false;
+    else
+        epoch_sync(peer, SYNC_ASK);
+    if (was_in_use && !peer->link)
+        seek_again(peer, status);
 }
 
-void peer_connect(struct peer *peer)
+/* Without connections and epochs, the peer cannot know that it has failed here. */
+static bool carries_on(struct peer *peer)
 {
     struct session *session = &peer->session;
 
-    if (peer->state > PEER_SEEKING)
-        return;
-    station_tick_soon(peer->station);
-    while (session->next_port < peer->station->port_count) {
-        if (!try_port(peer, &peer->station->ports[session->next_port++]))
-            return;
+    if (session->intact) {
+        peer->state = PEER_SEEKING;
+        peer->way = (struct way){.cause = peer->way.cause};
+        peer->due_ns = 0;
+        peer_schedule(peer);
+        return true;
     }
-    weft_fail(WEFT_ERR_UNREACHABLE, "%s",
-              session->cause ? session->cause : "no hardware reaches it");
-    peer_lose(peer, WEFT_ERR_UNREACHABLE, session->vendor_code);
+    if (!session->told_of_drop)
+        log_write(peer->station->context->log, WEFT_LOG_ERROR,
+                  "%s still sends after it was lost, and cannot be told of that, so its packets "
+                  "are dropped: "
+                  "insert it again on both sides, or open a new endpoint",
+                  peer->who.name);
+    session->told_of_drop = true;
+    peer_error(peer);
+    return false;
 }
 
 struct weft_link *weft_port_link(struct weft_port *public, const void *address, size_t length)
@@ -211,13 +183,9 @@ struct weft_link *weft_port_link(struct weft_port *public, const void *address, 
     struct peer *peer = NULL;
 
     peer_meet(port->station, address, length, &peer);
-    if (!peer)
+    if (!peer || (peer->state == PEER_FAILED && port_can(port, WEFT_HW_RAW_ADDRESS) &&
+                  !peer->has_sessions && !carries_on(peer)))
         return NULL;
-    /* A new connection is a new session. Without connections, it may be the old one's packet. */
-    if (peer->state == PEER_FAILED && port_can(port, WEFT_HW_RAW_ADDRESS)) {
-        peer_error(peer);
-        return NULL;
-    }
     peer_revive(peer);
 
     struct link *link = link_get(peer, port);
@@ -227,6 +195,12 @@ struct weft_link *weft_port_link(struct weft_port *public, const void *address, 
         return NULL;
     }
     link->inbound = true;
+    /* The peer has found a way, so ours need not wait for its turn. */
+    if (peer->state == PEER_SEEKING && peer->due_ns) {
+        peer->due_ns = 0;
+        peer->way.port = (uint8_t)port_index(port);
+        peer_schedule(peer);
+    }
     return &link->public;
 }
 
@@ -235,37 +209,40 @@ void weft_link_ready(struct weft_link *public)
     struct link *link = (struct link *)public;
 
     if (link == link->peer->trial)
-        link_proved(link->peer);
+        seek_succeed(link->peer);
+}
+
+/* A peer that is connected to us and then goes is gone, whatever other hardware there is. */
+static bool only_fails_trial(const struct link *link, int status)
+{
+    const struct peer *peer = link->peer;
+    bool stopped = status == WEFT_ERR_PEER_LOST;
+
+    if (link != peer->trial)
+        return false;
+    if (peer->way.proved)
+        return true;
+    if (link->inbound)
+        return !stopped && status != WEFT_ERR_LINK_DOWN && status != WEFT_ERR_PEER_DEAD;
+    return !stopped || seek_has_choice(peer);
 }
 
 void weft_link_fail(struct weft_link *public, int status, int vendor_code, const char *format, ...)
 {
     struct link *link = (struct link *)public;
-    struct peer *peer = link->peer;
     char cause[768];
     va_list args;
 
     va_start(args, format);
     vsnprintf(cause, sizeof(cause), format, args);
     va_end(args);
-
-    if (status == WEFT_ERR_LINK_DOWN || status == WEFT_ERR_PEER_DEAD)
-        status = link == peer->trial && !link->inbound ? WEFT_ERR_UNREACHABLE : WEFT_ERR_PEER_LOST;
-    /* A peer that is connected to us and then goes is gone, whatever other hardware there is. */
-    if (link == peer->trial && !(link->inbound && status == WEFT_ERR_PEER_LOST) &&
-        !(status == WEFT_ERR_PEER_LOST && !has_other_choice(peer))) {
-        peer->session.vendor_code = vendor_code;
-        weft_fail(status, "%s", cause);
-        pass_over(peer, link_port(link), link, status);
+    weft_fail(status, "%s", cause);
+    if (only_fails_trial(link, status)) {
+        link->peer->way.vendor_code = vendor_code;
+        seek_pass_over(link->peer, link_port(link), status);
     } else if (link->inbound || !link->passed_over) {
-        weft_fail(status, "%s: %s", port_name(link_port(link)), cause);
-        peer_lose(peer, status < 0 ? status : WEFT_ERR_HARDWARE, vendor_code);
+        link_break(link, status, vendor_code);
     }
-}
-
-bool weft_port_shed(struct weft_port *port)
-{
-    return false;
 }
 
 void weft_port_drop(struct weft_port *port)
@@ -279,10 +256,17 @@ bool weft_port_sender(struct weft_port *public, const void *packet, size_t lengt
     struct decoded decoded;
     struct handshake handshake;
 
+    if (wire_is_frame(packet, length) && !(load32(packet) >> 16 & FRAME_PIECE)) {
+        packet = (const uint8_t *)packet + FRAME_SIZE;
+        length -= FRAME_SIZE;
+    }
     if (wire_decode(((struct port *)public)->station->plan->types, packet, length, length,
                     &decoded))
         return false;
     *raw_address = decoded.headers.raw_address;
+    if (decoded.headers.packet.type == TYPE_SYNC &&
+        decoded.headers.packet.payload_length == RAW_ADDRESS_SIZE)
+        *raw_address = decoded.headers.packet.payload;
     *connid = (uint32_t)decoded.headers.field[WEFT_FIELD_CONNID];
     if (decoded.headers.packet.type != TYPE_HANDSHAKE)
         return *raw_address || (decoded.headers.packet.flags & WIRE_CONNID);

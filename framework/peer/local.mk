@@ -1,9 +1,15 @@
 framework_libweft_la_SOURCES += \
 	framework/peer/annex.c \
+	framework/peer/epoch.c \
 	framework/peer/handshake.c \
+	framework/peer/keep.c \
 	framework/peer/link.c \
 	framework/peer/loss.c \
+	framework/peer/numbering.h \
 	framework/peer/outbox.c \
+	framework/peer/parting.c \
 	framework/peer/peer.c \
 	framework/peer/peer.h \
-	framework/peer/station.h
+	framework/peer/seek.c \
+	framework/peer/station.h \
+	framework/peer/take.c

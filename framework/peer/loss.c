@@ -36,10 +36,10 @@ void peer_lose(struct peer *peer, int status, int vendor_code)
         return;
     /* One that we only failed to connect back to may turn out to have been there. */
     session->maybe_reached = status == WEFT_ERR_UNREACHABLE && !peer->link;
-    session->status = status;
-    session->vendor_code = vendor_code;
-    free(session->cause);
-    session->cause = strdup(weft_last_error());
+    peer->way.status = status;
+    peer->way.vendor_code = vendor_code;
+    free(peer->way.cause);
+    peer->way.cause = strdup(weft_last_error());
     peer->state = PEER_DYING;
     drop_link(peer);
     peer_await_last_words(peer);
@@ -55,17 +55,20 @@ void peer_owe(struct peer *peer)
 }
 
 /* Which of the three it is depends on all that the peer sent, so it is settled last. */
-static int classify(const struct session *session)
+static int classify(const struct peer *peer)
 {
-    if (session->status == WEFT_ERR_PEER_LOST || (session->maybe_reached && session->heard_ever))
-        return session->handshake_received ? WEFT_ERR_PEER_LOST : WEFT_ERR_NO_HANDSHAKE;
-    return session->status;
+    const struct session *session = &peer->session;
+
+    if (peer->way.status == WEFT_ERR_PEER_LOST || (session->maybe_reached && session->heard_ever))
+        return session->handshake_received || peer->numbering->on ? WEFT_ERR_PEER_LOST
+                                                                  : WEFT_ERR_NO_HANDSHAKE;
+    return peer->way.status;
 }
 
 int peer_error(const struct peer *peer)
 {
     const struct session *session = &peer->session;
-    int status = classify(session);
+    int status = classify(peer);
     const char *what = "failed";
     const char *advice = "";
     char host[48] = "";
@@ -73,7 +76,7 @@ int peer_error(const struct peer *peer)
     if (status == WEFT_ERR_UNREACHABLE) {
         what = "was never reachable";
         advice =
-            session->ran_short
+            peer->way.ran_short
                 ? " This process lacked what it needed to connect: `weft info` shows its limits."
                 : " Check that its process is running, that its address is current, and that no "
                   "firewall or security group lies between.";
@@ -87,7 +90,7 @@ int peer_error(const struct peer *peer)
     if (session->handshake.host_id)
         snprintf(host, sizeof(host), " on host i-%017" PRIx64, session->handshake.host_id);
     return weft_fail(status, "peer %s%s of endpoint %s %s (%s).%s", peer->who.name, host,
-                     peer->station->who.name, what, session->cause ? session->cause : "no memory",
+                     peer->station->who.name, what, peer->way.cause ? peer->way.cause : "no memory",
                      advice);
 }
 
@@ -97,5 +100,7 @@ void peer_disconnect(struct peer *peer)
     drop_link(peer);
     links_close(peer, false);
     outbox_clear(peer);
+    numbering_clear(peer);
+    list_remove(&peer->watched);
     list_remove(&peer->active);
 }

@@ -11,6 +11,7 @@
 struct letter {
     struct list node;
     struct weft_op *ticket;
+    bool bounced; /* so it has its frame already, if it needs one */
     size_t length;
     uint8_t bytes[];
 };
@@ -34,20 +35,34 @@ void outbox_trace(struct peer *peer, const struct port *port, bool sent, const v
 }
 
 /* Returns as commit() does, or WEFT_ERR_AGAIN. */
-static int transmit(struct link *link, const void *packet, size_t length, struct weft_op *ticket)
+static int transmit(struct link *link, const struct weft_hardware *hardware, const void *packet,
+                    size_t length, struct weft_op *ticket)
 {
-    const struct port *port = link_port(link);
-
     link->public.hints = 0;
 
-    void *room = port->hardware->reserve(&link->public, length);
+    void *room = hardware->reserve(&link->public, length);
 
     if (!room)
         return WEFT_ERR_AGAIN;
     memcpy(room, packet, length);
-    if (unlikely(port->station->trace))
-        outbox_trace(link->peer, port, true, packet, length, length);
-    return port->hardware->commit(&link->public, length, ticket);
+    if (unlikely(link->peer->station->trace))
+        outbox_trace(link->peer, link_port(link), true, packet, length, length);
+    return hardware->commit(&link->public, length, ticket);
+}
+
+/* Sends a packet that is not one that bounced. */
+static int transmit_new(struct peer *peer, const uint8_t *packet, size_t length,
+                        struct weft_op *ticket)
+{
+    bool counts = sends_bare(peer) && packet[0] != TYPE_HANDSHAKE && packet[0] != TYPE_EMPTY_WRITE;
+
+    if (counts && awaits_epoch(peer))
+        return WEFT_ERR_AGAIN;
+
+    int result = transmit(peer->link, peer->hardware, packet, length, ticket);
+
+    peer->numbering->bare_sent += counts && result >= 0;
+    return result;
 }
 
 static bool keep(struct peer *peer, struct list *list, const void *packet, size_t length,
@@ -60,6 +75,7 @@ static bool keep(struct peer *peer, struct list *list, const void *packet, size_
         return false;
     }
     letter->ticket = ticket;
+    letter->bounced = false;
     letter->length = length;
     memcpy(letter->bytes, packet, length);
     list_append(list, &letter->node);
@@ -78,7 +94,7 @@ void outbox_send(struct peer *peer, const void *packet, size_t length)
         return;
     peer->session.sent_ever = true;
     if (!peer->link || !list_empty(&peer->backlog) ||
-        transmit(peer->link, packet, length, NULL) == WEFT_ERR_AGAIN)
+        transmit_new(peer, packet, length, NULL) == WEFT_ERR_AGAIN)
         keep(peer, &peer->backlog, packet, length, NULL);
 }
 
@@ -116,7 +132,7 @@ void outbox_control(struct peer *peer, struct headers *headers, const void *payl
 
     length = min_u64(length, sizeof(packet) - size);
     copy_bytes(packet + size, payload, length);
-    if (headers->packet.type < FIRST_PRIVATE_TYPE || peer_is_weft(peer))
+    if (headers->packet.type < FIRST_PRIVATE_TYPE || peer_is_weft(peer) || peer_is_numbered(peer))
         outbox_send(peer, packet, size + length);
     else if (!session->handshake_received && !peer_is_lost(peer) &&
              session->deferred_count++ < MAX_DEFERRED)
@@ -130,7 +146,7 @@ int outbox_probe(struct link *link, struct weft_op *ticket)
     size_t size = encode(link->peer, &headers, packet);
 
     if (ticket)
-        return transmit(link, packet, size, ticket);
+        return transmit(link, link_port(link)->hardware, packet, size, ticket);
     outbox_send(link->peer, packet, size);
     return WEFT_DONE;
 }
@@ -149,7 +165,7 @@ static void discard(struct peer *peer, struct letter *letter)
 /* Only a ticket that comes back ends the back-off, and injects and control packets have none. */
 static void lend_ticket(struct peer *peer, struct letter *letter)
 {
-    if (letter && !letter->ticket && peer->session.backoff_ns) {
+    if (letter && letter->bounced && !letter->ticket && peer->session.backoff_ns) {
         letter->ticket = probe_ticket(peer);
         peer->probe.out++;
     }
@@ -160,10 +176,18 @@ bool outbox_flush(struct peer *peer)
     lend_ticket(peer, first_letter(&peer->backlog));
     for (struct letter *letter; peer->link && (letter = first_letter(&peer->backlog));) {
         struct weft_op *ticket = letter->ticket;
-        int result = transmit(peer->link, letter->bytes, letter->length, ticket);
 
-        if (result == WEFT_ERR_AGAIN)
+        /* Breaking the link must not find the letter that is being sent. */
+        list_remove(&letter->node);
+
+        int result = letter->bounced ? transmit(peer->link, link_port(peer->link)->hardware,
+                                                letter->bytes, letter->length, ticket)
+                                     : transmit_new(peer, letter->bytes, letter->length, ticket);
+
+        if (result == WEFT_ERR_AGAIN) {
+            list_append(peer->backlog.next, &letter->node);
             break;
+        }
         peer->station->backlog--;
         peer->owed--;
         discard(peer, letter);
@@ -197,21 +221,30 @@ unsigned outbox_forget_ticket(struct peer *peer, struct weft_op *ticket)
     return count;
 }
 
+static void drop_first(struct peer *peer)
+{
+    struct letter *letter = first_letter(&peer->backlog);
+    struct weft_op *ticket = letter->ticket;
+
+    peer->station->backlog--;
+    peer->owed--;
+    discard(peer, letter);
+    if (ticket)
+        peer->station->above->transmitted(ticket, WEFT_ERR_PEER_LOST, 0);
+}
+
+void outbox_drop_bounced(struct peer *peer)
+{
+    for (struct letter *letter; (letter = first_letter(&peer->backlog)) && letter->bounced;)
+        drop_first(peer);
+}
+
 void outbox_clear(struct peer *peer)
 {
-    struct letter *letter;
-
-    while ((letter = first_letter(&peer->deferred)))
+    for (struct letter *letter; (letter = first_letter(&peer->deferred));)
         discard(peer, letter);
-    while ((letter = first_letter(&peer->backlog))) {
-        struct weft_op *ticket = letter->ticket;
-
-        peer->station->backlog--;
-        peer->owed--;
-        discard(peer, letter);
-        if (ticket)
-            peer->station->above->transmitted(ticket, WEFT_ERR_PEER_LOST, 0);
-    }
+    while (!list_empty(&peer->backlog))
+        drop_first(peer);
 }
 
 static void back_off(struct peer *peer)
@@ -234,8 +267,17 @@ static void back_off(struct peer *peer)
 bool outbox_bounce(struct peer *peer, const void *packet, size_t length, struct weft_op *ticket)
 {
     peer->station->stats->retries++;
-    if (peer_is_lost(peer) || !keep(peer, &peer->backlog, packet, length, ticket))
+    if (peer_is_lost(peer) || !peer->link || !keep(peer, &peer->backlog, packet, length, ticket))
         return false;
+
+    struct letter *letter = container_of(peer->backlog.prev, struct letter, node);
+
+    letter->bounced = true;
+    /* A full window may be waiting for this very packet. */
+    if (peer_is_numbered(peer)) {
+        list_remove(&letter->node);
+        list_append(peer->backlog.next, &letter->node);
+    }
     back_off(peer);
     return true;
 }

@@ -44,15 +44,21 @@ static bool make_room(struct peer_table *table)
     return true;
 }
 
+static void free_session(struct peer *peer)
+{
+    numbering_clear(peer);
+    free(peer->session.roster);
+}
+
 static void start_session(struct peer *peer, bool is_new)
 {
     uint32_t first = (uint32_t)peer->station->context->settings.first_msg_id;
 
-    free(peer->session.roster);
-    free(peer->session.cause);
     peer->session = (struct session){.next_msg_id = first, .expected_msg_id = first};
-    peer->state = PEER_IDLE;
+    if (peer->numbering != &no_numbering)
+        numbering_init(peer->numbering);
     peer->due_ns = 0;
+    peer->plain_limit = 0;
     peer->station->above->prepare(peer, is_new);
 }
 
@@ -94,7 +100,10 @@ static int add_peer(struct station *station, const uint8_t *address, size_t leng
     list_init(&peer->deferred);
     list_init(&peer->busy);
     list_init(&peer->active);
-    peer->probe.kind = WEFT_EVENT;
+    list_init(&peer->watched);
+    list_init(&peer->leaving);
+    peer->numbering = (struct numbering *)&no_numbering;
+    peer->probe.kind = TICKET_PROBE;
     peer->station = station;
     peer->sender_key = 2 * ((uint64_t)slot + 1);
     give_handle(peer, slot);
@@ -133,10 +142,34 @@ int peer_meet(struct station *station, const uint8_t *address, size_t length, st
     return WEFT_OK;
 }
 
+void peer_restart(struct peer *peer)
+{
+    peer->met_before = true;
+    peer->heard_before |= peer->session.heard_ever;
+    free_session(peer);
+    start_session(peer, false);
+    for (struct link *link = peer->links; link; link = link->next)
+        link->public.replaceable = false;
+    if (peer->link) {
+        peer->hardware = link_port(peer->link)->hardware;
+        handshake_on_link(peer);
+    }
+}
+
 void peer_revive(struct peer *peer)
 {
-    if (peer->state == PEER_FAILED)
-        start_session(peer, false);
+    if (peer->state != PEER_FAILED)
+        return;
+    free(peer->way.cause);
+    peer->way = (struct way){0};
+    peer->state = PEER_IDLE;
+    peer->removed_ns = 0;
+    peer_restart(peer);
+}
+
+bool peer_is_self(const struct peer *peer)
+{
+    return memcmp(peer->who.raw, peer->station->who.raw, RAW_ADDRESS_SIZE) == 0;
 }
 
 static void peer_free(struct peer *peer)
@@ -144,22 +177,50 @@ static void peer_free(struct peer *peer)
     struct peer_table *table = &peer->station->peers;
     uint32_t slot = (uint32_t)peer->handle;
 
+    peer->station->leaving_count -= !list_empty(&peer->leaving);
+    list_remove(&peer->leaving);
+    list_remove(&peer->watched);
+    list_remove(&peer->active);
     list_remove(&peer->busy);
     keyed_remove(&table->by_address, &peer->by_address);
     table->slots[slot] = NULL;
     table->vacant[table->vacant_count++] = slot;
-    free(peer->session.roster);
-    free(peer->session.cause);
+    free_session(peer);
+    free(peer->way.cause);
+    if (peer->numbering != &no_numbering)
+        free(peer->numbering);
     free(peer->module_words);
     free(peer->address);
     free(peer);
 }
 
+/* Without connections and epochs, a peer that lives would go on with msg_ids that we have lost. */
+static bool must_be_remembered(const struct peer *peer)
+{
+    if (peer->state == PEER_IDLE)
+        return peer->session.heard_ever || peer->session.sent_ever;
+    return peer->way.connectionless && !peer->has_sessions && !peer->way.dead &&
+           peer->session.heard_ever;
+}
+
 void peer_reap(struct peer *peer)
 {
-    if ((peer->state == PEER_IDLE || peer->state == PEER_FAILED) && !peer->inserted && !peer->ops &&
-        !peer->messages && !peer->links && !peer->probe.out)
-        peer_free(peer);
+    if ((peer->state != PEER_IDLE && peer->state != PEER_FAILED) || peer->inserted || peer->ops ||
+        peer->messages || peer->links || peer->probe.out || must_be_remembered(peer))
+        return;
+    peer->station->has_forgotten |= peer->way.connectionless && !peer->way.dead;
+    peer_free(peer);
+}
+
+bool peers_init(struct station *station)
+{
+    struct list *lists[] = {&station->busy, &station->active, &station->watched, &station->leaving,
+                            &station->unreturned};
+
+    for (size_t i = 0; i < sizeof(lists) / sizeof(*lists); i++)
+        list_init(lists[i]);
+    station->peers_due_ns = WEFT_UNLIMITED;
+    return keyed_init(&station->peers.by_address);
 }
 
 void peers_fini(struct station *station)
@@ -168,6 +229,7 @@ void peers_fini(struct station *station)
         if (station->peers.slots[slot])
             peer_free(station->peers.slots[slot]);
     }
+    kept_fini(station);
     free(station->peers.slots);
     free(station->peers.vacant);
     keyed_fini(&station->peers.by_address);

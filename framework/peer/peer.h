@@ -2,6 +2,7 @@
 #ifndef FRAMEWORK_PEER_H
 #define FRAMEWORK_PEER_H
 
+#include "numbering.h"
 #include "station.h"
 
 struct link {
@@ -10,10 +11,13 @@ struct link {
     struct link *next;
     bool inbound;     /* the peer sends on it */
     bool passed_over; /* it did not reach the peer */
+    bool proving;     /* a probe is out to test it */
+    bool broken;      /* to be closed on the next progress */
+    bool ended;       /* so has its session: what still comes on it is dropped */
 };
 
 enum peer_state {
-    PEER_IDLE,
+    PEER_IDLE,       /* it has no link, and needs none */
     PEER_SEEKING,    /* about to try the next hardware */
     PEER_CONNECTING, /* waits to hear whether `trial` reaches it */
     PEER_READY,
@@ -36,20 +40,34 @@ struct session {
     bool told_of_wait;
     bool owes_msg_id;   /* one was abandoned, which only Weft can be told */
     bool maybe_reached; /* it counts as unreachable only if it never sent anything */
-    bool ran_short;     /* hardware was passed over for want of something in this process */
+    bool holds;         /* nothing may leave before the greeting */
+    bool said_goodbye;
+    bool parting; /* we have said goodbye, and await the answer */
+    bool intact;  /* it failed with nothing lost, so the peer may carry on with it */
+    bool told_of_drop;
+    bool used_lossless; /* so its packets have not been counted */
     uint32_t deferred_count;
     uint32_t last_words; /* times that it was heard after it was lost */
     uint64_t backoff_ns, bounced_ns;
     uint64_t held_since_ns, quiet_since_ns;
-    unsigned next_port;
-    int status, vendor_code;
-    char *cause; /* why it failed; before that, the hardware that was passed over */
 };
 
-/* The ticket for packets that only test the way. Like an operation, it starts with its kind. */
-struct probe {
-    _Alignas(struct weft_op) uint32_t kind;
-    uint32_t out;
+/* The search for a link, and why it ended. */
+struct way {
+    uint8_t untried;     /* ports, as bits */
+    uint8_t proved;      /* those that have reached the peer */
+    uint8_t port;        /* the one to try first */
+    uint8_t last;        /* the one in use, or last used */
+    uint8_t home;        /* the one to go back to */
+    bool in_round;       /* `untried` is being worked through */
+    bool hopeful;        /* some hardware has said that the way may come back */
+    bool ran_short;      /* hardware was passed over for want of something in this process */
+    bool parked;         /* the link was closed on purpose */
+    bool connectionless; /* it has been reached without a connection */
+    bool dead;           /* hardware knows that the peer is gone */
+    uint64_t broken_since_ns, pause_ns, scouted_ns;
+    int status, vendor_code;
+    char *cause; /* why the peer failed; before that, the hardware that was passed over */
 };
 
 struct peer {
@@ -69,13 +87,23 @@ struct peer {
     uint64_t sender_key;  /* stands for the peer in hash keys; even and not 0 */
     size_t ops, messages; /* that point at it */
     struct session session;
+    struct numbering *numbering; /* part of the session; no_numbering until it has had a link */
 
     size_t owed;          /* packets in the backlog, and its requests that are being served */
     struct list backlog;  /* packets that wait for room */
     struct list deferred; /* private packets, until the handshake shows that it is Weft */
     struct list busy, active;
     uint64_t due_ns, due_tick;
-    struct probe probe;
+    struct own_ticket probe; /* for packets that only test the way */
+    struct way way;
+    struct list watched; /* while the sweep has to look at it */
+
+    /* What outlives a session. */
+    bool met_before, heard_before;
+    bool has_sessions;   /* it has shown that it can agree on epochs */
+    struct list leaving; /* from its removal until its session has ended */
+    uint32_t expected_at_removal;
+    uint64_t removed_ns;
 
     struct link *links, *trial;
     uint64_t *module_words;
@@ -97,7 +125,70 @@ static inline bool port_can(const struct port *port, uint32_t capability)
 
 static inline size_t link_mtu(const struct peer *peer)
 {
+    if (peer->numbering->on)
+        return peer->numbering->mtu - FRAME_SIZE;
     return peer->link ? link_port(peer->link)->device->public.mtu : WEFT_MIN_MTU;
+}
+
+static inline bool peer_is_numbered(const struct peer *peer)
+{
+    return peer->numbering->on;
+}
+
+/* Numbered packets can be sent again, and so can a greeting that nothing has followed. */
+static inline bool session_outlives_links(const struct peer *peer)
+{
+    const struct session *session = &peer->session;
+
+    return peer->numbering->on ||
+           (!peer->numbering->bare_sent && !peer->numbering->bare_received &&
+            !session->used_lossless && (peer->has_sessions || !session->handshake_received));
+}
+
+static inline bool link_is_lossy(const struct link *link)
+{
+    return !port_can(link_port(link), WEFT_HW_LOSSLESS);
+}
+
+/* Whether a packet that is sent now has no frame and may be lost, so that it has to be counted. */
+static inline bool sends_bare(const struct peer *peer)
+{
+    return !peer_is_numbered(peer) && link_is_lossy(peer->link);
+}
+
+/* Between our first SYNC and the answer nothing else leaves, so that its count stays true. */
+static inline bool awaits_epoch(const struct peer *peer)
+{
+    return (peer->numbering->epoch || peer->numbering->owes_sync) && sends_bare(peer);
+}
+
+/* Whether packets that have left once are with no link now. */
+static inline bool owes_replay(const struct peer *peer)
+{
+    const struct numbering *numbering = peer->numbering;
+
+    return numbering->unsent || (numbering->awaits_sync && !list_empty(&numbering->kept) &&
+                                 numbering->told_of_park != numbering->next);
+}
+
+static inline unsigned port_index(const struct port *port)
+{
+    return (unsigned)(port - port->station->ports);
+}
+
+static inline const char *port_name(const struct port *port)
+{
+    return port->device->module.public.name;
+}
+
+static inline uint64_t peer_now_ns(const struct peer *peer)
+{
+    return context_now_ns(peer->station->context);
+}
+
+static inline uint64_t reconnect_timeout_ns(const struct peer *peer)
+{
+    return peer->station->context->settings.reconnect_timeout_ns;
 }
 
 static inline bool peer_is_lost(const struct peer *peer)
@@ -134,10 +225,16 @@ int peer_meet(struct station *station, const uint8_t *address, size_t length, st
 /* Gives a failed peer a fresh start. */
 void peer_revive(struct peer *peer);
 
+/* Forgets the session, and starts another on whatever link there is. */
+void peer_restart(struct peer *peer);
+
+bool peer_is_self(const struct peer *peer);
+
 /* Frees a peer that nothing needs any more. */
 void peer_reap(struct peer *peer);
 
 void peer_renew_handle(struct peer *peer);
+bool peers_init(struct station *station);
 void peers_fini(struct station *station);
 
 /* Has the next progress attend to the peer. */
@@ -148,31 +245,107 @@ static inline void peer_schedule(struct peer *peer)
         list_append(&peer->station->busy, &peer->busy);
 }
 
-/* ---- link.c: choosing hardware, and what hardware reports ---- */
+static inline void peer_watch(struct peer *peer)
+{
+    if (list_empty(&peer->watched))
+        list_append(&peer->station->watched, &peer->watched);
+}
+
+/* ---- link.c: links, and what hardware reports about them ---- */
+
+const uint8_t *link_locator(const struct peer *peer, const struct port *port, uint32_t *length);
+
+/* Finds or makes the link. NULL, with the error text set, on failure. */
+struct link *link_get(struct peer *peer, struct port *port);
+
+/* Has the link closed on the next progress, and sends no more on it. */
+void link_retire(struct link *link);
+
+/* Replaces the link if the session can outlive it, and otherwise loses the peer. The error text
+ * says why. */
+void link_break(struct link *link, int status, int vendor_code);
+
+void link_trace(struct peer *peer, const struct port *port, enum trace_link_event event,
+                const char *text);
+void links_close(struct peer *peer, bool only_unwanted);
+
+/* ---- seek.c: finding hardware that reaches a peer ---- */
 
 /* Starts to look for hardware that reaches an idle peer, or goes on looking. */
 void peer_connect(struct peer *peer);
-void link_proved(struct peer *peer);
-void links_close(struct peer *peer, bool only_passed_over);
+
+/* Makes `trial` the link to send on. */
+void seek_succeed(struct peer *peer);
+
+/* The trial link does not reach the peer, for the reason in the error text. */
+void seek_pass_over(struct peer *peer, struct port *port, int status);
+
+bool seek_has_choice(const struct peer *peer);
+
+/* The link to send on has broken, and another is needed. */
+void seek_again(struct peer *peer, int status);
+
+/* Tries now and then whether the hardware that a peer fell back from works again. Returns whether
+ * it has fallen back. */
+bool seek_home(struct peer *peer, uint64_t now_ns);
 
 static inline struct weft_op *probe_ticket(struct peer *peer)
 {
     return (struct weft_op *)&peer->probe;
 }
 
-static inline bool is_probe(const struct weft_op *ticket)
-{
-    return *(const uint32_t *)ticket == WEFT_EVENT;
-}
-
 void probe_returned(struct weft_op *ticket, int status);
 
+/* ---- epoch.c: agreeing on the session, and taking it up on a new link ---- */
+
+/* Whether packets on this link are to be numbered, if the peer can do that. */
+bool epoch_is_wanted(const struct link *link);
+
+/* Has a SYNC sent, with these flags and any that are owed already. */
+void epoch_sync(struct peer *peer, uint16_t flags);
+
+/* Whether a SYNC shows that the peer has left this session. */
+bool epoch_is_over(const struct peer *peer, const struct decoded *sync);
+void epoch_receive(struct link *link, const struct decoded *sync);
+
+/* Takes a frame whose epoch is not that of a numbered session. Returns whether it is now. */
+bool epoch_admit(struct peer *peer, uint32_t epoch);
+
+/* Sends the SYNC that is owed. Returns false if it must wait for room. */
+bool epoch_flush(struct peer *peer);
+
+/* Returns false if a packet that came with no frame is not for this session. */
+bool epoch_admit_bare(struct link *link, const struct decoded *decoded);
+
+/* ---- parting.c: closing links and sessions on purpose ---- */
+
+/* The application has removed the peer. */
+void parting_begin(struct peer *peer);
+
+/* Says goodbye to a removed peer, once that is possible. */
+void parting_attend(struct peer *peer);
+
+/* Returns whether the session is over, with nothing lost. */
+bool parting_receive(struct peer *peer, const struct decoded *goodbye);
+
+/* Closes the link of a numbered session until it is needed again. */
+void parting_park(struct peer *peer);
+
+/* Returns whether the peer has to be looked at again. */
+bool parting_sweep(struct peer *peer, uint64_t now_ns);
+
 /* ---- handshake.c ---- */
+
+/* The session is numbered from here on, or has moved to other hardware. */
+void handshake_renew(struct peer *peer);
+
+/* The peer may not have got our handshake, or the probe that asks for its own. */
+void handshake_repeat(struct peer *peer);
 
 void handshake_on_link(struct peer *peer);
 void handshake_on_first_packet(struct peer *peer);
 void handshake_request(struct peer *peer);
-void handshake_receive(struct peer *peer, const struct port *port, const struct decoded *decoded);
+void handshake_receive(struct link *link, const struct decoded *decoded);
 void roster_receive(struct peer *peer, const struct decoded *decoded);
 void handshake_replan(struct peer *peer);
 
@@ -202,6 +375,9 @@ bool outbox_bounce(struct peer *peer, const void *packet, size_t length, struct 
 
 /* Returns how many of the kept packets had the ticket. */
 unsigned outbox_forget_ticket(struct peer *peer, struct weft_op *ticket);
+
+/* Drops the packets that bounced on a link that is gone. A numbered session has them still. */
+void outbox_drop_bounced(struct peer *peer);
 void outbox_clear(struct peer *peer);
 
 void outbox_trace(struct peer *peer, const struct port *port, bool sent, const void *packet,

@@ -52,8 +52,14 @@ struct station {
     struct port ports[WEFT_MAX_HARDWARE];
 
     const struct above *above;
-    size_t backlog;     /* packets that wait for room */
-    struct list active; /* peers in use */
+    size_t backlog;      /* packets that wait for room */
+    struct list active;  /* peers in use */
+    struct list watched; /* those that the sweep looks at */
+    struct list leaving; /* removed ones that have not answered, oldest first */
+    size_t leaving_count;
+    struct list unreturned; /* packets that only hardware still holds */
+    uint64_t epochs;        /* the highest so far */
+    bool has_forgotten;     /* a peer without connections, which may come back */
     struct pool pool;
     struct table *tables;
     uint64_t ticks;

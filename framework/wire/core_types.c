@@ -34,6 +34,25 @@ static const struct weft_packet_type own_types[] = {
     {"MATCHED", TYPE_MATCHED, 16, .fields = {
         {"send_id",    4, 4, WEFT_FIELD_RECEIVER_OP},
         {"connid",    12, 4, WEFT_FIELD_CONNID}}},
+    {"FRAME", TYPE_FRAME, FRAME_SIZE, .fields = {
+        {"number",     4, 4, WEFT_FIELD_OWN},
+        {"received",   8, 4, WEFT_FIELD_OWN},
+        {"epoch",     12, 4, WEFT_FIELD_OWN}}},
+    {"SYNC", TYPE_SYNC, 32, .fields = {
+        {"epoch",     16, 8, WEFT_FIELD_OWN},
+        {"received",   4, 4, WEFT_FIELD_OWN},
+        {"next",       8, 4, WEFT_FIELD_OWN},
+        {"bare_sent", 24, 4, WEFT_FIELD_OWN},
+        {"connid",    12, 4, WEFT_FIELD_CONNID}}},
+    {"GOODBYE", TYPE_GOODBYE, 16, .fields = {
+        {"next_id",    4, 4, WEFT_FIELD_OWN},
+        {"awaited_id", 8, 4, WEFT_FIELD_OWN},
+        {"connid",    12, 4, WEFT_FIELD_CONNID}}},
+    {"WRITTEN", TYPE_WRITTEN, 24, .fields = {
+        {"immediate",  4, 4, WEFT_FIELD_OWN},
+        {"error",      8, 4, WEFT_FIELD_OWN},
+        {"length",    16, 8, WEFT_FIELD_OWN},
+        {"connid",    12, 4, WEFT_FIELD_CONNID}}},
 };
 // clang-format on
 

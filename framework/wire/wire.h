@@ -38,7 +38,43 @@ enum core_type {
     TYPE_ANNOUNCE_TAGGED,
     TYPE_MATCHED,
     TYPE_CREDIT,
+    TYPE_FRAME,
+    TYPE_SYNC,
+    TYPE_GOODBYE,
+    TYPE_WRITTEN,
 };
+
+/* A frame's offsets. A piece has two more fields. */
+enum {
+    FRAME_NUMBER = 4,
+    FRAME_RECEIVED = 8,
+    FRAME_EPOCH = 12,
+    FRAME_SIZE = 16,
+    PIECE_OFFSET = 16,
+    PIECE_TOTAL = 20,
+    PIECE_SIZE = 24,
+};
+
+#define FRAME_PIECE 0x0001
+
+enum sync_flag {
+    SYNC_ASK = 0x0001, /* answer, and send again what I lack */
+    SYNC_NEW_LINK = 0x0002,
+    SYNC_FENCE = 0x0004,     /* I have left other hardware: close my links there */
+    SYNC_PARK = 0x0008,      /* I close this link: replace it only if you need to */
+    SYNC_NONE_BARE = 0x0010, /* I have sent nothing without a frame in this session */
+    SYNC_DEAF = 0x0020,      /* I take nothing without a frame, as we have met before */
+};
+
+enum goodbye_flag {
+    GOODBYE_ACCEPTED = 0x0001,
+    GOODBYE_DECLINED = 0x0002,
+};
+
+static inline bool wire_is_frame(const uint8_t *bytes, size_t size)
+{
+    return size >= FRAME_SIZE && bytes[0] == TYPE_FRAME && bytes[1] == WIRE_VERSION;
+}
 
 enum handshake_flag {
     HANDSHAKE_HOST_ID = 0x0001,
@@ -49,9 +85,11 @@ enum handshake_flag {
 enum extension {
     EXTENSION_ARRIVAL = 1 << 0,
     EXTENSION_CREDITS = 1 << 1,
+    EXTENSION_GOODBYE = 1 << 2,
+    EXTENSION_SESSIONS = 1 << 3, /* unless peer.reconnect_timeout is 0 */
 };
 
-#define OWN_EXTENSIONS (EXTENSION_ARRIVAL | EXTENSION_CREDITS)
+#define OWN_EXTENSIONS (EXTENSION_ARRIVAL | EXTENSION_CREDITS | EXTENSION_GOODBYE)
 
 struct handshake {
     uint64_t features;
@@ -108,6 +146,15 @@ static inline bool wire_on_arrival(const struct decoded *decoded)
     return (decoded->headers.packet.flags & WIRE_ON_ARRIVAL) &&
            decoded->type->declared->packet_class == WEFT_PACKET_MESSAGE &&
            (decoded->type->declared->flags & WEFT_PACKET_RECEIPT);
+}
+
+/* A handshake, or the empty write that asks for one. */
+static inline bool wire_is_greeting(const struct decoded *decoded)
+{
+    uint8_t type = decoded->headers.packet.type;
+
+    return type == TYPE_HANDSHAKE ||
+           (type == TYPE_EMPTY_WRITE && !decoded->headers.field[WEFT_FIELD_REMOTE_COUNT]);
 }
 
 void wire_type_init(struct packet_type *type, const struct weft_packet_type *declared,

@@ -25,6 +25,8 @@ static const struct weft_option options[] = {
     {"instant", WEFT_OPTION_BOOL, "no", "A packet counts as transmitted at once"},
     {"reports_death", WEFT_OPTION_BOOL, "no", "A lost peer is noticed without sending to it"},
     {"raw_address", WEFT_OPTION_BOOL, "no", "No connections, and v4 raw addresses, as on EFA"},
+    {"loses_packets", WEFT_OPTION_BOOL, "no",
+     "Links can break while their peers live, so the core numbers packets and reconnects"},
     {"device_keys", WEFT_OPTION_BOOL, "no", "The device chooses the low half of each key"},
     {"pins_memory", WEFT_OPTION_BOOL, "no", "Local buffers need registering too"},
     {0},
@@ -50,6 +52,8 @@ static uint32_t capabilities_of(const struct weft_module *self)
     for (size_t i = 0; i < sizeof switches / sizeof *switches; i++)
         if (weft_option_number(self, switches[i].option))
             capabilities |= switches[i].capability;
+    if (!weft_option_number(self, "loses_packets"))
+        capabilities |= WEFT_HW_LOSSLESS;
     /* A v4 peer knows only the device's half of a key. */
     if (capabilities & WEFT_HW_RAW_ADDRESS)
         capabilities |= WEFT_HW_DEVICE_KEYS;

@@ -108,7 +108,10 @@ static void give_up(const struct trip *trip, bool answered)
     struct weft_link *link = trip->path->link;
     int vendor_code = answered ? WEFT_SIM_STOPPED_ANSWERING : WEFT_SIM_NEVER_ANSWERED;
 
-    if (answered)
+    if (!node_has(trip->path->from, WEFT_HW_LOSSLESS))
+        weft_link_fail(link, trip->path->to->dead ? WEFT_ERR_PEER_DEAD : WEFT_ERR_LINK_DOWN,
+                       vendor_code, "its simulated node does not answer");
+    else if (answered)
         weft_link_fail(link, WEFT_ERR_PEER_LOST, vendor_code,
                        "its simulated node stopped answering; the peer may have ended");
     else

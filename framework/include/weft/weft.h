@@ -190,8 +190,13 @@ WEFT_API bool weft_context_has_raw_addresses(const struct weft_context *context)
 WEFT_API int weft_peer_insert(struct weft_ep *ep, const struct weft_address *address,
                               void *peer_context, weft_peer_t *peer);
 
-/* Cancels the operations tied to the peer and ends the handle. */
+/* Cancels the operations tied to the peer and ends the handle. What it held is freed once the peer
+ * has agreed, which it does unless it is still sending here or waiting for a message. */
 WEFT_API int weft_peer_remove(struct weft_ep *ep, weft_peer_t peer);
+
+/* For tests: breaks the peer's link, if it has one, as a network fault would. Where the session
+ * cannot outlive its link, as on lossless hardware, that loses the peer. */
+WEFT_API int weft_peer_break_link(struct weft_ep *ep, weft_peer_t peer);
 
 /* ---- Messages ----
  * After WEFT_OK, Weft holds the buffers until the completion. After an error nothing changed. */
