@@ -155,6 +155,8 @@ static bool obey(const struct order *order)
 
     if (order->verb == NOTHING)
         result = 0;
+    else if (order->verb == REMOVE)
+        result = fi_av_remove(av, &peer, 1, 0);
     else if (order->verb == INSERT)
         result = fi_av_insert(av, order->address, 1, &peer, 0, NULL) == 1 ? 0 : -FI_EINVAL;
     else if (order->verb <= RECEIVE)

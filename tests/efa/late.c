@@ -59,6 +59,16 @@ TEST(late, receivers_hold_up_no_other)
     exchange(&hosts.pair, 100000);
 }
 
+TEST(late, removing_a_receiver_ends_the_sends_that_the_device_keeps_offering_it)
+{
+    struct node *node = node_on(plug(""), NULL);
+    weft_peer_t peer = stuff_a_late_peer(node, node);
+
+    settle();
+    require_ok(weft_peer_remove(node->ep, peer));
+    require_status(await(node, node).status, WEFT_ERR_CANCELED);
+}
+
 #define WRITES 200
 
 /* More than the completion queue holds, and then a message. */

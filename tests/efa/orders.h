@@ -1,4 +1,4 @@
-/* How a test drives fabric-peer: orders and answers on a socket, and bytes in shared memory. */
+/* How a test drives a peer: orders and answers on a socket, and bytes in shared memory. */
 #ifndef TESTS_EFA_ORDERS_H
 #define TESTS_EFA_ORDERS_H
 
@@ -28,6 +28,7 @@ struct greeting {
 
 enum verb {
     NOTHING,
+    REMOVE,
     INSERT,
     SEND,
     RECEIVE,
@@ -54,6 +55,7 @@ struct answer {
     int error;
     bool has_data;
     uint64_t length, tag, data;
+    bool is_event; /* no order asked for it */
 };
 
 #endif

@@ -23,11 +23,11 @@ static const char *log_path(void)
     return path;
 }
 
-/* ---- libfabric, in a process on another host of the fabric ---- */
+/* ---- libfabric or an earlier Weft, in a process on another host of the fabric ---- */
 
 struct launch {
     const struct side_options *options;
-    const char *prefix;
+    const char *program, *prefix;
     int arena_fd;
 };
 
@@ -49,20 +49,24 @@ static void become_peer(struct child *parent, void *arg)
         putenv((char *)*variable);
     /* Short queues, or each endpoint starts by touching a hundred megabytes. */
     execl("tests/efasim/launcher", "efasim", "--log", log_path(), "--device",
-          "max_sq_wr=64,max_rq_wr=192", "--device", options->device, "--", "tests/efa/fabric-peer",
+          "max_sq_wr=64,max_rq_wr=192", "--device", options->device, "--", launch->program,
           options->zero_copy ? "zero-copy" : NULL, NULL);
     require(false, "run this from the build directory");
 }
 
-static void open_libfabric(struct side *side, const struct side_options *options, int arena_fd)
+static void open_process(struct side *side, const struct side_options *options, int arena_fd)
 {
-    struct launch launch = {options, NULL, arena_fd};
+    struct launch launch = {options, "tests/efa/fabric-peer", NULL, arena_fd};
 
     if (side->library == CONDA_LIBFABRIC)
         launch.prefix = getenv("WEFT_CONDA_PREFIX");
+    if (side->library == RELEASED_WEFT)
+        launch = (struct launch){options, "tests/efa/weft-peer", getenv("WEFT_RELEASED_PREFIX"),
+                                 arena_fd};
     side->process = child_start(become_peer, &launch);
     child_hear(&side->process, &side->self, sizeof(side->self));
-    require(!launch.prefix || side->self.major_version >= 2, "it did not load %s", launch.prefix);
+    require(side->library != CONDA_LIBFABRIC || side->self.major_version >= 2, "it did not load %s",
+            launch.prefix);
 }
 
 /* ---- Weft, in this process ---- */
@@ -100,7 +104,7 @@ static void order_weft(struct side *side, const struct order *order)
         .kind = kinds[order->verb],
         .flags = (order->tagged ? WEFT_TAGGED : 0) | (order->has_data ? WEFT_DATA : 0) |
                  (order->delivery ? WEFT_DELIVERY : 0),
-        .peer = side->peer,
+        .peer = order->verb == RECEIVE ? WEFT_ANY_PEER : side->peer,
         .iov = &iov,
         .iov_count = 1,
         .tag = order->tag,
@@ -113,7 +117,7 @@ static void order_weft(struct side *side, const struct order *order)
         .result = order->verb >= FETCH_ATOMIC ? side->arena + RESULT_AT : NULL,
     };
 
-    require_ok(weft_post(side->node->ep, &request));
+    side->refusal = weft_post(side->node->ep, &request);
 }
 
 /* ---- Either ---- */
@@ -122,6 +126,8 @@ struct side *side_open(enum library library, const struct side_options *options)
 {
     if (library == CONDA_LIBFABRIC && !getenv("WEFT_CONDA_PREFIX"))
         cr_skip_test("set WEFT_CONDA_PREFIX to a prefix with libfabric 2.6 from conda-forge");
+    if (library == RELEASED_WEFT && !getenv("WEFT_RELEASED_PREFIX"))
+        cr_skip_test("tests/efa/released.sh runs this");
 
     struct side *side = test_alloc(sizeof(*side));
     int fd = memfd_create("arena", MFD_CLOEXEC);
@@ -133,7 +139,7 @@ struct side *side_open(enum library library, const struct side_options *options)
     if (library == WEFT)
         open_weft(side, options);
     else
-        open_libfabric(side, options, fd);
+        open_process(side, options, fd);
     close(fd);
     return side;
 }
@@ -150,6 +156,16 @@ void side_close(struct side *side)
     munmap(side->arena, ARENA_SIZE);
 }
 
+static void await_obedience(struct side *side)
+{
+    struct answer answer;
+
+    do
+        answer = side_await(side);
+    while (answer.is_event);
+    require_eq(answer.error, 0);
+}
+
 void side_insert(struct side *side, const struct side *other)
 {
     struct order order = {.verb = INSERT};
@@ -161,7 +177,17 @@ void side_insert(struct side *side, const struct side *other)
         require_ok(weft_peer_insert(side->node->ep, &address, NULL, &side->peer));
     } else {
         side_order(side, &order);
-        require_eq(side_await(side).error, 0);
+        await_obedience(side);
+    }
+}
+
+void side_remove(struct side *side)
+{
+    if (side->library == WEFT) {
+        require_ok(weft_peer_remove(side->node->ep, side->peer));
+    } else {
+        side_order(side, &(struct order){REMOVE});
+        await_obedience(side);
     }
 }
 
@@ -190,9 +216,27 @@ struct answer side_await(struct side *side)
         return answer;
     }
 
+    require_ok(side->refusal);
     struct weft_completion done = await_next(side->node);
     require(done.status == WEFT_OK, "%s", done.error);
     return (struct answer){0, done.flags & WEFT_DATA, done.length, done.tag, done.data};
+}
+
+bool side_poll(struct side *side, struct answer *answer)
+{
+    if (side->library != WEFT)
+        return recv(side->process.fd, answer, sizeof(*answer), MSG_DONTWAIT) == sizeof(*answer);
+    if (side->refusal) {
+        *answer = (struct answer){-side->refusal};
+        side->refusal = WEFT_OK;
+        return true;
+    }
+    if (!untaken(side->node))
+        return false;
+
+    struct weft_completion done = await_next(side->node);
+    *answer = (struct answer){-done.status, .is_event = done.kind == WEFT_EVENT};
+    return true;
 }
 
 /* ---- The fabric's log ---- */

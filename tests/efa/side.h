@@ -7,6 +7,7 @@
 
 enum library {
     WEFT,
+    RELEASED_WEFT,
     SYSTEM_LIBFABRIC,
     CONDA_LIBFABRIC,
 };
@@ -18,7 +19,8 @@ struct side {
 
     struct node *node; /* Weft's */
     weft_peer_t peer;
-    struct child process; /* libfabric's */
+    int refusal;          /* of its latest order */
+    struct child process; /* any other's */
 };
 
 struct side_options {
@@ -28,16 +30,19 @@ struct side_options {
     bool zero_copy;                 /* for libfabric */
 };
 
-/* Skips the test if that libfabric is not installed. */
+/* Skips the test if that library is not installed. */
 struct side *side_open(enum library library, const struct side_options *options);
 /* Requires that a libfabric process ends well. */
 void side_close(struct side *side);
 
 void side_insert(struct side *side, const struct side *other);
+void side_remove(struct side *side);
 void side_order(struct side *side, const struct order *order);
 /* Returns once the side has posted its earlier orders, none of which may have completed. */
 void side_catch_up(struct side *side);
 struct answer side_await(struct side *side);
+/* Takes an answer if there is one. It may be an error, or an event. */
+bool side_poll(struct side *side, struct answer *answer);
 
 enum packet_type {
     EOR = 7,
