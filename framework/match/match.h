@@ -304,4 +304,7 @@ void sender_refresh(struct peer *peer);
 /* Takes a packet that has a msg_id. Returns WEFT_OK or WEFT_ERR_AGAIN. */
 int order_receive(struct peer *peer, const struct decoded *decoded);
 
+/* Whether the packet shows that a peer without sessions counts its msg_ids from 0 again. */
+bool order_starts_over(struct peer *peer, const struct decoded *decoded);
+
 #endif

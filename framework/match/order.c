@@ -129,6 +129,24 @@ static int take_packet(struct peer *peer, const struct decoded *decoded)
     return WEFT_OK;
 }
 
+/* A sender gives its address only until it has our handshake, and no packet comes twice. Only the
+ * segments of a message that has failed here can look the same. */
+bool order_starts_over(struct peer *peer, const struct decoded *decoded)
+{
+    const struct packet_type *type = decoded->type;
+    uint8_t packet_class = type->declared->packet_class;
+    uint32_t msg_id = msg_id_of(decoded);
+
+    if (!decoded->headers.raw_address || (decoded->headers.packet.flags & WIRE_CONTINUED) ||
+        (packet_class != WEFT_PACKET_MESSAGE && packet_class != WEFT_PACKET_ATOMIC) ||
+        (int32_t)(msg_id - peer->session.expected_msg_id) >= 0)
+        return false;
+    return !type_has(type, WEFT_FIELD_OFFSET) ||
+           (!msg_id && !decoded->headers.field[WEFT_FIELD_OFFSET] &&
+            !keyed_first(&matcher_of(peer)->open, id_key(peer, msg_id, BY_MSG_ID)) &&
+            !message_by_id(peer, msg_id, BY_MSG_ID));
+}
+
 int order_receive(struct peer *peer, const struct decoded *decoded)
 {
     int status = take_packet(peer, decoded);

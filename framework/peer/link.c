@@ -132,9 +132,10 @@ void link_break(struct link *link, int status, int vendor_code)
         return;
     weft_fail(status, "%s: %s", port_name(link_port(link)), weft_last_error());
     if (dead || status == WEFT_ERR_LINK_DOWN || (mendable && peer->session.heard_ever))
-        status = peer->session.heard_ever || !port_can(link_port(link), WEFT_HW_RAW_ADDRESS)
-                     ? WEFT_ERR_PEER_LOST
-                     : WEFT_ERR_UNREACHABLE;
+        status =
+            !dead || peer->session.heard_ever || !port_can(link_port(link), WEFT_HW_RAW_ADDRESS)
+                ? WEFT_ERR_PEER_LOST
+                : WEFT_ERR_UNREACHABLE;
     peer->way.dead |= dead;
     peer->way.vendor_code = vendor_code;
     if (!mendable) {

@@ -55,19 +55,17 @@ struct device {
     struct keyed hosts_by_gid, hosts_by_ahn;
 };
 
-/* The state of a link. It outlives the link for a while, and until the device has let go of its
- * requests. */
+/* The state of a link. It outlives the link until the device has let go of its requests. */
 struct peer {
     struct keyed_node by_queue_pair;
-    struct list node;       /* among the port's open or closed peers, until it is forgotten */
+    struct list node;       /* in the port's list of open peers */
     struct weft_link *link; /* NULL once closed */
     struct host *host;
     uint32_t connid;
     uint16_t qpn;
     bool answered;
     bool failed;
-    bool dead;
-    uint64_t forget_at_ns;
+    bool may_live; /* though it has failed */
     struct list requests;
     uint32_t request_count;
     struct list held;    /* slots whose packets the core has no room for */
@@ -144,7 +142,9 @@ struct port {
     bool overflowed;
 
     struct keyed by_queue_pair;
-    struct list peers, closed_peers;
+    struct list peers;
+    struct keyed lost_by_address;
+    struct list lost;
 
     uint8_t *memory;
     size_t memory_size;
@@ -181,9 +181,8 @@ void port_shut_down(struct port *port, const char *why);
 int peer_connect(struct weft_link *link);
 void peer_close(struct weft_link *link);
 void peer_fail(struct port *port, struct peer *peer, int status, int vendor_code, const char *why);
-/* Forgets the closed peers whose time is up by then. Returns whether there were any. */
-bool peers_forget(struct port *port, uint64_t now_ns);
-/* Frees a forgotten peer that has no requests left. */
+void peers_forget_lost(struct port *port);
+/* Frees a closed peer that has no requests left. */
 void peer_retire(struct port *port, struct peer *peer);
 /* Who sent this, or NULL if that cannot be told. */
 struct peer *peer_of(struct port *port, const struct completion *arrival, const void *packet);

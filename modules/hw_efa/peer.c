@@ -6,39 +6,53 @@
 
 #include "efa.h"
 
-/* The other side may not know that a link is closed, and its write with data names no connid. So a
- * closed peer is remembered for longer than the core waits between two tries to reconnect. */
-#define REMEMBER_NS 5000000000
+/* A peer without sessions cannot know that its link has failed here, and its write with data names
+ * no connid. So that is kept, for at most one peer on each queue pair. */
+struct lost_peer {
+    struct keyed_node by_address;
+    struct list node;
+    uint32_t connid;
+};
 
-static void forget(struct port *port, struct peer *peer)
+static struct key address_key(const union ibv_gid *gid, uint16_t qpn)
 {
-    keyed_remove(&port->by_queue_pair, &peer->by_queue_pair);
-    list_remove(&peer->node);
-    peer_retire(port, peer);
+    return (struct key){gid->global.interface_id,
+                        gid->global.subnet_prefix * 0x9e3779b97f4a7c15 + qpn};
 }
 
-bool peers_forget(struct port *port, uint64_t now_ns)
+static struct lost_peer *find_lost(const struct port *port, const union ibv_gid *gid, uint16_t qpn)
 {
-    bool any = false;
+    struct keyed_node *node = keyed_first(&port->lost_by_address, address_key(gid, qpn));
 
-    for (struct peer *peer; (peer = list_first(&port->closed_peers, struct peer, node));
-         any = true) {
-        if (peer->forget_at_ns > now_ns) {
-            if (peer->forget_at_ns < port->core->service_at_ns)
-                port->core->service_at_ns = peer->forget_at_ns;
-            break;
-        }
-        forget(port, peer);
-    }
-    return any;
+    return node ? container_of(node, struct lost_peer, by_address) : NULL;
 }
 
-/* The newest peer on that queue pair, which may be a closed one. */
-static struct peer *newest(const struct port *port, uint16_t ahn, uint16_t qpn)
+static void forget_lost(struct port *port, struct lost_peer *lost)
 {
-    struct keyed_node *oldest = keyed_first(&port->by_queue_pair, (struct key){ahn, qpn});
+    if (!lost)
+        return;
+    keyed_remove(&port->lost_by_address, &lost->by_address);
+    list_remove(&lost->node);
+    free(lost);
+}
 
-    return oldest ? container_of(oldest->same.prev, struct peer, by_queue_pair.same) : NULL;
+static void remember_lost(struct port *port, const struct peer *peer)
+{
+    struct lost_peer *lost = malloc(sizeof(*lost));
+
+    if (!lost)
+        return;
+    forget_lost(port, find_lost(port, &peer->host->gid, peer->qpn));
+    lost->connid = peer->connid;
+    keyed_append(&port->lost_by_address, &lost->by_address,
+                 address_key(&peer->host->gid, peer->qpn));
+    list_append(&port->lost, &lost->node);
+}
+
+void peers_forget_lost(struct port *port)
+{
+    weft_list_each_safe (node, &port->lost)
+        forget_lost(port, container_of(node, struct lost_peer, node));
 }
 
 /* There is nothing to connect: the link gets its address handle, unless it has it. */
@@ -58,8 +72,6 @@ int peer_connect(struct weft_link *link)
     memcpy(&address, link->locator, LOCATOR_LENGTH);
 
     int status = host_acquire(port->device, address.gid, &host);
-    if (status == WEFT_ERR_LIMIT && peers_forget(port, WEFT_UNLIMITED))
-        status = host_acquire(port->device, address.gid, &host);
     if (status != WEFT_OK)
         return status;
     struct peer *peer = malloc(sizeof(*peer));
@@ -68,10 +80,7 @@ int peer_connect(struct weft_link *link)
         return weft_fail(WEFT_ERR_NO_MEMORY, "no memory for an EFA peer");
     }
 
-    struct peer *previous = newest(port, host->ahn, address.qpn);
-    if (previous && !previous->link)
-        forget(port, previous);
-
+    forget_lost(port, find_lost(port, &host->gid, address.qpn));
     *peer = (struct peer){.link = link, host, link->identity->connid, address.qpn};
     list_init(&peer->requests);
     list_init(&peer->held);
@@ -87,7 +96,7 @@ void peer_fail(struct port *port, struct peer *peer, int status, int vendor_code
     if (peer->failed)
         return;
     peer->failed = true;
-    peer->dead = status == WEFT_ERR_PEER_DEAD;
+    peer->may_live = status != WEFT_ERR_PEER_DEAD;
     port->unfinished -= peer->request_count;
     if (peer->link)
         weft_link_fail(peer->link, status, vendor_code, "%s", why);
@@ -100,30 +109,26 @@ void peer_close(struct weft_link *link)
 
     if (!peer)
         return;
+    keyed_remove(&port->by_queue_pair, &peer->by_queue_pair);
+    list_remove(&peer->node);
+    if (peer->may_live && !link->replaceable)
+        remember_lost(port, peer);
     receive_drop_held(port, peer);
     peer->link = NULL;
     link->state = NULL;
     transmit_abandon(peer);
-    if (peer->dead) {
-        forget(port, peer);
-        return;
-    }
-    const uint64_t now_ns = weft_now_ns(port->core->device->module);
-
-    peer->forget_at_ns = now_ns + REMEMBER_NS;
-    list_move(&port->closed_peers, &peer->node);
-    peers_forget(port, now_ns);
+    peer_retire(port, peer);
 }
 
 void peer_retire(struct port *port, struct peer *peer)
 {
-    if (!list_empty(&peer->node) || peer->request_count)
+    if (peer->link || peer->request_count)
         return;
     host_release(port->device, peer->host);
     free(peer);
 }
 
-/* With no connid to go by, the newest open peer on that queue pair. */
+/* With no connid to go by, the newest peer on that queue pair. */
 static struct peer *find(const struct port *port, const struct completion *arrival,
                          const uint32_t *connid)
 {
@@ -133,7 +138,7 @@ static struct peer *find(const struct port *port, const struct completion *arriv
     for (struct list *node = oldest ? oldest->same.prev : NULL; node; node = node->prev) {
         struct peer *peer = container_of(node, struct peer, by_queue_pair.same);
 
-        if (peer->link && (!connid || peer->connid == *connid))
+        if (!connid || peer->connid == *connid)
             return peer;
         if (node == &oldest->same)
             break;
@@ -174,17 +179,25 @@ static struct peer *meet(struct port *port, const struct completion *arrival, ui
     return NULL;
 }
 
+static struct peer *writer_of(struct port *port, const struct completion *arrival)
+{
+    struct peer *peer = find(port, arrival, NULL);
+    union ibv_gid gid;
+
+    if (peer || !host_gid(port->device, arrival->ahn, &gid))
+        return peer;
+
+    const struct lost_peer *lost = find_lost(port, &gid, arrival->qpn);
+    return lost ? meet(port, arrival, lost->connid, NULL) : NULL;
+}
+
 struct peer *peer_of(struct port *port, const struct completion *arrival, const void *packet)
 {
     const void *claimed;
     uint32_t connid;
 
-    if (!packet) {
-        struct peer *writer = find(port, arrival, NULL),
-                    *closed = newest(port, arrival->ahn, arrival->qpn);
-
-        return writer || !closed ? writer : meet(port, arrival, closed->connid, NULL);
-    }
+    if (!packet)
+        return writer_of(port, arrival);
     if (!weft_port_sender(port->core, packet, arrival->length, &connid, &claimed))
         return find(port, arrival, NULL);
 

@@ -124,8 +124,6 @@ void port_service(struct weft_port *core)
 
     while (port->channel && ibv_get_cq_event(port->channel, &cq, &unused) == 0)
         ibv_ack_cq_events(cq, 1);
-    if (!list_empty(&port->closed_peers))
-        peers_forget(port, weft_now_ns(core->device->module));
 }
 
 int port_arm(struct weft_port *core)

@@ -118,7 +118,8 @@ static int open_buffers(struct port *port)
     port->requests = calloc(port->send_depth, sizeof(*port->requests));
     port->slots = calloc(port->receive_depth, sizeof(*port->slots));
     port->completions = calloc(port->completion_limit, sizeof(*port->completions));
-    if (!port->requests || !port->slots || !port->completions || !keyed_init(&port->by_queue_pair))
+    if (!port->requests || !port->slots || !port->completions ||
+        !keyed_init(&port->by_queue_pair) || !keyed_init(&port->lost_by_address))
         return weft_fail(WEFT_ERR_NO_MEMORY, "no memory for an EFA endpoint");
     deal_out_buffers(port, stride);
     return WEFT_OK;
@@ -259,7 +260,7 @@ int port_open(struct weft_port *core)
     list_init(&port->unposted);
     list_init(&port->holding);
     list_init(&port->peers);
-    list_init(&port->closed_peers);
+    list_init(&port->lost);
     choose_depths(port);
 
     for (size_t i = 0; i < sizeof(steps) / sizeof(steps[0]); i++) {
@@ -310,7 +311,6 @@ void port_close(struct weft_port *core)
     /* The queue pair goes first: that is what stops the device from touching any buffer. */
     if (port->qp)
         ibv_destroy_qp(&port->qp->qp_base);
-    peers_forget(port, WEFT_UNLIMITED);
     forget_requests(port);
     if (port->cq)
         ibv_destroy_cq(ibv_cq_ex_to_cq(port->cq));
@@ -320,6 +320,8 @@ void port_close(struct weft_port *core)
         ibv_dereg_mr(port->mr);
     if (port->memory)
         munmap(port->memory, port->memory_size);
+    peers_forget_lost(port);
+    keyed_fini(&port->lost_by_address);
     keyed_fini(&port->by_queue_pair);
     free(port->completions);
     free(port->slots);

@@ -14,7 +14,7 @@ SUITE(behaviours);
 
 TEST(behaviours, a_write_with_data_is_direct_when_unsolicited_receive_is_equal)
 {
-    const char *const *choices[] = {NULL, SETTINGS(UNSOLICITED)};
+    const char *const *choices[] = {SETTINGS(NO_SESSIONS), SETTINGS(NO_SESSIONS, UNSOLICITED)};
 
     for (size_t i = 0; i < COUNT(choices); i++) {
         struct pair pair = hosts_open("", "", choices[i], choices[i]).pair;
@@ -64,8 +64,8 @@ TEST(behaviours, a_write_with_data_that_fails_on_arrival_is_one_error_at_its_tar
     static const char *const shapes[] = {"", "unsolicited_write_recv=no"};
 
     for (size_t i = 0; i < COUNT(shapes); i++) {
-        struct hosts hosts =
-            hosts_open(shapes[i], shapes[i], SETTINGS(UNSOLICITED), SETTINGS(UNSOLICITED));
+        struct hosts hosts = hosts_open(shapes[i], shapes[i], SETTINGS(NO_SESSIONS, UNSOLICITED),
+                                        SETTINGS(UNSOLICITED));
         struct node *target = hosts.pair.b, *other = node_open_beside(hosts.pair.a);
         struct pair others = {other, target, node_connect(other, target), WEFT_ANY_PEER};
 
@@ -169,7 +169,7 @@ TEST(behaviours, a_peer_that_stops_before_its_handshake_has_an_error_of_its_own)
 
 TEST(behaviours, a_peer_that_stops_after_its_handshake_is_lost)
 {
-    struct hosts hosts = hosts_open("", "", NULL, NULL);
+    struct hosts hosts = hosts_open("", "", SETTINGS("peer.reconnect_timeout=300ms"), NULL);
 
     pair_greet(&hosts.pair);
     change(hosts.b, "unresponsive=yes");

@@ -319,7 +319,7 @@ TEST(devices, a_peer_that_efa_does_not_reach_is_reached_by_the_next_hardware)
 
 TEST(devices, a_packet_that_fails_on_arrival_is_counted_and_fails_at_its_sender)
 {
-    struct hosts hosts = hosts_open("", "", NULL, NULL);
+    struct hosts hosts = hosts_open("", "", SETTINGS(NO_SESSIONS), NULL);
     struct pair pair = hosts.pair;
 
     pair_greet(&pair);
@@ -358,7 +358,8 @@ static const struct {
 
 static struct pair open_pair_about_to_fail(int vendor_code)
 {
-    const char *const *small = SETTINGS("hw_efa.send_depth=16", "hw_efa.receive_depth=16");
+    const char *const *small =
+        SETTINGS(NO_SESSIONS, "hw_efa.send_depth=16", "hw_efa.receive_depth=16");
     struct hosts hosts = hosts_open("timeout_ms=0", "", small, small);
     char key[32];
 
@@ -380,6 +381,27 @@ TEST(devices, every_status_of_a_packet_is_an_error_with_advice)
         require_text(done.error, statuses[i].advice);
         pair_close(&pair);
     }
+}
+
+TEST(devices, a_session_outlives_every_status_of_a_packet_but_that_of_a_dead_peer)
+{
+    struct hosts hosts = hosts_open("timeout_ms=0", "", NULL, NULL);
+    char key[32];
+
+    pair_greet(&hosts.pair);
+    for (size_t i = 0; i < COUNT(statuses); i++) {
+        if (statuses[i].vendor_code == 9)
+            continue;
+        test_case("status %d", statuses[i].vendor_code);
+        settle();
+        snprintf(key, sizeof(key), "fail_next=%d", statuses[i].vendor_code);
+        change(hosts.a, key);
+        exchange(&hosts.pair, 10 + i);
+    }
+    settle();
+    change(hosts.a, "fail_next=9");
+    require_ok(weft_send(hosts.pair.a->ep, hosts.pair.to_b, "", 1, 0, 0, WEFT_DELIVERY, key));
+    require_eq(await_status(hosts.pair.a, key, WEFT_ERR_PEER_LOST).vendor_code, 9);
 }
 
 TEST(devices, every_status_of_a_write_is_an_error_or_a_fallback_with_advice)

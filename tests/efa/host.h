@@ -11,6 +11,7 @@
         "route.runt.priority=100"
 
 #define UNSOLICITED "hw_efa.unsolicited_write_recv=yes"
+#define NO_SESSIONS "peer.reconnect_timeout=0"
 #define BOUNCING "hw_efa.rnr_retry=3"
 
 /* Uses hw_efa alone on that device, unless `settings` (which may be NULL) differ. */

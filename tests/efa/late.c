@@ -72,9 +72,8 @@ TEST(late, removing_a_receiver_ends_the_sends_that_the_device_keeps_offering_it)
 #define WRITES 200
 
 /* More than the completion queue holds, and then a message. */
-static struct pair flood_an_idle_target(const char *setting)
+static struct pair flood_an_idle_target(const char *const *settings)
 {
-    const char *const *settings = SETTINGS(setting);
     struct pair pair = hosts_open("", "max_cqe=64", settings, settings).pair;
     static uint32_t word, first;
     struct weft_region *region;
@@ -96,9 +95,8 @@ static struct pair flood_an_idle_target(const char *setting)
     return pair;
 }
 
-TEST(late, a_target_loses_no_write_with_data_and_no_message_behind_them)
+static void require_nothing_lost(struct pair pair)
 {
-    struct pair pair = flood_an_idle_target(NULL);
     bool seen[WRITES] = {0};
 
     require_numbers(&pair, 1);
@@ -111,9 +109,16 @@ TEST(late, a_target_loses_no_write_with_data_and_no_message_behind_them)
     require_eq(route_count(pair.a, "write_direct"), WRITES);
 }
 
+TEST(late, a_target_loses_no_write_with_data_and_no_message_behind_them)
+{
+    require_nothing_lost(flood_an_idle_target(NULL));
+    require_nothing_lost(flood_an_idle_target(SETTINGS(UNSOLICITED)));
+    require_nothing_lost(flood_an_idle_target(SETTINGS(NO_SESSIONS)));
+}
+
 TEST(late, both_sides_are_told_when_unsolicited_writes_overflow_a_target)
 {
-    struct pair pair = flood_an_idle_target(UNSOLICITED);
+    struct pair pair = flood_an_idle_target(SETTINGS(NO_SESSIONS, UNSOLICITED));
     char got;
 
     require_ok(weft_recv(pair.a->ep, pair.to_b, &got, 1, 0, 0, 0, &got));

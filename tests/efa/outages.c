@@ -7,7 +7,7 @@
 
 #define QUICK "timeout_ms=1"
 #define OUTAGE_MS 150
-#define SILENCE_MS 2000
+#define SILENCE_MS 10000
 
 /* Messages in one direction, each with its number. */
 struct flow {
@@ -127,7 +127,8 @@ static void an_idle_client_outlasts_the_servers_patience(enum library library)
 
 static void weft_sends_into_an_outage(enum library library)
 {
-    struct stage stage = set_stage_both_ways(library, NULL);
+    struct stage stage = set_stage_both_ways(
+        library, library == WEFT ? NULL : SETTINGS("peer.handshake_timeout=1s"));
 
     outage(&stage, &stage.out);
     if (!finish_message(&stage.out)) {
@@ -244,27 +245,30 @@ TEST(outages_weft, messages_and_writes_with_data_take_effect_once_through_many)
             0);
 }
 
-/* The writer's link is sound, and the target is between two tries to mend its own. */
-TEST(outages_weft, a_write_with_data_reaches_a_target_whose_link_is_closed)
+/* The writer never notices the outage in which its target gives it up. */
+TEST(outages_weft, a_write_with_data_from_a_peer_without_sessions_reaches_a_target_that_lost_it)
 {
-    struct hosts hosts = hosts_open(QUICK, QUICK, NULL, NULL);
-    const struct pair *pair = &hosts.pair;
-    const struct weft_remote word = open_word(pair->b);
-    struct node *neighbour = node_open_beside(pair->b);
+    const char *device = plug(QUICK);
+    struct pair pair = {node_on(device, SETTINGS(NO_SESSIONS)),
+                        node_on(plug(QUICK), SETTINGS("peer.probe_interval=2ms"))};
+    const struct weft_remote word = open_word(pair.b);
+    struct node *neighbour = node_open_beside(pair.b);
 
     /* Its link keeps the address handle, without which the device would refuse the write. */
-    pair_greet(&(struct pair){pair->a, neighbour, node_connect(pair->a, neighbour),
-                              node_connect(neighbour, pair->a)});
-    pair_greet(pair);
+    pair_greet(&(struct pair){pair.a, neighbour, node_connect(pair.a, neighbour),
+                              node_connect(neighbour, pair.a)});
+    neighbour->paused = true;
+    pair.to_b = node_connect(pair.a, pair.b);
+    pair.to_a = WEFT_ANY_PEER;
+    exchange(&pair, 1);
     settle();
-    change(hosts.a, "unresponsive=yes");
-    require_ok(weft_send(pair->b->ep, pair->to_a, "", 1, 0, 0, WEFT_INJECT, NULL));
-    const uint64_t end = now_ms() + OUTAGE_MS;
-    pump_until(now_ms() > end);
-    change(hosts.a, "unresponsive=no");
-    start_write(pair, word, 7);
-    await_ok(pair->a, NULL);
-    require_eq(await_kind(pair->b, WEFT_REMOTE_WRITE).data, 7);
+    change(device, "unresponsive=yes");
+    pump_until(weft_ep_stats(pair.b->ep)->failed_peers > 0);
+    change(device, "unresponsive=no");
+    start_write(&pair, word, 7);
+    await_ok(pair.a, NULL);
+    require_eq(await_kind(pair.b, WEFT_REMOTE_WRITE).data, 7);
+    require_eq(route_count(pair.a, "write_direct"), 1);
 }
 
 SUITE(outages_released);
