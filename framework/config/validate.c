@@ -43,7 +43,7 @@ static int check_key(const struct entry *entry, const struct weft_option *option
     if (strcmp(entry->key, INCLUDE_KEY) == 0)
         return refuse(entry->origin, "an include belongs at the top of a file, before any section");
     for (const struct weft_option *option = weft_core_options(); option->name; option++)
-        if (strcmp(split_core_name(option, section), entry->key) == 0)
+        if (speller.distance != 1 && strcmp(split_core_name(option, section), entry->key) == 0)
             return refuse(entry->origin, "unknown key \"%s\" in [%s]; it belongs in [%s]",
                           entry->key, entry->section, section);
     return refuse(entry->origin, "unknown key \"%.80s\" in [%s]%s", entry->key, entry->section,
