@@ -90,7 +90,7 @@ static void await_mutex(struct lock *lock)
 
 bool lock_acquire_slowly(struct lock *lock)
 {
-    void *self = __builtin_thread_pointer();
+    void *self = lock_this_thread();
 
     if (is_held_by(lock, self))
         return false;

@@ -38,12 +38,25 @@ void lock_fini(struct lock *lock);
 bool lock_acquire_slowly(struct lock *lock);
 void lock_release_slowly(struct lock *lock);
 
+/* Tells threads apart without a call. GCC has the builtin on x86-64 only from version 11. */
+static inline void *lock_this_thread(void)
+{
+#ifdef __x86_64__
+    void *self;
+
+    __asm__("mov %%fs:0, %0" : "=r"(self));
+    return self;
+#else
+    return __builtin_thread_pointer();
+#endif
+}
+
 /* Takes the lock only if it favours this thread, and is free. */
 static inline bool lock_acquire_if_favoured(struct lock *lock)
 {
     struct lock_seat *seat = atomic_load_explicit(&lock->favoured, memory_order_relaxed);
 
-    if (atomic_load_explicit(&seat->thread, memory_order_relaxed) != __builtin_thread_pointer() ||
+    if (atomic_load_explicit(&seat->thread, memory_order_relaxed) != lock_this_thread() ||
         atomic_load_explicit(&seat->inside, memory_order_relaxed))
         return false;
     atomic_store_explicit(&seat->inside, true, memory_order_relaxed);
