@@ -25,7 +25,7 @@ static void sweep(struct weft_ep *ep, uint64_t now_ns)
         trace_flush(ep->station.trace);
 }
 
-void ep_refresh_levels(struct weft_ep *ep)
+static void refresh_counts(struct weft_ep *ep)
 {
     struct weft_stats *stats = ep->station.stats;
 
@@ -35,13 +35,19 @@ void ep_refresh_levels(struct weft_ep *ep)
     stats->posted_receives = ep->matcher.receives;
     stats->waiting_messages = ep->matcher.messages;
     stats->waiting_bytes = ep->matcher.held_bytes;
-    if (!ep->station.context->simulator) /* where every progress is a tick */
-        pending_refresh(&ep->pending, &ep->matcher);
     stats_refreshed(&ep->counters);
+}
+
+void ep_refresh_levels(struct weft_ep *ep)
+{
+    pending_refresh(&ep->pending, &ep->matcher);
+    refresh_counts(ep);
 }
 
 static void tick(struct weft_ep *ep)
 {
+    /* Ticks may come on every call, which is too often to list what is pending. */
+    bool clock_moved = ep->station.coarse_ns > ep->station.stats->refreshed_ns;
     uint64_t now_ns = context_now_ns(ep->station.context);
 
     sleeper_service_ports(ep);
@@ -58,7 +64,9 @@ static void tick(struct weft_ep *ep)
         flow_review(&ep->matcher, now_ns);
     if (now_ns >= ep->sweep_ns)
         sweep(ep, now_ns);
-    ep_refresh_levels(ep);
+    if (clock_moved)
+        pending_refresh(&ep->pending, &ep->matcher);
+    refresh_counts(ep);
     ep->station.ticks++;
 }
 
