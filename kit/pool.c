@@ -61,6 +61,7 @@ void pool_put(struct pool *pool, void *memory)
     unsigned size_class = class_of(&block->size);
 
     if (size_class >= POOL_CLASSES || pool->idle_bytes + block->size > MAX_IDLE_BYTES) {
+        pool->freed_bytes += block->size;
         free(block);
         return;
     }
@@ -83,4 +84,5 @@ void pool_fini(struct pool *pool)
             free(block);
         }
     }
+    *pool = (struct pool){0};
 }

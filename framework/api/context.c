@@ -23,6 +23,7 @@ struct weft_context *context_new(const struct weft_config *config)
     context->settings = config->core;
     context->pid = getpid();
     pthread_mutex_init(&context->lock, NULL);
+    pthread_mutex_init(&context->plans_lock, NULL);
     return context;
 }
 
@@ -40,6 +41,7 @@ void context_free(struct weft_context *context)
     }
     config_watch_close(context->watch);
     log_close(context->log);
+    pthread_mutex_destroy(&context->plans_lock);
     pthread_mutex_destroy(&context->lock);
     free(context);
 }
@@ -96,7 +98,7 @@ bool weft_context_has_raw_addresses(const struct weft_context *context)
 
 const struct weft_config *weft_context_config(struct weft_context *context)
 {
-    return context_plan(context)->config;
+    return plan_lend_config(context);
 }
 
 int weft_context_reconfigure(struct weft_context *context, const struct weft_context_attr *attr)
@@ -114,5 +116,10 @@ int weft_packet_describe(struct weft_context *context, const void *packet, size_
 {
     if (!context || !packet || !text || !text_size)
         return weft_fail(WEFT_ERR_INVALID, "weft_packet_describe() was given NULL");
-    return wire_describe(context_plan(context)->types, packet, captured, length, text, text_size);
+
+    const struct plan *plan = plan_acquire(context);
+    int result = wire_describe(plan->types, packet, captured, length, text, text_size);
+
+    plan_release(plan);
+    return result;
 }

@@ -102,6 +102,7 @@ static void ep_free(struct weft_ep *ep)
     matcher_fini(&ep->matcher);
     pool_fini(&ep->station.pool);
     tables_free(ep->station.tables);
+    plan_release(ep->station.plan);
     lock_fini(&ep->lock);
     free(ep);
 }
@@ -112,8 +113,7 @@ static int ep_init(struct weft_ep *ep)
 {
     lock_init(&ep->lock);
     ep->sleeper.epoll_fd = ep->sleeper.wake_fd = ep->sleeper.timer_fd = -1;
-    list_init(&ep->operations.flushes);
-    list_init(&ep->operations.paused);
+    ops_init(&ep->operations);
     station_tick_soon(&ep->station);
 
     bool has_peers = peers_init(&ep->station);

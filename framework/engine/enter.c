@@ -3,18 +3,21 @@
 
 void ep_follow_plan(struct weft_ep *ep)
 {
-    const struct plan *plan = context_plan(ep->station.context);
+    if (ep->station.plan == context_plan(ep->station.context))
+        return;
+
+    const struct plan *plan = plan_acquire(ep->station.context);
     struct weft_stats *stats = ep->station.stats;
 
-    if (ep->station.plan == plan)
-        return;
     stats->reconfigurations += ep->station.plan != NULL;
+    plan_release(ep->station.plan);
     ep->station.plan = plan;
     for (; stats->route_count < plan->counter_count; stats->route_count++)
         snprintf(stats->routes[stats->route_count].name, WEFT_MAX_NAME, "%s",
                  plan->counters[stats->route_count]);
     weft_list_each (node, &ep->station.active)
         handshake_replan(container_of(node, struct peer, active));
+    send_forget_tables(&ep->operations);
 }
 
 int ep_enter_slowly(struct weft_ep *ep)

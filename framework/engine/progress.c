@@ -20,6 +20,7 @@ static void sweep(struct weft_ep *ep, uint64_t now_ns)
     ep->sweep_ns = now_ns + min_u64(SWEEP_INTERVAL_NS, context->settings.probe_interval_ns / 4);
     peers_sweep(ep, now_ns, late_ns > ABSENCE_NS ? late_ns : 0);
     drain_confirm(ep);
+    matcher_give_back(&ep->matcher);
     plan_follow(context);
     if (ep->station.trace)
         trace_flush(ep->station.trace);

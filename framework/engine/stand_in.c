@@ -78,7 +78,7 @@ static uint64_t work(struct weft_ep *ep, bool *moved)
 
     station_tick_soon(&ep->station);
     for (unsigned idle_polls = 0; idle_polls < MAX_IDLE_POLLS;) {
-        if (!mailbox_make_room(&ep->stand_in.mailbox, ep->operations.store.count))
+        if (!mailbox_make_room(&ep->stand_in.mailbox, ep->operations.store.resident))
             return stand_down(ep);
         if (ep_progress(ep)) {
             *moved = true;

@@ -40,6 +40,7 @@ struct weft_context {
 
     _Atomic(struct plan *) plan; /* the protocols and routes in force */
     pthread_mutex_t lock;        /* for changing the plan, and what follows */
+    pthread_mutex_t plans_lock;  /* for counting plans' users; no other is taken inside it */
     unsigned endpoint_count;
     struct config_watch *watch; /* with weft.follow and a file */
     uint64_t seen_at_ns;

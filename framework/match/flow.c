@@ -7,6 +7,10 @@
 #define SMALLEST_WINDOW (4U << 10)
 #define LARGEST_WELCOME (2U << 20)
 #define LARGEST_WINDOW (8U << 20)
+/* An announcement takes about as much memory as a message of this length. */
+#define SMALL_MESSAGE 256
+/* So many of those in a row show that announcing only costs a sender time. */
+#define SMALL_RUN 64
 /* An application that has taken nothing of a sender's for this long is not merely slow. */
 #define REVIEW_INTERVAL_NS (10 * MILLISECOND_NS)
 
@@ -70,6 +74,7 @@ static void throttle(struct peer *peer)
     struct matcher *matcher = matcher_of(peer);
 
     if (!is_over(matcher, 1, 0) || sender_of(peer)->flow.turn % 2 || !peer_is_weft(peer) ||
+        sender_of(peer)->flow.small_run == SMALL_RUN ||
         !(peer_has(peer, EXTENSION_CREDITS) ? has_much_stored(peer) : sender_of(peer)->stored))
         return;
     if (first_time(&matcher->operations, TOLD_UNEXPECTED))
@@ -78,6 +83,17 @@ static void throttle(struct peer *peer)
                   "senders such as %s must hold theirs back: post receives sooner, or raise it",
                   matcher->station.who.name, peer->who.name);
     take_turn(peer);
+}
+
+void flow_note_announcement(struct peer *peer, uint64_t length)
+{
+    struct flow *flow = &sender_of(peer)->flow;
+
+    if (flow->turn % 2 == 0 || !peer_has(peer, EXTENSION_CREDITS))
+        return;
+    flow->small_run = length <= SMALL_MESSAGE ? flow->small_run + 1 : 0;
+    if (flow->small_run == SMALL_RUN)
+        take_turn(peer);
 }
 
 /* ---- Credit ---- */
@@ -142,11 +158,11 @@ void flow_renew(struct peer *peer)
     }
 }
 
-void flow_consider(struct peer *peer)
+void flow_consider(struct peer *peer, size_t size)
 {
+    if (size > sizeof(struct weft_message) + SMALL_MESSAGE)
+        sender_of(peer)->flow.small_run = 0;
     throttle(peer);
-    if (sender_of(peer)->flow.until_renewal < 0)
-        flow_renew(peer);
 }
 
 /* Where peers are few, a first burst need not wait for this side to make progress. */
@@ -160,7 +176,9 @@ void flow_welcome(struct peer *peer)
     if (peer_has(peer, EXTENSION_CREDITS) && window > FIRST_CREDIT &&
         sender_of(peer)->flow.granted == FIRST_CREDIT)
         open_window(peer, window);
-    flow_consider(peer);
+    throttle(peer);
+    if (sender_of(peer)->flow.until_renewal < 0)
+        flow_renew(peer);
 }
 
 void flow_receive(struct peer *peer, const struct weft_packet *packet)
@@ -265,8 +283,10 @@ bool flow_refuses(const struct peer *peer, const struct decoded *decoded)
 void flow_start(struct peer *peer)
 {
     set_bonus(peer, false);
-    sender_of(peer)->flow = (struct flow){
-        .until_renewal = FIRST_CREDIT / 2, .renew_at = FIRST_CREDIT / 2, .granted = FIRST_CREDIT};
+    sender_of(peer)->flow = (struct flow){.until_renewal = FIRST_CREDIT / 2,
+                                          .renew_at = FIRST_CREDIT / 2,
+                                          .granted = FIRST_CREDIT,
+                                          .awaited = sender_of(peer)->flow.awaited};
     list_if_restrained(peer);
 }
 

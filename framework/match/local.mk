@@ -8,5 +8,6 @@ framework_libweft_la_SOURCES += \
 	framework/match/plain.h \
 	framework/match/posted.c \
 	framework/match/receive.c \
+	framework/match/upkeep.c \
 	framework/match/views.h \
 	framework/match/waiting.c

@@ -11,12 +11,18 @@ static void leave(struct op *op)
     op->marks &= ~(uint32_t)OP_OPEN;
 }
 
+static void tie_receives(struct operations *operations)
+{
+    matcher_index_all((struct matcher *)operations);
+}
+
 /* Makes a receive the operation of this message. */
 static void open_message(struct op *op, struct peer *peer, const struct envelope *envelope)
 {
     if (!op->peer)
         peer->ops++;
     op->peer = peer;
+    op_tie(op);
     op->public.length = envelope->length;
     op->public.flags |= envelope->flags;
     op->tag = envelope->tag;
@@ -80,6 +86,8 @@ static int keep_unexpected(struct peer *peer, const struct envelope *envelope,
     if (!message)
         return WEFT_ERR_AGAIN;
     waiting_add(message);
+    if (!decoded->type->module)
+        flow_note_announcement(peer, envelope->length);
     return WEFT_OK;
 }
 
@@ -289,6 +297,7 @@ bool matcher_init(struct matcher *matcher)
     list_init(&matcher->restrained);
     matcher->review_ns = WEFT_UNLIMITED;
     matcher->operations.leave_matcher = leave;
+    matcher->operations.tie_receives = tie_receives;
     return keyed_init(&matcher->posted) && keyed_init(&matcher->by_context) &&
            keyed_init(&matcher->open) && keyed_init(&matcher->index);
 }

@@ -85,9 +85,11 @@ struct flow {
     uint64_t renew_at, granted; /* totals */
     uint32_t bonus;             /* its share of the budget for large windows */
     uint32_t turn;              /* odd while we ask it only to announce its messages */
+    uint8_t small_run;          /* its latest announcements that were of small messages */
     bool withheld;              /* a renewal is due, but too much of its is stored */
     bool taken;                 /* one of its messages was received since the last review */
     bool wanted;                /* something is known to wait for its next credit */
+    uint32_t awaited;           /* indexed receives that name it; these outlast a session */
 };
 
 /* A peer, with the messages that it has sent. */
@@ -96,8 +98,7 @@ struct sender {
     struct list waiting; /* for a receive, oldest first */
     struct list early;   /* they came before their turn */
     struct list claimed;
-    size_t stored;    /* the bytes that all those take */
-    uint32_t awaited; /* indexed receives that name it */
+    size_t stored; /* the bytes that all those take */
     struct flow flow;
     struct list restrained;
 };
@@ -168,6 +169,8 @@ static inline void matcher_remove(struct matcher *matcher, struct op *op)
 /* The oldest receive that takes this message, or NULL. */
 struct op *matcher_find(struct matcher *matcher, const struct peer *peer, uint32_t flags,
                         uint64_t tag);
+
+void matcher_index_all(struct matcher *matcher);
 
 /* Whether a posted receive could take a message from this peer. */
 bool matcher_awaits(struct matcher *matcher, const struct peer *peer);
@@ -279,8 +282,11 @@ bool flow_refuses(const struct peer *peer, const struct decoded *decoded);
 /* Its handshake has come. */
 void flow_welcome(struct peer *peer);
 
-/* More of the peer's is stored. */
-void flow_consider(struct peer *peer);
+/* So many more bytes of the peer's are stored, past memory.max_unexpected. */
+void flow_consider(struct peer *peer, size_t size);
+
+/* It has announced a message that no receive takes yet. */
+void flow_note_announcement(struct peer *peer, uint64_t length);
 
 /* One of the peer's messages has been taken, while some sender is restrained. */
 void flow_relieve(struct peer *peer);
@@ -289,6 +295,11 @@ void flow_relieve(struct peer *peer);
 void flow_review(struct matcher *matcher, uint64_t now_ns);
 
 void sender_disconnect(struct peer *peer);
+
+/* ---- upkeep.c ---- */
+
+/* Cheap unless a burst has ended. */
+void matcher_give_back(struct matcher *matcher);
 
 /* ---- receive.c ---- */
 

@@ -26,7 +26,7 @@ static void *hold(struct peer *peer, size_t size)
     matcher->held_bytes += pool_footprint(memory);
     sender_of(peer)->stored += pool_footprint(memory);
     if (unlikely(matcher->held_bytes > matcher->station.context->settings.max_unexpected))
-        flow_consider(peer);
+        flow_consider(peer, size);
     return memory;
 }
 

@@ -52,7 +52,7 @@ bool plain_take(struct matcher *matcher, weft_peer_t handle, void *buffer, size_
         .data = message->envelope.data,
         .length = message->size,
         .full_length = message->size,
-        .buffer = buffer,
+        .buffer = length ? buffer : NULL,
     };
 
     copy_bytes(buffer, message->bytes, message->size);

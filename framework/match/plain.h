@@ -20,7 +20,7 @@ static inline bool is_plain_receive(const struct matcher *matcher, const void *b
                                     size_t length, uint32_t flags)
 {
     return matcher->receives < matcher->station.context->settings.max_receives &&
-           !(flags & ~(WEFT_TAGGED | WEFT_USER_FLAGS)) && buffer && length - 1 < INT64_MAX;
+           !(flags & ~(WEFT_TAGGED | WEFT_USER_FLAGS)) && (buffer ? length <= INT64_MAX : !length);
 }
 
 /* Posts a receive that no waiting message matches, unless it could fail. */
@@ -37,8 +37,8 @@ FOR_EACH_FORM bool plain_add(struct matcher *matcher, weft_peer_t handle, void *
     struct op *op = op_take(&matcher->operations, peer, WEFT_SEND, true, flags, context);
 
     op->marks |= OP_SIMPLE;
-    op->iov_count = 1;
-    op->inline_iov[0] = (struct iovec){buffer, length};
+    op->iov_count = length != 0;
+    op->inline_iov[0] = (struct iovec){length ? buffer : NULL, length};
     op->public.capacity = length;
     set_pattern(op, flags, tag, ignore);
     matcher_add(matcher, op);

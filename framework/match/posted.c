@@ -28,7 +28,7 @@ static void list_by_context(struct matcher *matcher, struct op *op)
 
 static uint32_t *count_of_alike(struct matcher *matcher, const struct op *op)
 {
-    return op->peer ? &sender_of(op->peer)->awaited : &matcher->for_anyone;
+    return op->peer ? &sender_of(op->peer)->flow.awaited : &matcher->for_anyone;
 }
 
 static void index_receive(struct matcher *matcher, struct op *op)
@@ -39,6 +39,8 @@ static void index_receive(struct matcher *matcher, struct op *op)
     op->marks |= OP_INDEXED;
     matcher->indexed++;
     ++*count_of_alike(matcher, op);
+    if (op->peer)
+        op_tie(op);
     filing_of(op)->view = (uint8_t)view;
     filing_of(op)->listed = false;
     if (view == NO_VIEW) {
@@ -52,7 +54,7 @@ static void index_receive(struct matcher *matcher, struct op *op)
                  view_key(views, view, op->peer, op->public.flags, op->tag));
 }
 
-static void index_all(struct matcher *matcher)
+void matcher_index_all(struct matcher *matcher)
 {
     for (struct op *op; (op = list_first(&matcher->fresh, struct op, queue));)
         index_receive(matcher, op);
@@ -65,6 +67,7 @@ void matcher_unindex(struct matcher *matcher, struct op *op)
     op->marks &= ~(uint32_t)OP_INDEXED;
     matcher->indexed--;
     --*count_of_alike(matcher, op);
+    list_remove(&op->sibling);
     if (filing->listed)
         keyed_remove(&matcher->by_context, &filing->by_context);
     if (filing->view != NO_VIEW) {
@@ -117,13 +120,13 @@ struct op *matcher_find(struct matcher *matcher, const struct peer *peer, uint32
 
 bool matcher_awaits(struct matcher *matcher, const struct peer *peer)
 {
-    index_all(matcher);
-    return matcher->for_anyone || sender_of(peer)->awaited;
+    matcher_index_all(matcher);
+    return matcher->for_anyone || sender_of(peer)->flow.awaited;
 }
 
 struct op *matcher_find_context(struct matcher *matcher, const void *context)
 {
-    index_all(matcher);
+    matcher_index_all(matcher);
     for (struct list *node; (node = list_pop(&matcher->unlisted));)
         list_by_context(matcher, container_of(node, struct op, queue));
 

@@ -13,6 +13,7 @@ static struct op *op_in(const struct list *node)
 void credit_start(struct peer *peer)
 {
     queues_of(peer)->credit = (struct credit){.left = FIRST_CREDIT, .granted = FIRST_CREDIT};
+    queues_of(peer)->pleaded = false;
 }
 
 void credit_settle(struct peer *peer)
@@ -30,6 +31,7 @@ void credit_receive(struct peer *peer, uint64_t total)
         return;
     credit->left += (int64_t)(total - credit->granted);
     credit->granted = total;
+    queues_of(peer)->pleaded = false;
     if (!list_empty(&queues_of(peer)->starved))
         peer_schedule(peer);
     queues_refresh(peer);
@@ -41,10 +43,9 @@ void credit_plead(struct peer *peer)
     struct headers headers = {
         .packet = {.type = TYPE_CREDIT, .flags = CREDIT_PLEA, .own = {credit->granted}}};
 
-    if (credit->left > 0 || credit->pleaded_at == credit->granted ||
-        !peer_has(peer, EXTENSION_CREDITS))
+    if (credit->left > 0 || queues_of(peer)->pleaded || !peer_has(peer, EXTENSION_CREDITS))
         return;
-    credit->pleaded_at = credit->granted;
+    queues_of(peer)->pleaded = true;
     outbox_control(peer, &headers, NULL, 0);
 }
 

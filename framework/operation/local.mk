@@ -2,6 +2,7 @@ framework_libweft_la_SOURCES += \
 	framework/operation/buffer.c \
 	framework/operation/credit.c \
 	framework/operation/deliver.c \
+	framework/operation/flush.c \
 	framework/operation/mapped.c \
 	framework/operation/op.c \
 	framework/operation/op.h \

@@ -40,7 +40,14 @@ int weft_op_pause(struct weft_op *public, uint64_t delay_ns)
     op->wake_ns = context_now_ns(op->owner->station.context) + delay_ns;
     op->owner->station.peers_due_ns = min_u64(op->owner->station.peers_due_ns, op->wake_ns);
     list_remove(&op->queue);
-    list_append(&op->owner->paused, &op->queue);
+
+    /* Most pauses are equally long, so the place is at the end. */
+    struct list *after = op->owner->paused.prev;
+
+    while (after != &op->owner->paused &&
+           container_of(after, struct op, queue)->wake_ns > op->wake_ns)
+        after = after->prev;
+    list_append(after->next, &op->queue);
     return WEFT_POSTED;
 }
 
@@ -48,19 +55,14 @@ uint64_t ops_wake_paused(struct operations *operations)
 {
     uint64_t now_ns =
         list_empty(&operations->paused) ? 0 : context_now_ns(operations->station.context);
-    uint64_t next_ns = WEFT_UNLIMITED;
 
-    weft_list_each_safe (node, &operations->paused) {
-        struct op *op = container_of(node, struct op, queue);
-
-        if (op->wake_ns > now_ns) {
-            next_ns = min_u64(next_ns, op->wake_ns);
-            continue;
-        }
-        list_remove(node);
+    for (struct op *op; (op = list_first(&operations->paused, struct op, queue));) {
+        if (op->wake_ns > now_ns)
+            return op->wake_ns;
+        list_remove(&op->queue);
         op_enqueue(op);
     }
-    return next_ns;
+    return WEFT_UNLIMITED;
 }
 
 void op_forget_route(struct op *op)
@@ -83,31 +85,14 @@ void op_leave_route(struct op *op)
 /* Lets the flushes and the fence that wait for this operation go on. */
 static void end_one_sided(struct op *op)
 {
-    struct operations *operations = op->owner;
     struct peer *peer = op->peer;
 
-    operations->one_sided--;
-    queues_of(peer)->one_sided--;
     if ((op->marks & OP_RUNNING) && --queues_of(peer)->one_sided_running == 0 &&
         !list_empty(&queues_of(peer)->fenced)) {
         peer->may_release = true;
         peer_schedule(peer);
     }
-    weft_list_each_safe (node, &operations->flushes) {
-        struct op *flush = container_of(node, struct op, queue);
-
-        if (flush->sequence < op->sequence || (flush->peer && flush->peer != peer))
-            continue;
-        if (op->status && !flush->status) {
-            flush->status = op->status;
-            flush->vendor_code = op->vendor_code;
-            flush->cause = op_copy_text(flush, op->cause);
-        }
-        if (--flush->awaited == 0) {
-            flush->marks |= OP_FINISHED;
-            op_settle(flush);
-        }
-    }
+    scopes_leave(op);
 }
 
 static void end(struct op *op)
@@ -128,6 +113,8 @@ static void end(struct op *op)
     op_report(op);
     if (op_is_one_sided(op))
         end_one_sided(op);
+    else if (op->public.kind == WEFT_FLUSH)
+        scopes_leave(op);
     operations->room += !op->public.incoming;
     if (op->public.incoming && op->public.kind != WEFT_SEND)
         op->peer->owed--;
@@ -221,24 +208,33 @@ void op_advance(struct op *op, int result)
     }
 }
 
-static bool is_tied(const struct op *op, const struct peer *peer)
+static void give_up(struct op *op, int status, int vendor_code, const char *cause, uint32_t marks)
 {
-    return (op->marks & OP_LIVE) && (!peer || op->peer == peer);
+    /* A WEFT_MULTI buffer that is used up only waits for its last messages. */
+    if ((op->marks & (OP_LIVE | OP_RETIRED)) != OP_LIVE)
+        return;
+    op->marks |= marks;
+    if (!op->status)
+        op->vendor_code = vendor_code;
+    op_fail(op, weft_fail(status, "%s", cause));
 }
 
 void ops_fail_all(struct operations *operations, struct peer *peer, int status, int vendor_code,
                   const char *cause, uint32_t marks)
 {
-    for (uint32_t i = 0; i < operations->store.count && (!peer || peer->ops); i++) {
-        struct op *op = op_at(operations, i);
+    struct list left;
 
-        /* A WEFT_MULTI buffer that is used up only waits for its last messages. */
-        if (!is_tied(op, peer) || (op->marks & OP_RETIRED))
-            continue;
-        op->marks |= marks;
-        if (!op->status)
-            op->vendor_code = vendor_code;
-        op_fail(op, weft_fail(status, "%s", cause));
+    for (uint32_t i = 0; !peer && i < operations->store.count; i++)
+        give_up(op_at(operations, i), status, vendor_code, cause, marks);
+    if (!peer || !peer->ops)
+        return;
+    operations->tie_receives(operations);
+    /* One that fails may end others, or stay until the hardware lets go of it. */
+    list_init(&left);
+    list_splice(&left, &queues_of(peer)->tied);
+    for (struct op *op; (op = list_first(&left, struct op, sibling));) {
+        list_move(&queues_of(peer)->tied, &op->sibling);
+        give_up(op, status, vendor_code, cause, marks);
     }
 }
 

@@ -49,7 +49,7 @@ struct op {
     uint32_t msg_id, remote_id;
     uint32_t traits;
     uint32_t tickets; /* packets and transfers that hardware holds */
-    size_t awaited;   /* a flush's operations, a WEFT_MULTI buffer's parts, receipts on arrival */
+    size_t awaited;   /* a WEFT_MULTI buffer's parts, or receipts on arrival */
     size_t min_free;
     struct op *parent; /* the WEFT_MULTI buffer that it is part of */
     const struct table *table;
@@ -73,7 +73,11 @@ struct op {
     struct list queue;
     struct op *next_free;
     struct iovec inline_iov[INLINE_IOV];
-    struct keyed_node key;
+    struct list sibling; /* in queues.tied */
+    union {
+        struct keyed_node key; /* of a receive */
+        struct list place[2];  /* in scope.order: its peer's, and its endpoint's */
+    };
     struct weft_region *exposed[WEFT_MAX_REMOTE]; /* that a peer's request names */
     uint64_t state[WEFT_OP_STATE_SIZE / sizeof(uint64_t)];
 };
@@ -84,6 +88,16 @@ struct op_store {
     struct op *resting; /* failed ones, reused last since late packets may still name them */
     struct op **chunks;
     uint32_t count, resting_count;
+    uint32_t resident;   /* `count`, less the slots of chunks that were given back */
+    uint32_t first_gap;  /* no chunk before this one was given back */
+    uint32_t trim_below; /* operations in use */
+    uint32_t generation; /* for new chunks */
+};
+
+/* What a flush can wait for: one peer's writes, reads and atomics, or all. */
+struct scope {
+    struct list order; /* those and the flushes, oldest first */
+    struct list sound; /* the flushes that wait for nothing that has failed */
 };
 
 /* An endpoint's operations. */
@@ -98,13 +112,14 @@ struct operations {
     struct op_store store;
     size_t room;       /* how many more it may start, by limits.operations */
     size_t unfinished; /* operations under way that close should wait for */
-    size_t one_sided;
-    struct list flushes;
-    struct list paused;
+    struct scope scope;
+    struct list paused;    /* the first is due first */
     uint64_t packets_sent; /* tells whether operations move */
     uint32_t told;         /* enum told */
-    /* The one call upwards: a receive that is OP_POSTED or OP_OPEN has ended. */
+    /* The two calls upwards. A receive that is OP_POSTED or OP_OPEN has ended: */
     void (*leave_matcher)(struct op *op);
+    /* Every posted receive that names a peer must be in its queues.tied: */
+    void (*tie_receives)(struct operations *operations);
 };
 
 /* Limits that have held a caller back, and have been logged. */
@@ -124,7 +139,6 @@ enum told {
 struct credit {
     int64_t left;
     uint64_t granted;       /* in all */
-    uint64_t pleaded_at;    /* what had been granted when we last asked for more */
     uint64_t after_atomics; /* above the sequence of every starved atomic */
 };
 
@@ -134,11 +148,14 @@ struct queues {
     /* A short message is plain if its flags, masked, are plain_flags. */
     uint32_t plain_mask, plain_flags;
     uint8_t plain_types[2];
+    bool pleaded;        /* we have asked for more credit since the last grant */
+    uint32_t their_turn; /* odd while it asks us only to announce messages */
     struct weft_route_stats *plain_stats;
     struct weft_traffic_stats *plain_carried;
     struct credit credit;
-    uint32_t their_turn; /* odd while it asks us only to announce messages */
-    size_t one_sided, one_sided_running;
+    size_t one_sided_running;
+    struct scope scope;
+    struct list tied;     /* its operations; a posted receive only after tie_receives() */
     struct list fenced;   /* behind a fence */
     struct list held;     /* until there is a link or a handshake */
     struct list runnable; /* until there is room */
@@ -222,6 +239,11 @@ static inline struct op *op_take(struct operations *operations, struct peer *pee
     return op;
 }
 
+static inline void op_tie(struct op *op)
+{
+    list_append(&queues_of(op->peer)->tied, &op->sibling);
+}
+
 /* The same, or NULL with the error text set. */
 struct op *op_open(struct operations *operations, struct peer *peer, uint32_t kind, bool incoming,
                    uint32_t flags, void *context);
@@ -244,6 +266,10 @@ struct op *op_find(const struct peer *peer, uint32_t id);
 /* Slots 0 to operations->store.count - 1, live or not. */
 struct op *op_at(const struct operations *operations, uint32_t index);
 
+/* Frees unused chunks if few operations are in use. Returns the bytes that it freed. */
+size_t ops_trim(struct operations *operations, size_t in_use);
+
+void ops_init(struct operations *operations);
 void ops_fini(struct operations *operations);
 
 /* ---- op.c: steps and endings ---- */
@@ -312,6 +338,17 @@ int start_outgoing(struct peer *peer, const struct weft_request *request, uint64
 
 /* The answer to a post while operations->room is 0. */
 int start_refuse(struct operations *operations);
+
+/* ---- flush.c ---- */
+
+void scope_init(struct scope *scope);
+
+/* A write, read or atomic starts. */
+void scopes_enter(struct op *op);
+
+/* It ends, or a flush does. */
+void scopes_leave(struct op *op);
+
 int start_flush(struct operations *operations, struct peer *peer,
                 const struct weft_request *request);
 
@@ -361,6 +398,9 @@ void send_submit(struct op *op);
 
 /* Runs the peer's waiting operations. Returns false if some still wait for room. */
 bool send_resume(struct peer *peer);
+
+/* Frees the route tables of earlier plans, unless a peer or an operation still has them. */
+void send_forget_tables(struct operations *operations);
 
 void send_throttle(struct peer *peer, uint32_t turn);
 void send_matched(struct op *op);

@@ -12,8 +12,6 @@
 #define FORM_FLAGS (WEFT_TAGGED | WEFT_DATA)
 #define FOR_EACH_FORM static inline __attribute__((always_inline))
 
-uint8_t *plain_await_room(struct peer *peer, size_t size);
-
 /* Writes the records that its operation would have. */
 void plain_trace(struct peer *peer, const uint8_t *packet, size_t size, size_t length);
 
@@ -47,7 +45,7 @@ FOR_EACH_FORM bool plain_transmit(uint32_t form, struct operations *operations, 
 
     uint8_t *room = peer->hardware->reserve(link, size);
 
-    if (unlikely(!room) && !(room = plain_await_room(peer, size)))
+    if (unlikely(!room))
         return false;
     /* The receiver polls the first cache line, so that is written last and in one go. */
     copy_bytes(room + plain_header_size(form), buffer, length);

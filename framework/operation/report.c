@@ -212,14 +212,15 @@ int peer_complaint(const struct decoded *decoded)
     return weft_fail(status, "the peer gave it up: %s", length ? text : weft_status_name(status));
 }
 
+/* Messages are rejected in order, so the one that is meant is among the oldest. */
 static struct op *find_by_msg_id(struct peer *peer, uint32_t msg_id)
 {
-    for (uint32_t i = 0; i < operations_of(peer)->store.count && peer->ops; i++) {
-        struct op *op = op_at(operations_of(peer), i);
+    weft_list_each (node, &queues_of(peer)->tied) {
+        struct op *op = container_of(node, struct op, sibling);
 
-        if ((op->marks & OP_HAS_MSG_ID) && op->peer == peer && !op->public.incoming &&
-            op->msg_id == msg_id)
-            return op;
+        if ((op->marks & OP_HAS_MSG_ID) && !op->public.incoming && !op->status &&
+            (int32_t)(op->msg_id - msg_id) >= 0)
+            return op->msg_id == msg_id ? op : NULL;
     }
     return NULL;
 }

@@ -21,6 +21,8 @@ void queues_init(struct peer *peer)
     list_init(&queues_of(peer)->held);
     list_init(&queues_of(peer)->runnable);
     list_init(&queues_of(peer)->starved);
+    list_init(&queues_of(peer)->tied);
+    scope_init(&queues_of(peer)->scope);
 }
 
 void queues_refresh(struct peer *peer)
@@ -175,6 +177,33 @@ static void ask_for_receipt(struct op *op)
     op->marks |= OP_ON_ARRIVAL;
 }
 
+static bool is_able(const struct op *op, const struct route *route)
+{
+    const struct weft_config *config = op->table->plan->config;
+    const struct terms *terms = &op->table->terms;
+
+    return config->routes[route->index].on[terms->hardware].enabled &&
+           select_able(config, terms, route->index, op->public.length, op->traits, NULL);
+}
+
+/* What must arrive with no further call cannot wait for the peer's answer, whatever is preferred.
+ */
+static const struct route *route_for_now(const struct op *op, const struct route *preferred)
+{
+    const struct plan *plan = op->table->plan;
+
+    if ((preferred->declared->flags & WEFT_ROUTE_ONE_PACKET) || op->public.kind == WEFT_ATOMIC ||
+        (op->public.kind == WEFT_WRITE && (preferred->declared->capabilities & WEFT_HW_WRITE)))
+        return preferred;
+    for (const struct route *route = plan->routes; route < plan->routes + plan->config->route_count;
+         route++) {
+        if (route->declared->kind == op->public.kind &&
+            (route->declared->flags & WEFT_ROUTE_ONE_PACKET) && is_able(op, route))
+            return route;
+    }
+    return preferred;
+}
+
 static void choose_route(struct op *op)
 {
     struct peer *peer = op->peer;
@@ -191,6 +220,8 @@ static void choose_route(struct op *op)
         table_lookup(session->table, op->public.kind, op->public.length, op->traits);
 
     op->table = session->table;
+    if ((op->public.flags & WEFT_NOW) && route)
+        route = route_for_now(op, route);
     if (!session->greeted && !may_leave_before_handshake(op, route)) {
         hold(op);
     } else if (!route) {
@@ -231,10 +262,8 @@ void send_submit(struct op *op)
         op->marks |= OP_HAS_MSG_ID;
         op->msg_id = peer->session.next_msg_id++;
     }
-    if (op_is_one_sided(op)) {
-        op->owner->one_sided++;
-        queues_of(peer)->one_sided++;
-    }
+    if (op_is_one_sided(op))
+        scopes_enter(op);
     if (peer->state == PEER_IDLE)
         peer_connect(peer);
     if (list_empty(&queues_of(peer)->fenced) && !must_wait_at_fence(op)) {
@@ -251,6 +280,19 @@ void send_matched(struct op *op)
         choose_route(op);
     else
         op->owner->station.stats->dropped_packets++;
+}
+
+void send_forget_tables(struct operations *operations)
+{
+    struct station *station = &operations->station;
+
+    for (uint32_t slot = 0; slot < station->peers.used; slot++) {
+        if (station->peers.slots[slot])
+            table_keep(station->peers.slots[slot]->session.table);
+    }
+    for (uint32_t i = 0; i < operations->store.count; i++)
+        table_keep(op_at(operations, i)->table);
+    tables_prune(&station->tables);
 }
 
 void send_throttle(struct peer *peer, uint32_t turn)
@@ -298,14 +340,10 @@ bool send_resume(struct peer *peer)
 
 static bool can_take_over(const struct op *op, const struct route *route)
 {
-    const struct weft_config *config = op->table->plan->config;
-    const struct terms *terms = &op->table->terms;
     uint32_t resumes =
-        WEFT_ROUTE_RESUMES | (terms->peer_is_weft ? WEFT_ROUTE_RESUMES_WITH_WEFT : 0);
+        WEFT_ROUTE_RESUMES | (op->table->terms.peer_is_weft ? WEFT_ROUTE_RESUMES_WITH_WEFT : 0);
 
-    return config->routes[route->index].on[terms->hardware].enabled &&
-           select_able(config, terms, route->index, op->public.length, op->traits, NULL) &&
-           (!op->public.resumed || (route->declared->flags & resumes)) &&
+    return is_able(op, route) && (!op->public.resumed || (route->declared->flags & resumes)) &&
            (op->peer->session.greeted || route->baseline);
 }
 

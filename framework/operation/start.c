@@ -138,20 +138,3 @@ int start_refuse(struct operations *operations)
                   station->who.name, station->context->settings.max_operations);
     return WEFT_ERR_AGAIN;
 }
-
-int start_flush(struct operations *operations, struct peer *peer,
-                const struct weft_request *request)
-{
-    struct op *op = op_open(operations, peer, WEFT_FLUSH, false, request->flags, request->context);
-
-    if (!op)
-        return WEFT_ERR_NO_MEMORY;
-    operations->room--;
-    op_activate(op);
-    op->awaited = peer ? queues_of(peer)->one_sided : operations->one_sided;
-    if (op->awaited)
-        list_append(&operations->flushes, &op->queue);
-    else
-        op_advance(op, WEFT_DONE);
-    return WEFT_OK;
-}

@@ -105,11 +105,17 @@ int plan_open(struct weft_context *context, struct weft_config *config, struct p
 
     if (!plan)
         return weft_fail(WEFT_ERR_NO_MEMORY, "no memory for the route plan");
+    pthread_mutex_lock(&context->plans_lock);
     if (previous)
         *plan = *previous;
     else
         wire_core_types(plan->types);
+    pthread_mutex_unlock(&context->plans_lock);
+    plan->context = context;
     plan->previous = previous;
+    plan->users = 1;
+    plan->lent = false;
+    plan->inherited = plan->module_count;
     plan->config = config;
     plan->epoch++;
 
@@ -130,9 +136,7 @@ int plan_open(struct weft_context *context, struct weft_config *config, struct p
 
 void plan_close(struct plan *plan)
 {
-    unsigned inherited = plan->previous ? plan->previous->module_count : 0;
-
-    while (plan->module_count > inherited) {
+    while (plan->module_count > plan->inherited) {
         struct module *module = plan->modules[--plan->module_count];
 
         module_stop(module);

@@ -1,6 +1,5 @@
 /* A plan is the protocols and routes of one configuration, started. It never changes: a live swap
- * makes a new one, and the old ones stay until the context closes, since operations point at them.
- */
+ * makes a new one. An old one lasts while it has users, or for good if it started a module. */
 #ifndef FRAMEWORK_PLAN_H
 #define FRAMEWORK_PLAN_H
 
@@ -20,14 +19,17 @@ struct route {
 
 struct plan {
     struct packet_type types[UINT8_MAX + 1];
-    struct plan *previous;
+    struct weft_context *context;
+    struct plan *previous; /* the latest older one that is still open */
+    unsigned users;        /* this, `previous` and `lent` need the context's plans_lock */
+    bool lent;             /* the application has seen its configuration */
     struct weft_config *config;
     uint32_t epoch;
     struct route routes[WEFT_MAX_ROUTES];
 
     /* These two lists include all that earlier plans had. */
     struct module *modules[MAX_MODULES];
-    unsigned module_count;
+    unsigned module_count, inherited;
     const char *counters[WEFT_MAX_ROUTES];
     unsigned counter_count;
     unsigned assigned_types;
@@ -43,6 +45,16 @@ int plan_open(struct weft_context *context, struct weft_config *config, struct p
 
 /* Closes this plan alone, and stops the modules that it added. */
 void plan_close(struct plan *plan);
+
+/* The plan in force, which lasts until plan_release(). */
+const struct plan *plan_acquire(struct weft_context *context);
+
+/* One more use of a plan that the caller holds. */
+void plan_hold(const struct plan *plan);
+void plan_release(const struct plan *plan);
+
+/* The configuration in force, which then lasts as long as the context. */
+const struct weft_config *plan_lend_config(struct weft_context *context);
 
 /* Starts the configuration and puts it in force. Takes it over on success. */
 int plan_adopt(struct weft_context *context, struct weft_config *config);

@@ -1,25 +1,80 @@
-/* Putting a plan in force: the first, and each live swap. */
+/* Putting a plan in force: the first, and each live swap. And closing those that are left behind.
+ */
 #include "config/watch.h"
 #include "plan.h"
 
 #define FOLLOW_INTERVAL_NS (200 * MILLISECOND_NS)
 
+const struct plan *plan_acquire(struct weft_context *context)
+{
+    pthread_mutex_lock(&context->plans_lock);
+
+    struct plan *plan = context_plan(context);
+
+    plan->users++;
+    pthread_mutex_unlock(&context->plans_lock);
+    return plan;
+}
+
+void plan_hold(const struct plan *plan)
+{
+    pthread_mutex_lock(&plan->context->plans_lock);
+    ((struct plan *)plan)->users++;
+    pthread_mutex_unlock(&plan->context->plans_lock);
+}
+
+void plan_release(const struct plan *held)
+{
+    struct plan *plan = (struct plan *)held;
+
+    if (!plan)
+        return;
+    pthread_mutex_lock(&plan->context->plans_lock);
+
+    /* A module stays loaded through the configuration that it started with. */
+    bool ends = --plan->users == 0 && !plan->lent && plan->previous &&
+                plan->module_count == plan->inherited;
+
+    if (ends) {
+        struct plan *newer = context_plan(plan->context);
+
+        while (newer->previous != plan)
+            newer = newer->previous;
+        newer->previous = plan->previous;
+    }
+    pthread_mutex_unlock(&plan->context->plans_lock);
+    if (ends)
+        plan_close(plan);
+}
+
+const struct weft_config *plan_lend_config(struct weft_context *context)
+{
+    pthread_mutex_lock(&context->plans_lock);
+
+    struct plan *plan = context_plan(context);
+
+    plan->lent = true;
+    pthread_mutex_unlock(&context->plans_lock);
+    return plan->config;
+}
+
 int plan_adopt(struct weft_context *context, struct weft_config *config)
 {
     bool follows = config->core.follow && config->file;
     struct config_watch *watch = follows ? config_watch_open(config->file) : NULL;
-    struct plan *plan;
+    struct plan *plan, *previous = context_plan(context);
 
     if (follows && !watch)
         return WEFT_ERR_NO_MEMORY;
 
-    int status = plan_open(context, config, context_plan(context), &plan);
+    int status = plan_open(context, config, previous, &plan);
 
     config_watch_close(status ? watch : context->watch);
     if (status)
         return status;
     context->watch = watch;
     atomic_store_explicit(&context->plan, plan, memory_order_release);
+    plan_release(previous);
     return WEFT_OK;
 }
 
@@ -53,7 +108,8 @@ static void follow_file(struct weft_context *context, const char *file)
         log_write(context->log, WEFT_LOG_ERROR, "the routes stay as they were: %s",
                   weft_last_error());
     else
-        log_write(context->log, WEFT_LOG_NOTICE, "applied the new routes of %s", file);
+        log_write(context->log, WEFT_LOG_NOTICE, "applied the new routes of %s",
+                  context_plan(context)->config->file);
 }
 
 void plan_follow(struct weft_context *context)

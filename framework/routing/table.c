@@ -47,6 +47,7 @@ static struct table *compile(const struct plan *plan, const struct terms *terms)
     if (!table)
         return NULL;
     table->plan = plan;
+    plan_hold(plan);
     table->terms = *terms;
     for (uint32_t kind = 0; kind < ROUTED_KINDS; kind++) {
         table->bands[kind] = compile_bands(plan->config, terms, kind);
@@ -93,6 +94,21 @@ void tables_free(struct table *list)
         next = list->next;
         for (uint32_t kind = 0; kind < ROUTED_KINDS; kind++)
             free(list->bands[kind]);
+        plan_release(list->plan);
         free(list);
+    }
+}
+
+void tables_prune(struct table **list)
+{
+    for (struct table *table; (table = *list);) {
+        if (table->kept) {
+            table->kept = false;
+            list = &table->next;
+        } else {
+            *list = table->next;
+            table->next = NULL;
+            tables_free(table);
+        }
     }
 }

@@ -21,13 +21,23 @@ struct table {
     /* Messages shorter than plain_limit all take this route, which has plain types. */
     const struct route *plain_route;
     uint64_t plain_limit;
+    bool kept;
 };
 
 /* Finds the table in the list, or compiles and adds it. NULL, with the error text set, on failure.
- * Tables last until tables_free(), since operations point at them. */
+ * A table holds its plan. */
 const struct table *table_get(struct table **list, const struct plan *plan,
                               const struct terms *terms, const uint8_t numbers[UINT8_MAX + 1]);
 void tables_free(struct table *list);
+
+/* Frees the tables that table_keep() has not named since the last time. */
+void tables_prune(struct table **list);
+
+static inline void table_keep(const struct table *table)
+{
+    if (table)
+        ((struct table *)table)->kept = true;
+}
 
 /* NULL if no route carries the operation. */
 static inline const struct route *table_lookup(const struct table *table, uint32_t kind,

@@ -132,6 +132,21 @@ TEST(flow, a_later_tag_gets_past_a_flood_however_both_are_sent_and_sought)
     }
 }
 
+TEST(flow, only_messages_that_are_larger_than_an_announcement_go_on_being_announced)
+{
+    struct pair pair = friends(NULL, SETTINGS(TINY));
+    const struct weft_stats *stats = weft_ep_stats(pair.a->ep);
+
+    require_eq(flood(&pair, 20000, 8, 0), 20000);
+    require(inject(&pair, 0, 8, LATER_TAG, 0));
+    await_ok(pair.b, expect_later_tag(pair.b, pair.to_a));
+    require(stats->announced_messages < 1000);
+    require_eq(flood(&pair, 1000, 4000, 0), 1000);
+    require(inject(&pair, 0, 8, LATER_TAG, 0));
+    await_ok(pair.b, expect_later_tag(pair.b, pair.to_a));
+    require(stats->announced_messages > 900);
+}
+
 TEST(flow, an_atomic_gets_past_a_flood)
 {
     struct pair pair = friends(NULL, SETTINGS(TINY));

@@ -9,6 +9,7 @@ tests_sim_behaviours_SOURCES = \
 	tests/sim/atomics.c \
 	tests/sim/bad_requests.c \
 	tests/sim/before_handshake.c \
+	tests/sim/bursts.c \
 	tests/sim/differing_peers.c \
 	tests/sim/feature_agreement.c \
 	tests/sim/flow.c \

@@ -9,6 +9,7 @@
 struct pool {
     struct block *free[POOL_CLASSES];
     size_t idle_bytes;
+    size_t freed_bytes; /* that it had no room to keep */
 };
 
 /* NULL, with the error text set, if memory ran out. */
@@ -18,6 +19,7 @@ void pool_put(struct pool *pool, void *memory);
 /* What a block really occupies. */
 size_t pool_footprint(const void *memory);
 
+/* Frees the idle blocks. The pool may be used again, and blocks that are out stay valid. */
 void pool_fini(struct pool *pool);
 
 #endif
