@@ -48,8 +48,11 @@ static void require_old_call_starts_nothing(const char *const *settings)
     pair.b->paused = true;
     send_pattern(pair.a, pair.to_b, 8, 1);
     break_one_side(&pair);
+    pair.a->paused = true;
     pair.b->paused = false;
     recv_pattern(pair.b, WEFT_ANY_PEER, 8, 1);
+    require(shared_rings().count <= 1, "a ring was made to answer in");
+    pair.a->paused = false;
     pump_until(shared_rings().count == 0);
     require_peace(&pair);
 }
