@@ -12,7 +12,7 @@ breaks() {
     mv spoilt.c "$1/$1.c"
     expect_status 0 make -C "$1" CFLAGS="$CFLAGS -O0 -w"
     # Only a stall has to wait for the time-out, so the others can afford a long one.
-    case $3 in hung | never* | not\ woken) patience=3s ;; *) patience=30s ;; esac
+    case $3 in hung | never* | not\ woken | sender* | stuck*) patience=3s ;; *) patience=30s ;; esac
     expect_status 1 timeout 120 weft conform "$1/$1.so" --promise "$2" --timeout $patience
     expect_text err "$1 broke the promise \"$2\" with seed"
     expect_text err "$3"
@@ -38,6 +38,11 @@ expect_status 0 weft conform proto_lab --promise sizes
 
 breaks hw_lab sizes 'byte' 's/memcpy(frame->bytes, request->local, carried)/memset(frame->bytes, 1, carried)/'
 breaks hw_lab pressure 'never completed' 's/ || errno != EAGAIN;/ || true;/'
+breaks hw_lab sent 'sender was away' 's/link->hints & WEFT_HINT_NOW/false/'
+breaks hw_lab deadlock 'stuck behind' 's/^    length -= sizeof(\*frame);/& static int taken; if (length > 9000 \&\& ++taken > 60) return false;/'
+breaks hw_lab pauses 'too long' 's/^    if (!add_channel(link, fd, false))/    started = events_now_ns(\&((struct station *)link->port->state)->events);\n&/
+    s/^#define BATCH.*/&\nstatic uint64_t started;/
+    s/^    if (result == GREETER_PROVEN) {/    if (events_now_ns(channel->watch.events) - started > 150000000)\n weft_link_fail(channel->link, WEFT_ERR_PEER_DEAD, 0, "too long");\n else if (result == GREETER_PROVEN) {/'
 breaks hw_lab company 'crashed' 's/if (link->locator_length != LOCATOR_SIZE)/if (link->identity->connid == link->port->identity->connid) abort(); &/'
 breaks hw_lab absence 'never completed' 's/^        return status;/        return WEFT_POSTED;/'
 breaks hw_lab processes 'not woken' 's/^    \.flush = flush,/.arm = oversleep,/

@@ -6,6 +6,17 @@
 #define MAX_INJECTS 300 /* more than most hardware has room for */
 #define EARLY_MESSAGES 120
 
+/* For small messages, which the trial's route might carry in a way that waits for their receive. */
+static void open_without_preference(struct rig *rig, struct trial *trial)
+{
+    struct trial usual = *trial;
+    struct settings settings;
+
+    usual.route = NULL;
+    settings_for_side(&settings, &usual, true);
+    rig_open(rig, trial, &settings, &settings);
+}
+
 /* ---- Sent means sent ---- */
 
 static void receive_without_sender(struct rig *rig, struct job *const *jobs, unsigned count)
@@ -84,10 +95,13 @@ void try_sent(struct trial *trial)
 {
     struct rig rig;
 
+    open_without_preference(&rig, trial);
+    inject_and_leave(&rig);
+    inject_and_leave(&rig);
+    rig_close(&rig);
+
     rig_open(&rig, trial, NULL, NULL);
-    inject_and_leave(&rig);
     complete_and_leave(&rig);
-    inject_and_leave(&rig);
     complete_and_close(&rig);
     rig_close(&rig);
 }
@@ -139,12 +153,7 @@ void try_deadlock(struct trial *trial)
     receive_backwards(&rig);
     rig_close(&rig);
 
-    /* A route that is preferred at all sizes may wait for the receive, and so must not be. */
-    struct trial usual = *trial;
-
-    usual.route = NULL;
-    settings_for_side(&tight, &usual, true);
-    rig_open(&rig, trial, &tight, &tight);
+    open_without_preference(&rig, trial);
     for (size_t length = 1; trial->subject->is_hardware && length <= 64 << 10; length *= 16)
         both_send_first(&rig, length);
     rig_close(&rig);

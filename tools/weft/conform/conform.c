@@ -55,6 +55,8 @@ static const struct promise {
     {"cancel", try_cancel, MESSAGES, "A cancelled receive leaves its message for the next"},
     {"refusal", try_refusal, ONE_SIDED, "A bad key is an error and changes no memory"},
     {"pressure", try_pressure, ANY_KIND, "A stalled or full receiver loses nothing"},
+    {"sent", try_sent, MESSAGES, "Sent means sent: it arrives with no further call by the sender"},
+    {"deadlock", try_deadlock, MESSAGES, "No deadlock, however many messages wait for a receive"},
     {"pauses", try_pauses, ANY_KIND | SLOW, "A busy peer is not a dead one"},
     {"company", try_company, ANY_KIND, "It serves several peers at once, and the endpoint itself"},
     {"absence", try_absence, MESSAGES | HARDWARE_ONLY | SLOW,
