@@ -40,7 +40,7 @@ breaks hw_lab sizes 'byte' 's/memcpy(frame->bytes, request->local, carried)/mems
 breaks hw_lab pressure 'never completed' 's/ || errno != EAGAIN;/ || true;/'
 breaks hw_lab sent 'sender was away' 's/link->hints & WEFT_HINT_NOW/false/'
 breaks hw_lab deadlock 'stuck behind' 's/^    length -= sizeof(\*frame);/& static int taken; if (length > 9000 \&\& ++taken > 60) return false;/'
-breaks hw_lab pauses 'too long' 's/^    if (!add_channel(link, fd, false))/    started = events_now_ns(\&((struct station *)link->port->state)->events);\n&/
+breaks hw_lab pauses 'not ok' 's/^    if (!add_channel(link, fd, false))/    started = events_now_ns(\&((struct station *)link->port->state)->events);\n&/
     s/^#define BATCH.*/&\nstatic uint64_t started;/
     s/^    if (result == GREETER_PROVEN) {/    if (events_now_ns(channel->watch.events) - started > 150000000)\n weft_link_fail(channel->link, WEFT_ERR_PEER_DEAD, 0, "too long");\n else if (result == GREETER_PROVEN) {/'
 breaks hw_lab company 'crashed' 's/if (link->locator_length != LOCATOR_SIZE)/if (link->identity->connid == link->port->identity->connid) abort(); &/'
