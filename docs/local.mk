@@ -21,13 +21,15 @@ dist_doc_DATA = \
 	docs/shm.md \
 	docs/simulator.md \
 	docs/tcp.md \
+	docs/verbs.md \
 	docs/wire.md \
 	docs/write-a-module.md
 
 dist_man_MANS += man/weft.1 man/weft.ini.5 man/weft.7 man/weft-module.7
 
 deploymentdir = $(pkgdatadir)
-dist_deployment_DATA = etc/container.ini etc/efa.ini etc/one-host.ini etc/tcp-cluster.ini
+dist_deployment_DATA = etc/container.ini etc/efa.ini etc/one-host.ini etc/tcp-cluster.ini \
+	etc/verbs.ini
 
 # Run this after changing an option or a route, in a build that has every module.
 .PHONY: update-options

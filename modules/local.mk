@@ -15,4 +15,5 @@ include modules/proto_direct/local.mk
 include modules/hw_shm/local.mk
 include modules/hw_tcp/local.mk
 include modules/hw_efa/local.mk
+include modules/hw_verbs/local.mk
 include modules/hw_sim/local.mk

@@ -19,6 +19,7 @@ include tests/tcp/local.mk
 include tests/lifetime/local.mk
 include tests/threads/local.mk
 include tests/efa/local.mk
+include tests/verbs/local.mk
 include tests/provider/local.mk
 include tests/cli/local.mk
 include tests/perf/local.mk

@@ -18,6 +18,16 @@ static uint32_t locator_room(const struct station *station, const struct device 
     return taken < WEFT_MAX_ADDRESS ? WEFT_MAX_ADDRESS - taken : 0;
 }
 
+static void name_counters(struct port *port, struct weft_module_stats *stats)
+{
+    const char *const *names = port->hardware->counters;
+
+    *stats = (struct weft_module_stats){0};
+    for (unsigned i = 0; names && i < WEFT_MAX_COUNTERS && names[i]; i++)
+        snprintf(stats->names[i], sizeof(stats->names[i]), "%s", names[i]);
+    port->public.counters = stats->values;
+}
+
 static int open_port(struct weft_ep *ep, struct device *device)
 {
     struct port *port = &ep->station.ports[ep->station.port_count];
@@ -33,7 +43,9 @@ static int open_port(struct weft_ep *ep, struct device *device)
         .hardware = device->hardware,
         .device = device,
         .station = &ep->station,
+        .outages_seen = device->outages,
     };
+    name_counters(port, &ep->station.stats->modules[ep->station.port_count]);
 
     const char *name = device->module.public.name;
     struct registry *registry = ep->station.context->registry;

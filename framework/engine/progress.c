@@ -55,6 +55,7 @@ static void tick(struct weft_ep *ep)
     for (unsigned i = 0; i < ep->station.port_count; i++) {
         struct port *port = &ep->station.ports[i];
 
+        port_heed_outage(port);
         if (port->public.service_at_ns > now_ns)
             continue;
         port->public.service_at_ns = WEFT_UNLIMITED;

@@ -26,6 +26,8 @@ struct device {
     const struct weft_hardware *hardware;
     unsigned index;  /* of weft_context.devices */
     unsigned listed; /* of weft_config.hardware */
+    atomic_uint outages;
+    char outage[192]; /* the cause of the last, under the context's lock */
 };
 
 struct weft_context {

@@ -60,6 +60,18 @@ static void print_routes(FILE *out, const struct weft_stats *stats,
     fputc('}', out);
 }
 
+static void print_module(FILE *out, const struct weft_module_stats *module)
+{
+    if (!*module->names[0])
+        return;
+    for (unsigned i = 0; i < WEFT_MAX_COUNTERS && *module->names[i]; i++) {
+        fputs(i ? ", " : ", \"counters\": {", out);
+        print_name(out, module->names[i], sizeof(module->names[i]));
+        fprintf(out, ": %" PRIu64, module->values[i]);
+    }
+    fputc('}', out);
+}
+
 static void print_hardware(FILE *out, const struct weft_stats *stats, bool whole)
 {
     fputs(", \"hardware\": {", out);
@@ -74,6 +86,7 @@ static void print_hardware(FILE *out, const struct weft_stats *stats, bool whole
         if (whole) {
             print_routes(out, stats, stats->carried[i], false);
             print_routes(out, stats, stats->carried[i], true);
+            print_module(out, &stats->modules[i]);
         }
         fputc('}', out);
     }

@@ -6,6 +6,7 @@ framework_libweft_la_SOURCES += \
 	framework/peer/link.c \
 	framework/peer/loss.c \
 	framework/peer/numbering.h \
+	framework/peer/outage.c \
 	framework/peer/outbox.c \
 	framework/peer/parting.c \
 	framework/peer/peer.c \

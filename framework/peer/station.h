@@ -20,6 +20,7 @@ struct port {
     const struct weft_hardware *hardware;
     struct device *device;
     struct station *station;
+    unsigned outages_seen;
 };
 
 struct peer_table {
@@ -68,6 +69,9 @@ struct station {
     struct who who;
     struct weft_address address;
 };
+
+/* Breaks the port's links if its device has failed since the last look. */
+void port_heed_outage(struct port *port);
 
 /* Makes the next progress look at the clock and the descriptors. */
 static inline void station_tick_soon(struct station *station)

@@ -75,6 +75,7 @@ struct weft_port {
     uint8_t annex[48];
     /* For open_port(): about how many bytes are left for the locator. An annex takes 2 more. */
     uint32_t locator_room;
+    uint64_t *counters; /* one for each name in weft_hardware.counters, for the module to add to */
 };
 
 struct weft_link {
@@ -87,6 +88,7 @@ struct weft_link {
     uint32_t hints;        /* enum weft_hint; valid in reserve, commit, send_gather and transfer */
     /* The core can replace this link and lose nothing, so silence need not be borne for long. */
     bool replaceable;
+    uint32_t mtu; /* where the peer takes less than the device: set before the link is ready */
 };
 
 /* Beside enum weft_access: the hardware will write to this memory for a local read. */
@@ -119,6 +121,14 @@ struct weft_transfer {
     bool write;
     bool has_data; /* a write that the peer's core is told of, after its bytes have landed */
     uint32_t data;
+};
+
+struct weft_gather {
+    const void *header;
+    size_t header_length;
+    const void *payload;
+    size_t payload_length;
+    const struct weft_registration *registration; /* covers the payload */
 };
 
 /* One finding for `weft info`, valid during the call. `remedy` is NULL when all is well. */
@@ -192,6 +202,12 @@ struct weft_hardware {
      * is refused, or the peer has yet to take a packet that was sent: packets then do the job. */
     void *(*enter)(struct weft_link *link, const struct weft_remote *range, uint32_t access);
     void (*leave)(struct weft_link *link);
+    /* Optional, with WEFT_HW_PINS_MEMORY: as send_gather, for a payload that is registered. */
+    int (*send_registered)(struct weft_link *link, const struct weft_gather *gather,
+                           struct weft_op *ticket);
+
+    /* Optional: up to WEFT_MAX_COUNTERS names, and NULL. They join the endpoint's counters. */
+    const char *const *counters;
 };
 
 /* ---- Calls into the core. Those that deliver may send, so keep the port consistent. ---- */
@@ -237,6 +253,13 @@ WEFT_API void weft_link_ready(struct weft_link *link);
  * progress. */
 WEFT_API void weft_link_fail(struct weft_link *link, int status, int vendor_code,
                              const char *format, ...) WEFT_PRINTF(4, 5);
+
+/* The device, or its way out, has failed. Within a quarter of a second every endpoint breaks its
+ * links on it, as by WEFT_ERR_LINK_DOWN. While the failure lasts, have connect() return that.
+ * Any thread. Each port may watch one descriptor of the device's events, and the first to read an
+ * event tells the others by this call. */
+WEFT_API void weft_device_fail(struct weft_device *device, const char *format, ...)
+    WEFT_PRINTF(2, 3);
 
 /* The receiver was not ready. The core copies the packet, takes the ticket (which may be NULL),
  * backs off and sends it again. */

@@ -10,6 +10,7 @@
 
 #define WEFT_MODULE_ABI 1
 #define WEFT_MAX_NAME 32 /* of a module, route or service, with its NUL */
+#define WEFT_MAX_COUNTERS 8 /* of a hardware module's own */
 #define WEFT_UNLIMITED UINT64_MAX
 
 /* Results that modules use beside the negative statuses. */

@@ -74,6 +74,12 @@ struct weft_pending_stats {
     uint8_t padding;
 };
 
+/* What one hardware module counts for itself. An empty name ends them. */
+struct weft_module_stats {
+    char names[WEFT_MAX_COUNTERS][WEFT_MAX_NAME];
+    uint64_t values[WEFT_MAX_COUNTERS];
+};
+
 struct weft_stats {
     uint64_t magic;
     char endpoint[64]; /* its public name */
@@ -124,6 +130,8 @@ struct weft_stats {
 
     /* routes[] again, by the indexes of hardware[] and routes[]. */
     struct weft_traffic_stats carried[WEFT_MAX_HARDWARE][WEFT_MAX_ROUTES];
+
+    struct weft_module_stats modules[WEFT_MAX_HARDWARE]; /* by the index of hardware[] */
 };
 
 /* The live counters, valid until the endpoint closes. On the endpoint's thread. */

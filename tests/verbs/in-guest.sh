@@ -1,0 +1,100 @@
+#!/bin/sh
+# hw_verbs across the guest's two devices. `make check-verbs` starts the guest and runs this.
+# Usage: in-guest.sh [PART]...
+set -eu
+# shellcheck source=tests/provider/lib.sh
+. "${top_srcdir:?}/tests/provider/lib.sh"
+[ -e /sys/class/infiniband/rxe1 ] && [ -e /dev/command ] || fail "this runs only in tests/verbs/guest"
+export WEFT_IN_GUEST=yes
+# Under emulation, libtool's wrapper would take seconds.
+export WEFT="${top_builddir:?}/tools/weft/.libs/weft" LD_LIBRARY_PATH="$top_builddir/framework/.libs"
+# An emulated device is slow to acknowledge when the host is busy.
+base_settings="$base_settings;hw_verbs.ack_timeout=2s"
+across='--set weft.hardware=hw_verbs --set hw_verbs.device=rxe0 --peer-set hw_verbs.device=rxe1'
+
+# verified OPERATION ROUTE SIZE [PREFIX]...
+verified() {
+    operation=$1 route=$2 size=$3
+    shift 3
+    # shellcheck disable=SC2086 # a list of options
+    expect_status 0 "$@" "$WEFT" perf $across --verify --json --count 6 --window 4 --test stream \
+        --op "$operation" --route "$route" --size "$size" </dev/null
+    expect_text out '"hardware": "hw_verbs", "verified": true'
+    expect_text out '"fallbacks": []'
+    grep -qE "\"routes\": \\{\"$route\": [0-9]+\\}" out || fail "not $route alone: $(cat out)"
+}
+
+info() {
+    expect_status 0 "$WEFT" info --config "$top_srcdir/etc/verbs.ini" --set hw_verbs.device=rxe1
+    expect_text out 'rxe1:1, RoCE, address 10.77.0.2, GID ::ffff:10.77.0.2'
+    expect_status 2 "$WEFT" conform hw_verbs --set hw_verbs.device=rxe0:2
+    expect_text err 'rxe1 is not in hw_verbs.device'
+}
+
+conformance() {
+    # shellcheck disable=SC2086 # a list of options
+    "$WEFT" conform hw_verbs $across --quick --timeout 60s
+}
+
+routes() {
+    verified send eager 1001
+    verified send medium 40001
+    verified send longcts 300001
+    verified send longread 300001
+    verified send runt 1000001
+    verified send split 1000001
+    verified write write_eager 1001
+    verified write write_longcts 300001
+    verified write write_longread 300001
+    verified write write_direct 300001
+    verified write-data write_direct 1001
+    verified read read_short 1001
+    verified read read_longcts 300001
+    verified read read_direct 9000001 # more than one request carries
+    verified atomic atomic 8
+}
+
+module() {
+    "$top_builddir/tests/verbs/module"
+}
+
+mpi() {
+    cp "$top_builddir/tests/verbs/exercise" .
+    configure "weft.hardware=hw_verbs"
+    expect_status 0 open_mpi -n 1 env WEFT_SET="$WEFT_SET;hw_verbs.device=rxe0" ./exercise messages : \
+        -n 1 env WEFT_SET="$WEFT_SET;hw_verbs.device=rxe1" ./exercise messages
+    expect_text out 'messages: passed on 2 ranks'
+    expect_carried 2 1000000
+    expect_every '(.hardware | keys == ["hw_verbs"]) and .routes.longread > 0'
+}
+
+# Root is exempt from the limit on locked memory unless it gives up that right.
+limits() {
+    limited='setpriv --bounding-set -ipc_lock prlimit'
+    # shellcheck disable=SC2086 # a command
+    verified send longread 300001 $limited --memlock=8388608
+    # shellcheck disable=SC2086
+    expect_status 0 $limited --memlock=65536 "$WEFT" info
+    expect_text out 'ulimit -l unlimited'
+}
+
+# Last, since it takes the IPv4 addresses away.
+addresses() {
+    ip -4 address flush veth0
+    ip -4 address flush veth1
+    "$WEFT" info >out 2>&1 || true
+    tr -s ' \n' ' ' <out >flat
+    expect_text flat 'rxe0:1 has no IP address'
+    ip address add fd77::1/64 dev veth0 nodad
+    # shellcheck disable=SC2086 # a list of options
+    expect_status 0 "$WEFT" perf --set weft.hardware=hw_verbs --verify --json --count 6 --size 100K
+    expect_text out '"hardware": "hw_verbs", "verified": true'
+}
+
+[ $# -gt 0 ] || set -- info conformance routes module mpi limits addresses
+for name; do
+    configure >/dev/null
+    echo "== $name, $(cut -d . -f 1 /proc/uptime) s after the boot"
+    "$name"
+done
+echo "== passed, $(cut -d . -f 1 /proc/uptime) s after the boot"

@@ -1,0 +1,277 @@
+/* What conformance does not ask of hw_verbs. It runs in the guest, across its two devices. */
+#include "harness.h"
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define HERE "weft.hardware=hw_verbs", "hw_verbs.device=rxe0"
+#define THERE "weft.hardware=hw_verbs", "hw_verbs.device=absent, rxe1:1"
+#define BOTH_WAYS (WEFT_REMOTE_READABLE | WEFT_REMOTE_WRITABLE)
+
+SUITE(verbs);
+
+static struct pair greeted_pair(void)
+{
+    struct pair pair = pair_open(SETTINGS(HERE), SETTINGS(THERE));
+
+    pair_greet(&pair);
+    settle();
+    return pair;
+}
+
+static uint64_t counter(struct node *node, const char *name)
+{
+    const struct weft_module_stats *own = &weft_ep_stats(node->ep)->modules[0];
+
+    for (size_t i = 0; i < WEFT_MAX_COUNTERS; i++)
+        if (strcmp(own->names[i], name) == 0)
+            return own->values[i];
+    test_fail(__FILE__, __LINE__, name, " is no counter");
+}
+
+static uint64_t key_of(struct node *node, void *memory, size_t length)
+{
+    struct weft_region *region;
+
+    require_ok(weft_region_open(node->context, memory, length, BOTH_WAYS, &region));
+    return weft_region_key(region);
+}
+
+/* Its context is `local`. An atomic adds one 64-bit number. */
+static void reach(const struct pair *pair, uint32_t kind, uint32_t flags, void *local,
+                  struct weft_remote remote)
+{
+    require_ok(weft_post(pair->a->ep, &(struct weft_request){
+                                          .size = sizeof(struct weft_request),
+                                          .kind = kind,
+                                          .flags = flags,
+                                          .peer = pair->to_b,
+                                          .context = local,
+                                          .iov = &(struct iovec){local, remote.length},
+                                          .iov_count = 1,
+                                          .remote = &remote,
+                                          .remote_count = 1,
+                                          .datatype = WEFT_UINT64,
+                                          .atomic_op = WEFT_ATOMIC_SUM,
+                                      }));
+}
+
+static void carry(const struct pair *pair, const void *source, size_t length, uint64_t seed)
+{
+    void *target = test_alloc(length);
+
+    require_ok(weft_recv(pair->b->ep, pair->to_a, target, length, 0, 0, 0, target));
+    require_ok(weft_send(pair->a->ep, pair->to_b, source, length, 0, 0, 0, target));
+    await_ok(pair->a, target);
+    await_ok(pair->b, target);
+    require_pattern(target, length, seed);
+}
+
+/* ---- What a message costs ---- */
+
+static void send_bursts(const struct pair *pair, unsigned bursts, uint32_t flags)
+{
+    static char bytes[8];
+
+    while (bursts--) {
+        for (int i = 0; i < 16; i++) {
+            require_ok(weft_recv(pair->b->ep, pair->to_a, bytes, 8, 0, 0, 0, bytes));
+            require_ok(weft_send(pair->a->ep, pair->to_b, "1234567", 8, 0, 0,
+                                 WEFT_INJECT | (i < 15 ? flags : 0), NULL));
+        }
+        for (int i = 0; i < 16; i++)
+            await_ok(pair->b, bytes);
+    }
+}
+
+TEST(verbs, small_messages_share_completions_and_on_a_hint_doorbells)
+{
+    struct pair pair = greeted_pair();
+
+    send_bursts(&pair, 20, 0);
+
+    const uint64_t requests = counter(pair.a, "work_requests");
+    const uint64_t doorbells = counter(pair.a, "doorbells");
+
+    require(requests >= 320 && requests < 360 && doorbells >= 320);
+    require(counter(pair.a, "signalled_requests") <= requests / 16);
+    send_bursts(&pair, 20, WEFT_MORE);
+    require(counter(pair.a, "doorbells") - doorbells < 60);
+}
+
+TEST(verbs, registered_memory_is_sent_in_place_and_small_transfers_need_none)
+{
+    struct pair pair = greeted_pair();
+    uint8_t *source = pattern_alloc(32 * KIB, 1), *far = test_alloc(4 * KIB),
+            *back = test_alloc(64);
+    const uint64_t key = key_of(pair.b, far, 4 * KIB);
+
+    carry(&pair, source, 32 * KIB, 1);
+    require_eq(counter(pair.a, "gathered_packets"), 0);
+    for (size_t at = 0; at < 4 * KIB; at += 64) {
+        reach(&pair, WEFT_WRITE, 0, source + at,
+              (struct weft_remote){(uintptr_t)far + at, 64, key});
+        await_ok(pair.a, source + at);
+    }
+    reach(&pair, WEFT_READ, 0, back, (struct weft_remote){(uintptr_t)far, 64, key});
+    await_ok(pair.a, back);
+    require_pattern(far, 4 * KIB, 1);
+    require_pattern(back, 64, 1);
+    require_eq(route_count(pair.a, "write_direct"), 64);
+    require_eq(weft_ep_stats(pair.a->ep)->registrations, 0);
+
+    key_of(pair.a, source, 32 * KIB);
+    carry(&pair, source, 32 * KIB, 1);
+    require(counter(pair.a, "gathered_packets") >= 3);
+    require_eq(weft_ep_stats(pair.a->ep)->registrations, 1);
+}
+
+/* ---- Connections ---- */
+
+TEST(verbs, the_address_leaves_room_for_efa_within_what_mpi_allows)
+{
+    struct node *node =
+        node_open(SETTINGS("weft.hardware=hw_shm, hw_verbs, hw_tcp", "hw_tcp.interface=veth0"));
+
+    require(node->address.length + 2 + 18 <= 64, "it has %zu bytes", node->address.length);
+}
+
+TEST(verbs, calls_that_cross_leave_one_connection_with_the_smaller_mtu)
+{
+    struct pair pair = pair_open(SETTINGS(HERE), SETTINGS(THERE, "hw_verbs.mtu=2K"));
+
+    require_ok(weft_send(pair.b->ep, pair.to_a, NULL, 0, 0, 0, WEFT_TAGGED | WEFT_INJECT, NULL));
+    for (size_t length = 6000; length < 30000; length *= 2)
+        carry(&pair, pattern_alloc(length, 2), length, 2);
+    require_eq(counter(pair.a, "connections"), 1);
+    require_eq(counter(pair.b, "connections"), 1);
+}
+
+TEST(verbs, a_caller_without_the_secret_is_not_let_in)
+{
+    struct node *caller = node_open(SETTINGS(HERE)), *callee = node_open(SETTINGS(THERE));
+    struct weft_address guessed = callee->address;
+    weft_peer_t peer;
+
+    guessed.bytes[0] ^= 1;
+    require_ok(weft_peer_insert(caller->ep, &guessed, NULL, &peer));
+    require_ok(weft_send(caller->ep, peer, "?", 1, 0, 0, 0, &peer));
+    require_text(await_status(caller, &peer, WEFT_ERR_UNREACHABLE).error, "another endpoint");
+    require(weft_ep_stats(callee->ep)->dropped_packets > 0);
+    require_eq(counter(callee, "connections"), 0);
+}
+
+/* The manager repeats an unanswered request after 4.3 s, and the device a packet after 0.5 s. */
+TEST(verbs, a_peer_may_compute_through_a_call)
+{
+    struct pair pair = pair_open(SETTINGS(HERE), SETTINGS(THERE));
+    const uint64_t until_ms = now_ms() + 7000;
+
+    pair.b->paused = true;
+    require_ok(weft_send(pair.a->ep, pair.to_b, NULL, 0, 0, 0, WEFT_TAGGED, &pair));
+    while (now_ms() < until_ms)
+        weft_ep_wait(pair.a->ep, 500);
+    require_eq(untaken(pair.a), 0);
+    pair.b->paused = false;
+    await_ok(pair.a, &pair);
+}
+
+/* ---- Trouble ---- */
+
+TEST(verbs, a_refused_key_fails_one_operation_among_many)
+{
+    enum {
+        WRITES = 24,
+        BAD = 9,
+        LENGTH = 20000
+    };
+    struct pair pair = greeted_pair();
+    uint8_t *source = pattern_alloc((size_t)WRITES * LENGTH, 3),
+            *far = test_alloc((size_t)WRITES * LENGTH);
+    const uint64_t key = key_of(pair.b, far, (size_t)WRITES * LENGTH);
+
+    for (size_t i = 0; i < WRITES; i++)
+        reach(&pair, WEFT_WRITE, 0, source + i * LENGTH,
+              (struct weft_remote){(uintptr_t)far + i * LENGTH, LENGTH, key ^ (i == BAD)});
+    for (size_t i = 0; i < WRITES; i++) {
+        await_status(pair.a, source + i * LENGTH, i == BAD ? WEFT_ERR_ACCESS : WEFT_OK);
+        require(i == BAD ? all_zero(far + i * LENGTH, LENGTH)
+                         : memcmp(far + i * LENGTH, source + i * LENGTH, LENGTH) == 0);
+    }
+    carry(&pair, source, 100, 3);
+    require_eq(weft_ep_stats(pair.a->ep)->failed_peers, 0);
+}
+
+static void set_wire(const char *state)
+{
+    char command[64];
+
+    require(getenv("WEFT_IN_GUEST"), "only the guest's network may be changed");
+    snprintf(command, sizeof(command), "ip link set veth1 %s", state);
+    require_eq(system(command), 0); /* NOLINT(cert-env33-c): the words are our own */
+}
+
+TEST(verbs, a_link_that_flaps_under_load_loses_and_repeats_nothing)
+{
+    enum {
+        FLAPS = 2,
+        EACH = 30,
+        LONGEST = 150000
+    };
+    struct pair pair = greeted_pair();
+    uint64_t *sum = test_alloc(sizeof(*sum)), one = 1;
+    const struct weft_remote remote = {(uintptr_t)sum, sizeof(*sum),
+                                       key_of(pair.b, sum, sizeof(*sum))};
+    uint8_t *targets[EACH];
+
+    for (int flap = 0; flap < FLAPS; flap++) {
+        for (size_t i = 0; i < EACH; i++) {
+            const size_t length = LONGEST >> i % 6 * 2;
+
+            targets[i] = test_alloc(length);
+            require_ok(weft_recv(pair.b->ep, pair.to_a, targets[i], length, 0, 0, 0, targets[i]));
+            require_ok(weft_send(pair.a->ep, pair.to_b, pattern_alloc(length, i), length, 0, 0, 0,
+                                 targets[i]));
+            reach(&pair, WEFT_ATOMIC, WEFT_DELIVERY, &one, remote);
+            if (i == EACH / 2)
+                set_wire("down");
+            pump();
+        }
+        for (uint64_t until_ms = now_ms() + 1500; now_ms() < until_ms;)
+            pump();
+        set_wire("up");
+        for (size_t i = 0; i < EACH; i++) {
+            await_ok(pair.a, targets[i]);
+            await_ok(pair.a, &one);
+            require_pattern(targets[i], await_ok(pair.b, targets[i]).length, i);
+        }
+    }
+    require_eq(*sum, (uint64_t)FLAPS * EACH);
+    require(log_count(pair.a, "of rxe0 went down") > 0);
+    require(weft_ep_stats(pair.a->ep)->reconnections >= FLAPS);
+}
+
+static void wait_to_be_killed(struct child *parent, void *arg)
+{
+    struct node *node = node_open(SETTINGS(THERE));
+
+    require_ok(weft_send(node->ep, child_connect(parent, node), NULL, 0, 0, 0, WEFT_INJECT, NULL));
+    for (;;)
+        weft_ep_wait(node->ep, -1);
+}
+
+TEST(verbs, a_killed_peer_is_reported_without_any_time_out)
+{
+    struct child child = child_start(wait_to_be_killed, NULL);
+    struct node *node =
+        node_open(SETTINGS(HERE, "peer.reconnect_timeout=1h", "peer.probe_interval=1h"));
+    weft_peer_t peer = child_connect(&child, node);
+
+    require_ok(weft_recv(node->ep, peer, NULL, 0, 0, 0, 0, node));
+    await_ok(node, node);
+    settle();
+    require_ok(weft_recv(node->ep, peer, NULL, 0, 0, 0, 0, node));
+    child_kill(&child);
+    await_status(node, node, WEFT_ERR_PEER_LOST);
+}
