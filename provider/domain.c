@@ -80,6 +80,7 @@ static struct fi_ops_domain domain_ops = {
 
 static int open_context(const struct fi_info *info, struct weft_context **context)
 {
+    static const char *const with_thread[] = {"progress.thread=yes", NULL};
     char interface[64];
     struct efa_settings efa;
     int result = efa_settings_init(&efa);
@@ -88,6 +89,9 @@ static int open_context(const struct fi_info *info, struct weft_context **contex
         const char *defaults[1 + MAX_EFA_SETTINGS + 1] = {interface};
         struct weft_context_attr attr = {.size = sizeof attr, .defaults = defaults + 1};
 
+        /* A program that is promised automatic progress may hang without it. */
+        if (info->domain_attr->data_progress == FI_PROGRESS_AUTO)
+            attr.settings = with_thread;
         memcpy(defaults + 1, efa.list, sizeof efa.list);
         if (host_interface(info)) {
             snprintf(interface, sizeof interface, "hw_tcp.interface=%s", host_interface(info));

@@ -258,7 +258,8 @@ static struct fi_ops_ep endpoint_ops = {
 static int start(struct endpoint *ep)
 {
     struct domain *domain = ep->domain;
-    struct weft_ep_attr attr = {.size = sizeof attr, .sink = sink, .sink_arg = ep};
+    struct weft_ep_attr attr = {
+        .size = sizeof attr, .sink = sink, .sink_arg = ep, .flags = WEFT_EP_PROGRESS_THREAD};
     struct weft_address address;
     int status = weft_ep_open(domain->context, &attr, &ep->weft);
     int result = -FI_EOVERFLOW;

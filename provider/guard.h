@@ -8,19 +8,13 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <weft/kit/list.h>
+#include <weft/kit/lock.h>
 
 #define CACHE_LINE 64
 
-enum guard_state {
-    GUARD_FREE,
-    GUARD_HELD,
-    GUARD_AWAITED, /* held, and somebody may be asleep on it */
-    GUARD_MERGED,  /* for good: lock its heir */
-};
-
 struct guard {
-    _Alignas(CACHE_LINE) atomic_uint state;
-    struct guard *heir;
+    struct guard *heir; /* once it has been merged: the one to lock instead */
+    struct lock lock;
     unsigned references; /* its own ward's, and those of the guards that it is heir to */
     unsigned wards;
 };
@@ -37,24 +31,25 @@ bool ward_init(struct ward *ward, bool shared);
 void ward_fini(struct ward *ward);
 void ward_join(struct ward *one, struct ward *other);
 
-void ward_lock_slowly(struct ward *ward);
-void guard_wake(struct guard *guard, int count);
+void ward_follow_heirs(struct ward *ward, struct guard *held);
 
 static inline void ward_lock(struct ward *ward)
 {
     struct guard *guard = atomic_load_explicit(&ward->guard, memory_order_acquire);
-    unsigned expected = GUARD_FREE;
 
-    if (guard && unlikely(!atomic_compare_exchange_strong(&guard->state, &expected, GUARD_HELD)))
-        ward_lock_slowly(ward);
+    if (!guard)
+        return;
+    lock_acquire(&guard->lock);
+    if (unlikely(guard->heir))
+        ward_follow_heirs(ward, guard);
 }
 
 static inline void ward_unlock(struct ward *ward)
 {
     struct guard *guard = atomic_load_explicit(&ward->guard, memory_order_relaxed);
 
-    if (guard && unlikely(atomic_exchange(&guard->state, GUARD_FREE) == GUARD_AWAITED))
-        guard_wake(guard, 1);
+    if (guard)
+        lock_release(&guard->lock);
 }
 
 #endif

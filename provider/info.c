@@ -133,11 +133,10 @@ static bool domain_fits(const struct fi_domain_attr *hint)
     const struct fi_domain_attr *offer = &domain_offer;
 
     return !hint ||
-           (NEED(named_weft(hint->name)) && NEED(hint->data_progress != FI_PROGRESS_AUTO) &&
-            NEED(subset(hint->caps, DOMAIN_CAPS)) && AT_MOST(cq_data_size) && AT_MOST(cq_cnt) &&
-            AT_MOST(ep_cnt) && AT_MOST(cntr_cnt) && AT_MOST(max_ep_tx_ctx) &&
-            AT_MOST(max_ep_rx_ctx) && AT_MOST(max_ep_stx_ctx) && AT_MOST(max_ep_srx_ctx) &&
-            AT_MOST(mr_iov_limit) && AT_MOST(auth_key_size));
+           (NEED(named_weft(hint->name)) && NEED(subset(hint->caps, DOMAIN_CAPS)) &&
+            AT_MOST(cq_data_size) && AT_MOST(cq_cnt) && AT_MOST(ep_cnt) && AT_MOST(cntr_cnt) &&
+            AT_MOST(max_ep_tx_ctx) && AT_MOST(max_ep_rx_ctx) && AT_MOST(max_ep_stx_ctx) &&
+            AT_MOST(max_ep_srx_ctx) && AT_MOST(mr_iov_limit) && AT_MOST(auth_key_size));
 }
 
 static bool hints_fit(const struct fi_info *hints)
@@ -191,6 +190,7 @@ static void follow_hints(struct fi_info *info, const struct fi_info *hints)
     FOLLOW(ep_attr, mem_tag_format);
     FOLLOW(domain_attr, threading);
     FOLLOW(domain_attr, control_progress);
+    FOLLOW(domain_attr, data_progress);
     FOLLOW(domain_attr, resource_mgmt);
     FOLLOW(domain_attr, av_type);
     FOLLOW(domain_attr, tclass);

@@ -7,13 +7,15 @@ set -eu
 expected_notices='falls back|memory.max_unexpected|have waited a minute'
 
 absences() {
-    configure weft.hardware=hw_shm
+    configure "weft.hardware=hw_shm;progress.thread=no"
     exercise "$1" 2 computing eagerness overlap backlog multitudes
-    configure weft.hardware=hw_tcp
+    configure "weft.hardware=hw_tcp;progress.thread=no"
     exercise "$1" 2 computing eagerness backlog
+    configure weft.hardware=hw_tcp
+    exercise "$1" 2 overlap messages
     # MPICH introduces some of its ranks to each other, but not the first and the fourth.
     for hardware in hw_shm hw_tcp; do
-        configure weft.hardware=$hardware
+        configure "weft.hardware=$hardware;progress.thread=no"
         exercise "$1" 4 lateness messages
     done
 }

@@ -1,4 +1,4 @@
-/* Many endpoints on one queue, and threads with objects of their own. */
+/* Many endpoints on one queue. */
 #include "site.h"
 #include <dlfcn.h>
 
@@ -92,68 +92,4 @@ SITES_TEST(crowds, a_removed_address_is_forgotten_by_each_endpoint_that_knew_it)
     expect_error(b, b, FI_ECANCELED);
     require_quiet(b);
     require_code(fi_inject(crowd[2]->ep, NULL, 0, b->peer), -FI_EINVAL);
-}
-
-#define THREADS 3
-#define ROUNDS 200
-
-struct worker {
-    pthread_t thread;
-    struct fid_cq *cq;
-    struct fid_ep *ep;
-    struct fid_cntr *common; /* may be NULL */
-};
-
-static void talk_to_self(const struct worker *worker, uint64_t word)
-{
-    struct fi_cq_entry entry;
-    uint8_t name[64];
-    fi_addr_t self;
-    uint64_t got;
-
-    require_done(fi_getname(&worker->ep->fid, name, &(size_t){sizeof name}));
-    require_eq(fi_av_insert(a->av, name, 1, &self, 0, NULL), 1);
-    require_done(fi_recv(worker->ep, &got, sizeof got, NULL, FI_ADDR_UNSPEC, NULL));
-    require_done(fi_send(worker->ep, &word, sizeof word, NULL, self, NULL));
-    for (int i = 0; i < 2; i++)
-        require_eq(fi_cq_sread(worker->cq, &entry, 1, NULL, PATIENCE_MS), 1);
-    require_eq(got, word);
-}
-
-/* Each new endpoint ties the thread's queue to the common counter while the others are at work. */
-static void *work(void *arg)
-{
-    struct worker *worker = arg;
-    struct fi_cq_attr attr = {.wait_obj = FI_WAIT_UNSPEC};
-
-    for (uint64_t round = 0; round < ROUNDS; round += 20) {
-        require_done(fi_cq_open(a->domain, &attr, &worker->cq, NULL));
-        require_done(fi_endpoint(a->domain, a->info, &worker->ep, NULL));
-        require_done(fi_ep_bind(worker->ep, &a->av->fid, 0));
-        require_done(fi_ep_bind(worker->ep, &worker->cq->fid, FI_TRANSMIT | FI_RECV));
-        if (worker->common)
-            require_done(fi_ep_bind(worker->ep, &worker->common->fid, FI_RECV));
-        require_done(fi_enable(worker->ep));
-        for (uint64_t i = 0; i < 20; i++)
-            talk_to_self(worker, round + i);
-        require_done(fi_close(&worker->ep->fid));
-        require_done(fi_close(&worker->cq->fid));
-    }
-    return NULL;
-}
-
-SITES_TEST(crowds, threads_open_bind_and_close_while_others_work)
-{
-    struct worker workers[2 * THREADS] = {0};
-
-    a = site_open(
-        (struct plan){.threading = FI_THREAD_SAFE, .wait = FI_WAIT_UNSPEC, .counters = true});
-    for (size_t i = 0; i < COUNT(workers); i++) {
-        workers[i].common = i % 2 ? a->received : NULL;
-        require_done(pthread_create(&workers[i].thread, NULL, work, &workers[i]));
-    }
-    require_done(fi_cntr_wait(a->received, (uint64_t)THREADS * ROUNDS, PATIENCE_MS));
-    for (size_t i = 0; i < COUNT(workers); i++)
-        require_done(pthread_join(workers[i].thread, NULL));
-    require_eq(fi_cntr_read(a->received), (uint64_t)THREADS * ROUNDS);
 }

@@ -17,12 +17,20 @@ if HAVE_EFA
 TESTS += tests/provider/mpi_efa.sh
 endif
 
+check_PROGRAMS += tests/provider/races
+TESTS += tests/provider/races
+tests_provider_races_SOURCES = tests/provider/races.c
+tests_provider_races_CFLAGS = $(AM_CFLAGS) $(LIBFABRIC_CFLAGS)
+tests_provider_races_LDADD = $(LIBFABRIC_LIBS) -lpthread
+tests_provider_races_LDFLAGS = -no-install
+
 if HAVE_CRITERION
 SITE_FILES = tests/provider/site.c tests/provider/site.h
 
 check_PROGRAMS += tests/provider/direct
 TESTS += tests/provider/direct tests/provider/libfabric_2.sh
 tests_provider_direct_SOURCES = $(SITE_FILES) \
+	tests/provider/automatic.c \
 	tests/provider/completions.c tests/provider/crowds.c tests/provider/losses.c \
 	tests/provider/memory.c tests/provider/messages.c tests/provider/promises.c \
 	tests/provider/setup.c

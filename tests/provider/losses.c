@@ -71,3 +71,37 @@ SITES_TEST(losses, an_entry_can_be_reused_as_it_came_back)
         sites_close();
     }
 }
+
+SITES_TEST(losses, removing_a_live_peer_gives_back_its_descriptors)
+{
+    FOR_EACH_HARDWARE
+    {
+        sites_open((struct plan){0}, (struct plan){0});
+        size_t before = descriptor_count();
+        for (int round = 0; round < 3; round++) {
+            pass_message(a, b, 1);
+            require_done(fi_av_remove(a->av, &a->peer, 1, 0));
+            progress_until(descriptor_count() <= before);
+            a->peer = site_insert(a, b);
+        }
+    }
+}
+
+SITES_TEST(losses, a_close_that_loses_an_inject_says_so)
+{
+    const char *text = pattern_alloc(4 * KIB, 0);
+
+    configure("weft.hardware=hw_tcp;peer.drain_timeout=50ms");
+    sites_open((struct plan){.bind_flags = FI_SELECTIVE_COMPLETION}, (struct plan){0});
+    posted(fi_inject(a->ep, NULL, 0, a->peer));
+    /* With more to follow, these are accepted beyond what a peer that is away can take. */
+    struct fi_msg message = {&(struct iovec){(void *)text, 4 * KIB}, NULL, 1, a->peer};
+    for (int i = 0; i < 2000; i++)
+        require_done(fi_sendmsg(a->ep, &message, FI_INJECT | FI_MORE));
+    capture_errors();
+    int result = fi_close(&a->ep->fid);
+    require_text(captured_errors(), "weft: ");
+    require_code(result, -FI_EIO);
+    a->ep = NULL;
+    site_close(a);
+}

@@ -65,7 +65,6 @@ TEST(setup, what_does_not_work_is_not_offered)
     REFUSED(tx_attr->inject_size = WEFT_MAX_INJECT + 1);
     REFUSED(tx_attr->op_flags = FI_COMMIT_COMPLETE);
     REFUSED(rx_attr->iov_limit = WEFT_MAX_IOV + 1);
-    REFUSED(domain_attr->data_progress = FI_PROGRESS_AUTO);
     REFUSED(domain_attr->cq_data_size = 9);
 }
 

@@ -58,7 +58,7 @@ void configure(const char *settings)
 {
     char *all;
 
-    require(asprintf(&all, "hw_tcp.interface=lo;%s", settings) > 0);
+    require(asprintf(&all, "hw_tcp.interface=lo;progress.thread=no;%s", settings) > 0);
     setenv("WEFT_SET", all, 1);
     free(all);
 }
@@ -126,6 +126,7 @@ struct site *site_open(struct plan plan)
         site->borrows = true;
     }
     hints->caps = ALL_TRANSFERS | plan.caps;
+    hints->domain_attr->data_progress = plan.automatic ? FI_PROGRESS_AUTO : FI_PROGRESS_UNSPEC;
     if (plan.chosen_keys)
         hints->domain_attr->mr_mode = 0;
     hints->tx_attr->op_flags = plan.transmit_flags;

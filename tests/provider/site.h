@@ -21,6 +21,7 @@ struct plan {
     enum fi_cq_format format; /* FI_CQ_FORMAT_TAGGED */
     enum fi_wait_obj wait;
     bool counters, events;
+    bool automatic;      /* FI_PROGRESS_AUTO */
     bool chosen_keys;    /* and offsets */
     struct site *beside; /* share its domain, address vector and queue; close this one first */
 };
@@ -79,7 +80,7 @@ void sites_close(void);
     }                                                                                              \
     static void suite##_##name##_scene(void)
 
-/* Adds to WEFT_SET, for the domains opened from now on. */
+/* Sets WEFT_SET for the domains opened from now on. It also turns the progress thread off. */
 void configure(const char *settings);
 
 /* Runs the next statement on shared memory and then on TCP, and closes the sites after each. */

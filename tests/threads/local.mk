@@ -19,6 +19,10 @@ EXTRA_DIST += tests/threads/away.sh tests/threads/suites.sh
 check-threads:
 	$(MAKE) $(AM_MAKEFLAGS) all-local $(module_LTLIBRARIES) tests/threads/lock tests/threads/races
 	$(AM_TESTS_ENVIRONMENT) tests/threads/lock && tests/threads/races
+if HAVE_LIBFABRIC
+	$(MAKE) $(AM_MAKEFLAGS) provider/libweft-fi.la tests/provider/races
+	$(AM_TESTS_ENVIRONMENT) tests/provider/races
+endif
 
 .PHONY: check-with-thread
 check-with-thread:
