@@ -16,6 +16,7 @@ kit_libportkit_la_SOURCES = \
 	kit/nearby.c
 
 lib_LIBRARIES = kit/libweft-kit.a
+kit_libweft_kit_a_AR = $(AR) cr
 kit_libweft_kit_a_CFLAGS = $(AM_CFLAGS) -fPIC
 kit_libweft_kit_a_SOURCES = $(kit_libkit_la_SOURCES) $(kit_libportkit_la_SOURCES)
 

@@ -24,6 +24,7 @@ struct attempt {
     struct dial *dial;
     struct opening opening;
     bool connected;
+    bool was_busy;
     uint64_t started_ns;  /* this socket */
     uint64_t deadline_ns; /* for a TCP connection; 0 until it is tried */
     unsigned strikes;
@@ -121,10 +122,8 @@ static void start(struct attempt *attempt, uint64_t now_ns)
     port->socket_count++;
     attempt->socket.fd = opening->greeter.fd = fd;
     attempt->started_ns = now_ns;
-    /* Within a host, only a full backlog leaves a call unanswered. */
     if (!attempt->deadline_ns)
-        attempt->deadline_ns =
-            dial->same_host ? WEFT_UNLIMITED : now_ns + port->host->connect_timeout_ns;
+        attempt->deadline_ns = now_ns + port->host->connect_timeout_ns;
     dial->next_start_ns = now_ns + HEAD_START_NS;
     if (ip_is_local(&opening->ip, &port->host->interfaces))
         socket_favour_local(fd);
@@ -258,7 +257,13 @@ static void check_connecting(struct attempt *attempt, uint64_t now_ns)
     if (now_ns < earlier(attempt->deadline_ns, attempt->started_ns + FRESH_SOCKET_NS) ||
         (attempt->connected = socket_is_connected(attempt->socket.fd)))
         return;
-    if (now_ns >= attempt->deadline_ns) {
+    /* A full backlog leaves calls unanswered too, and within a host we can see it. */
+    bool busy = attempt->dial->same_host && socket_has_backlog(attempt->opening.port_number);
+
+    if (busy || attempt->was_busy)
+        attempt->deadline_ns = 0;
+    attempt->was_busy = busy;
+    if (attempt->deadline_ns && now_ns >= attempt->deadline_ns) {
         rule_out(attempt, SILENT, ETIMEDOUT, "no answer within hw_tcp.connect_timeout");
     } else {
         hang_up(attempt);

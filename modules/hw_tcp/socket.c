@@ -2,6 +2,8 @@
 #include "tcp.h"
 
 #include <limits.h>
+#include <linux/inet_diag.h>
+#include <linux/netlink.h>
 #include <linux/sock_diag.h>
 #include <netinet/tcp.h>
 
@@ -85,6 +87,28 @@ bool socket_is_connected(int fd)
     union socket_address address;
     socklen_t length = sizeof(address);
     return getpeername(fd, &address.any, &length) == 0;
+}
+
+bool socket_has_backlog(uint16_t port_number)
+{
+    struct {
+        struct nlmsghdr header;
+        struct inet_diag_req body;
+    } question = {{sizeof(question), TCPDIAG_GETSOCK, NLM_F_REQUEST | NLM_F_DUMP},
+                  {.id.idiag_sport = htons(port_number), .idiag_states = 1 << TCP_LISTEN}};
+    struct nlmsghdr answers[256];
+    int fd = descriptor_lift(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_SOCK_DIAG));
+    bool waiting = false;
+
+    if (fd < 0)
+        return false;
+    send(fd, &question, sizeof(question), 0);
+    ssize_t left = recv(fd, answers, sizeof(answers), MSG_DONTWAIT);
+    for (struct nlmsghdr *at = answers; NLMSG_OK(at, left); at = NLMSG_NEXT(at, left))
+        if (at->nlmsg_type == TCPDIAG_GETSOCK)
+            waiting |= ((struct inet_diag_msg *)NLMSG_DATA(at))->idiag_rqueue > 0;
+    close(fd);
+    return waiting;
 }
 
 /* ---- Room ----

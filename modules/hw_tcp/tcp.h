@@ -113,6 +113,8 @@ struct opening {
 /* A non-blocking TCP socket with the configured options, or -1 with errno set. */
 int socket_open(const struct host *host, int family);
 bool socket_is_connected(int fd);
+/* Whether calls are waiting to be accepted on that port of this host. */
+bool socket_has_backlog(uint16_t port_number);
 void socket_favour_local(int fd);
 void socket_prolong(int fd);
 /* Makes closing drop what is still unsent. */

@@ -252,7 +252,8 @@ static uint64_t processor_ms(void)
 static void limited_server(struct child *parent, void *unused)
 {
     require(setrlimit(RLIMIT_NOFILE, &(struct rlimit){64, 64}) == 0);
-    struct node *node = node_open(NULL);
+    struct node *node =
+        node_open(SETTINGS("peer.reconnect_timeout=0")); /* so no link can be shed */
 
     for (int i = 0; i < CLIENTS; i++)
         start_recv(node, WEFT_ANY_PEER, NULL, 0, 0, 0);

@@ -39,39 +39,15 @@ static struct node *server_open(struct child *parent, rlim_t limit, int clients)
 }
 
 /* With 64 descriptors, it has seats for 16 strangers. */
-static void serve_slow_callers(struct child *parent, void *unused)
+static void serve_strangers(struct child *parent, void *unused)
 {
-    server_open(parent, 64, 64);
+    server_open(parent, 64, 0);
     child_barrier(parent);
-}
-
-/* Each takes longer than a stranger's grace to answer, and there are always others waiting. */
-TEST(crowds, callers_that_compute_between_calls_all_get_in)
-{
-    struct child server = child_start(serve_slow_callers, NULL);
-    struct node *owner = node_open(NULL), *clients[64];
-    struct weft_address address;
-
-    child_hear(&server, &address, sizeof(address));
-    for (size_t step = 0, served = 0; served < COUNT(clients); step++, usleep(5000)) {
-        struct node **client = &clients[step % COUNT(clients)];
-
-        require(step < 60 * COUNT(clients), "only %zu were served", served);
-        if (step < COUNT(clients))
-            *client = client_of(owner, &address);
-        if ((*client)->ep && weft_ep_progress((*client)->ep)) {
-            require_ok((*client)->completions[0].status);
-            node_close_ep(*client);
-            served++;
-        }
-    }
-    child_barrier(&server);
-    child_join(&server);
 }
 
 TEST(crowds, the_first_callers_keep_their_seats_while_later_ones_give_way)
 {
-    struct child server = child_start(serve_slow_callers, NULL);
+    struct child server = child_start(serve_strangers, NULL);
     struct weft_address address;
     int callers[24];
 
@@ -104,7 +80,7 @@ static void serve_without_descriptors(struct child *parent, void *unused)
 TEST(crowds, a_server_that_stays_out_of_descriptors_tells_its_callers)
 {
     struct child server = child_start(serve_without_descriptors, NULL);
-    struct node *owner = node_open(NULL);
+    struct node *owner = node_open(SETTINGS("peer.reconnect_timeout=0"));
     struct weft_address address;
 
     child_hear(&server, &address, sizeof(address));

@@ -6,6 +6,8 @@
 
 SUITE(hosts);
 
+#define ONE_TRY "peer.reconnect_timeout=0"
+
 static struct pair pair_across(const char *const *settings)
 {
     struct node *b = node_at('b', settings), *a = node_at('a', settings);
@@ -96,7 +98,8 @@ TEST(hosts, the_path_that_works_is_used)
 TEST(hosts, a_failure_lists_what_was_tried)
 {
     shell(TANGLED_HOSTS "; netns_run $a ip route add prohibit 10.77.0.2");
-    struct pair pair = pair_across(SETTINGS("hw_tcp.ports=7000", "hw_tcp.connect_timeout=300ms"));
+    struct pair pair =
+        pair_across(SETTINGS("hw_tcp.ports=7000", "hw_tcp.connect_timeout=300ms", ONE_TRY));
     const char *error = failure_to_reach(&pair);
 
     require_text(error, "10.66.0.2:7000 (no answer");
@@ -107,8 +110,8 @@ TEST(hosts, a_failure_lists_what_was_tried)
 TEST(hosts, a_named_interface_is_the_only_way_in)
 {
     shell(TANGLED_HOSTS);
-    struct pair pair =
-        pair_across(SETTINGS("hw_tcp.interface=10.66.0.0/16", "hw_tcp.connect_timeout=200ms"));
+    struct pair pair = pair_across(
+        SETTINGS("hw_tcp.interface=10.66.0.0/16", "hw_tcp.connect_timeout=200ms", ONE_TRY));
 
     require(!strstr(failure_to_reach(&pair), "10.77.0.2"));
     shell("netns_run $b ss -Htln | grep -q ' 10.66.0.2:'; "
@@ -154,8 +157,35 @@ TEST(hosts, inspection_shows_what_is_offered_and_what_is_wrong)
 TEST(hosts, a_black_hole_is_unreachable)
 {
     shell("netns_pair $a $b; netns_drop $b");
-    struct pair pair = pair_across(SETTINGS("hw_tcp.connect_timeout=200ms"));
+    struct pair pair = pair_across(SETTINGS("hw_tcp.connect_timeout=200ms", ONE_TRY));
 
+    require_text(failure_to_reach(&pair), "hw_tcp.connect_timeout");
+}
+
+/* The kernel drops calls in the same way for a firewall and for a full backlog. */
+TEST(hosts, within_a_host_a_full_backlog_is_borne_and_a_firewall_is_not)
+{
+    const char *const *hasty = SETTINGS("hw_tcp.connect_timeout=100ms", ONE_TRY);
+    struct node *callers[5];
+    op_t sends[COUNT(callers)];
+
+    shell("netns_host $a; netns_run $a sh -c 'echo 1 >/proc/sys/net/core/somaxconn'");
+    struct node *busy = node_at('a', NULL);
+
+    busy->paused = true;
+    for (size_t i = 0; i < COUNT(callers); i++) {
+        callers[i] = node_at('a', hasty);
+        sends[i] = start_send(callers[i], node_connect(callers[i], busy), NULL, 0, 0, 0);
+    }
+    uint64_t end = now_ms() + 400;
+    pump_until(now_ms() > end);
+    busy->paused = false;
+    for (size_t i = 0; i < COUNT(callers); i++)
+        await_ok(callers[i], sends[i]);
+
+    shell("netns_run $a nft 'add table inet t; add chain inet t c { type filter hook input "
+          "priority 0; policy drop; }'");
+    struct pair pair = {callers[0], callers[1], node_connect(callers[0], callers[1])};
     require_text(failure_to_reach(&pair), "hw_tcp.connect_timeout");
 }
 
@@ -172,7 +202,8 @@ TEST(hosts, a_partition_loses_the_peer_whether_idle_sending_or_held_back)
 
     shell("netns_pair $a $b");
     for (int i = 0; i < STATES; i++) {
-        pairs[i] = pair_across(SETTINGS("hw_tcp.timeout=1s", "route.write_direct.priority=1000"));
+        pairs[i] =
+            pair_across(SETTINGS("hw_tcp.timeout=1s", ONE_TRY, "route.write_direct.priority=1000"));
         introduce(&pairs[i]);
     }
     struct window window = window_open(pairs[HELD_BACK].b, 64 * MIB, READ_WRITE);

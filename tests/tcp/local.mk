@@ -16,24 +16,34 @@ tests_tcp_loopback_SOURCES = \
 	tests/tcp/locators.c \
 	tests/tcp/raw.c \
 	tests/tcp/raw.h \
-	tests/tcp/strangers.c
+	tests/tcp/strangers.c \
+	tests/tcp/turns.c
 if HAVE_OPENSSL
 tests_tcp_loopback_SOURCES += tests/tcp/tls.c
 endif
 
 tests_tcp_hosts_CFLAGS = $(HARNESS_CFLAGS)
+if HAVE_OPENSSL
+tests_tcp_hosts_CFLAGS += -DHAVE_OPENSSL
+endif
 tests_tcp_hosts_LDADD = $(HARNESS_LIBS)
 tests_tcp_hosts_LDFLAGS = -no-install
 tests_tcp_hosts_SOURCES = \
 	tests/suite/helpers.c \
 	tests/tcp/hosts.c \
 	tests/tcp/netns.c \
-	tests/tcp/netns.h
+	tests/tcp/netns.h \
+	tests/tcp/survival.c
 endif
 
+if HAVE_LIBFABRIC
+TESTS += tests/tcp/mpi-survives.sh
+endif
 TESTS += tests/tcp/perf-across-hosts.sh
 EXTRA_DIST += \
 	tests/support/netns.sh \
+	tests/tcp/faults.sh \
 	tests/tcp/hosts.sh \
 	tests/tcp/loopback.sh \
+	tests/tcp/mpi-survives.sh \
 	tests/tcp/perf-across-hosts.sh

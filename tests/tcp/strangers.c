@@ -159,7 +159,7 @@ static const struct fault {
 
 TEST(strangers, a_bad_frame_costs_only_its_connection)
 {
-    struct pair pair = pair_open(NULL, NULL);
+    struct pair pair = pair_open(NULL, SETTINGS("peer.reconnect_timeout=0"));
 
     for (const struct fault *fault = faults; fault < faults + COUNT(faults); fault++) {
         test_case("%s", fault->name);

@@ -1,0 +1,101 @@
+/* One endpoint of an ordinary user serves more peers than it may have descriptors. They all stay
+ * alive, and none of them makes a call while the others have their turns. */
+#include "../suite/suite.h"
+
+#include <errno.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+SUITE(turns);
+
+#define NOBODY 65534
+#define MAX_GROUP 125
+
+static size_t groups = 2, group_size = 40;
+static rlim_t descriptor_limit = 64;
+
+static void serve(struct child *parent, void *unused)
+{
+    struct node *node = node_open(NULL); /* first, since that user may not read the modules */
+
+    require(setrlimit(RLIMIT_NOFILE, &(struct rlimit){descriptor_limit, descriptor_limit}) == 0);
+    require(geteuid() != 0 || setuid(NOBODY) == 0 || errno == EINVAL);
+    node = node_open_beside(node);
+    child_tell(parent, &node->address, sizeof(node->address));
+    for (size_t turn = 0; turn < 2 * groups * group_size; turn++) {
+        uint64_t number;
+        op_t request = start_recv(node, WEFT_ANY_PEER, &number, sizeof(number), 0, 0);
+        weft_peer_t client = await_ok(node, request).peer;
+
+        number++;
+        await_ok(node, start_send(node, client, &number, sizeof(number), 0, 0));
+    }
+    require(weft_ep_stats(node->ep)->evictions >= groups * group_size);
+    require_eq(untaken(node), 0);
+    child_barrier(parent);
+}
+
+static void take_turn(struct node *client, weft_peer_t server, uint64_t number)
+{
+    uint64_t answer;
+
+    client->paused = false;
+    op_t receive = start_recv(client, WEFT_ANY_PEER, &answer, sizeof(answer), 0, 0);
+    await_ok(client, start_send(client, server, &number, sizeof(number), 0, 0));
+    await_ok(client, receive);
+    require_eq(answer, number + 1);
+    require_eq(untaken(client), 0);
+    client->paused = true;
+}
+
+static void wait_for_word(struct child *other)
+{
+    require(recv(other->fd, &(char){0}, 1, 0) == 1);
+}
+
+static void be_clients(struct child *parent, void *address)
+{
+    struct node *owner = node_open(NULL), *clients[MAX_GROUP];
+    weft_peer_t servers[MAX_GROUP];
+
+    for (size_t i = 0; i < group_size; i++) {
+        clients[i] = node_open_beside(owner);
+        clients[i]->paused = true;
+        require_ok(weft_peer_insert(clients[i]->ep, address, NULL, &servers[i]));
+    }
+    for (uint64_t visit = 0; visit < 2; visit++) {
+        wait_for_word(parent);
+        for (size_t i = 0; i < group_size; i++)
+            take_turn(clients[i], servers[i], (uint64_t)getpid() << 32 | i << 8 | visit << 4);
+        child_tell(parent, "", 1);
+    }
+    wait_for_word(parent);
+}
+
+TEST(turns, idle_connections_close_and_open_again)
+{
+    struct weft_address address;
+
+    if (getenv("FULL_PROOF")) {
+        group_size = MAX_GROUP;
+        groups = 10000 / group_size;
+        descriptor_limit = 1024;
+    }
+    struct child server = child_start(serve, NULL);
+    struct child *clients = test_alloc(groups * sizeof(*clients));
+
+    child_hear(&server, &address, sizeof(address));
+    for (size_t turn = 0; turn < 2 * groups; turn++) {
+        if (turn < groups)
+            clients[turn] = child_start(be_clients, &address);
+        child_tell(&clients[turn % groups], "", 1);
+        wait_for_word(&clients[turn % groups]);
+    }
+    child_barrier(&server);
+    child_join(&server);
+    for (size_t i = 0; i < groups; i++) {
+        child_tell(&clients[i], "", 1);
+        child_join(&clients[i]);
+    }
+}
