@@ -18,7 +18,7 @@ static void require_numbers(const struct pair *pair, uint32_t count)
 
 TEST(late, a_receiver_gets_more_than_its_buffers_from_a_sender_that_has_stopped_calling)
 {
-    static const uint32_t flags[] = {WEFT_INJECT, 0};
+    static const uint32_t flags[] = {WEFT_INJECT | WEFT_NOW, WEFT_INJECT, 0};
     uint32_t sent[40];
 
     for (size_t i = 0; i < COUNT(flags); i++) {
@@ -35,6 +35,21 @@ TEST(late, a_receiver_gets_more_than_its_buffers_from_a_sender_that_has_stopped_
         pair.b->paused = false;
         require_numbers(&pair, COUNT(sent));
     }
+}
+
+TEST(late, a_send_waits_for_the_next_only_when_it_says_that_one_follows)
+{
+    struct pair pair = hosts_open("", "", NULL, NULL).pair;
+    static const uint32_t sent[] = {0, 1};
+
+    pair_greet(&pair);
+    settle();
+    pair.a->paused = true;
+    require_ok(weft_send(pair.a->ep, pair.to_b, &sent[0], 4, 0, 0, WEFT_MORE, NULL));
+    settle();
+    require_eq(weft_ep_stats(pair.b->ep)->waiting_messages, 0);
+    require_ok(weft_send(pair.a->ep, pair.to_b, &sent[1], 4, 0, 0, 0, NULL));
+    require_numbers(&pair, COUNT(sent));
 }
 
 static weft_peer_t stuff_a_late_peer(struct node *node, void *context)
