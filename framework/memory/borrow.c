@@ -163,6 +163,19 @@ int region_borrow(struct registry *registry, unsigned device, void *start, size_
     return WEFT_OK;
 }
 
+struct weft_region *region_borrow_registered(struct registry *registry, unsigned device,
+                                             void *start, size_t length)
+{
+    struct loan loan = {device, 0, span_at(start, length), span_at(start, length)};
+
+    registry_lock(registry);
+    struct weft_region *region = cache_lend_locked(registry, &loan);
+    if (region)
+        lend_locked(region);
+    registry_unlock(registry);
+    return region;
+}
+
 static void give_back(struct weft_region *region, bool revoke)
 {
     struct registry *registry = region->registry;

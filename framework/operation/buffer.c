@@ -197,6 +197,21 @@ int op_borrow(struct op *op, uint32_t access)
     return WEFT_OK;
 }
 
+const struct weft_registration *op_registration(struct op *op, unsigned index)
+{
+    const unsigned device = link_port(op->peer->link)->device->index;
+
+    if (!op->borrowed && !op->gathered && op->iov_count == 1)
+        op->gathered = region_borrow_registered(op->owner->station.context->registry, device,
+                                                op->iov->iov_base, op->iov->iov_len);
+
+    const struct weft_region *region = op->borrowed ? op->borrowed[index] : op->gathered;
+    const struct weft_registration *registration =
+        region ? region_registration(region, device) : NULL;
+
+    return registration && registration->state ? registration : NULL;
+}
+
 int weft_op_register(struct weft_op *public, uint32_t access,
                      struct weft_remote ranges[WEFT_MAX_REMOTE])
 {

@@ -1,6 +1,7 @@
 /* An operation's steps, and the one way in which it ends. */
 #include "op.h"
 #include "base/bytes.h"
+#include "memory/registry.h"
 
 void op_activate(struct op *op)
 {
@@ -70,6 +71,9 @@ void op_forget_route(struct op *op)
     if (op->route && op->route->declared->end)
         op->route->declared->end(op->route->module, &op->public);
     op_return_borrowed(op);
+    if (op->gathered)
+        region_return(op->gathered);
+    op->gathered = NULL;
     pool_put(&op->owner->station.pool, op->scratch);
     op->scratch = NULL;
     op->driver = NULL;

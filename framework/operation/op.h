@@ -65,6 +65,7 @@ struct op {
     void *copy;           /* of the application's bytes */
     void *scratch;
     struct weft_region **borrowed; /* one for each piece of the buffer */
+    struct weft_region *gathered;  /* covers a buffer of one piece, for packets sent in place */
 
     /* From here on, nothing is cleared. */
     struct operations *owner;
@@ -329,6 +330,8 @@ struct iovec op_piece(const struct op *op, uint64_t offset, unsigned *index);
 
 /* Registers the buffer with the peer's hardware, unless that is done. */
 int op_borrow(struct op *op, uint32_t access);
+/* What covers that piece on the link's device, or NULL. It registers nothing: a copy costs less. */
+const struct weft_registration *op_registration(struct op *op, unsigned index);
 void op_return_borrowed(struct op *op);
 void op_release_buffer(struct op *op);
 

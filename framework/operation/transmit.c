@@ -111,7 +111,9 @@ static int send_packet(struct op *op, const struct packet_type *type, const stru
 
     struct iovec piece = op_piece(op, out->offset, &index);
 
-    if (piece.iov_len < length)
+    if (piece.iov_len < length ||
+        (port_can(link_port(op->peer->link), WEFT_HW_GATHERS_REGISTERED) &&
+         !(op->peer->link->public.registration = op_registration(op, index))))
         return send_in_place(op, type, headers, out, header_size, length);
     encode(op, type, headers, header, header_size + length);
     return hardware->send_gather(&op->peer->link->public, header, header_size, piece.iov_base,

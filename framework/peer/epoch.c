@@ -87,8 +87,11 @@ static void begin_numbering(struct peer *peer, const struct port *port)
     peer->hardware = &numbered_hardware;
     peer->session.heard_ever = true;
     peer->way.broken_since_ns = peer->way.pause_ns = 0;
-    for (struct link *link = peer->links; link; link = link->next)
+    for (struct link *link = peer->links; link; link = link->next) {
         link->public.replaceable = true;
+        if (link_port(link) == port)
+            numbering->mtu = hardware_mtu(link);
+    }
     handshake_renew(peer);
 }
 

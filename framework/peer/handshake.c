@@ -61,7 +61,7 @@ static void negotiate(struct peer *peer)
         .peer_routes = UINT64_MAX,
         .hardware = port->device->listed,
         .capabilities = capabilities_towards(peer, port),
-        .mtu = peer_is_numbered(peer) ? peer->numbering->mtu : port->device->public.mtu,
+        .mtu = peer_is_numbered(peer) ? peer->numbering->mtu : hardware_mtu(peer->link),
     };
 
     session->greeted =

@@ -183,7 +183,7 @@ static int outcome(struct kept *kept)
 
 static bool fits(const struct link *link, size_t length)
 {
-    return FRAME_SIZE + length <= link_port(link)->device->public.mtu;
+    return FRAME_SIZE + length <= hardware_mtu(link);
 }
 
 static bool send_unsent(struct peer *peer);
@@ -305,7 +305,7 @@ static bool send_next(struct link *link, struct numbering *numbering)
     bool whole = fits(link, kept->length);
     size_t header = whole ? FRAME_SIZE : PIECE_SIZE;
     size_t offset = whole ? 0 : numbering->unsent_offset;
-    size_t most = (port->device->public.mtu - PIECE_SIZE) / PIECE_UNIT * PIECE_UNIT;
+    size_t most = (hardware_mtu(link) - PIECE_SIZE) / PIECE_UNIT * PIECE_UNIT;
     size_t length = whole ? kept->length : min_u64(kept->length - offset, most);
     bool last = offset + length == kept->length;
 

@@ -123,11 +123,17 @@ static inline bool port_can(const struct port *port, uint32_t capability)
     return port->device->public.capabilities & capability;
 }
 
+/* The longest packet that the hardware takes on this link, frame included. */
+static inline uint32_t hardware_mtu(const struct link *link)
+{
+    return link->public.mtu ? link->public.mtu : link_port(link)->device->public.mtu;
+}
+
 static inline size_t link_mtu(const struct peer *peer)
 {
     if (peer->numbering->on)
         return peer->numbering->mtu - FRAME_SIZE;
-    return peer->link ? link_port(peer->link)->device->public.mtu : WEFT_MIN_MTU;
+    return peer->link ? hardware_mtu(peer->link) : WEFT_MIN_MTU;
 }
 
 static inline bool peer_is_numbered(const struct peer *peer)

@@ -35,7 +35,7 @@ static const char *const counters[] = {
 static const struct weft_hardware hardware = {
     .size = sizeof(hardware),
     .capabilities = WEFT_HW_READ | WEFT_HW_WRITE | WEFT_HW_INSTANT | WEFT_HW_DEVICE_KEYS |
-                    WEFT_HW_PINS_MEMORY | WEFT_HW_STAGES_TRANSFERS,
+                    WEFT_HW_PINS_MEMORY | WEFT_HW_STAGES_TRANSFERS | WEFT_HW_GATHERS_REGISTERED,
     .mtu = USUAL_MTU,
     .counters = counters,
 
@@ -55,7 +55,7 @@ static const struct weft_hardware hardware = {
     .close_link = link_close,
     .reserve = send_reserve,
     .commit = send_commit,
-    .send_registered = send_registered,
+    .send_gather = send_gather,
     .transfer = send_transfer,
 };
 

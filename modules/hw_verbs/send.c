@@ -198,8 +198,8 @@ bool send_bytes(struct connection *connection, const void *bytes, size_t length)
     return true;
 }
 
-int send_registered(struct weft_link *link, const struct weft_gather *gather,
-                    struct weft_op *ticket)
+int send_gather(struct weft_link *link, const void *header, size_t header_length,
+                const void *payload, size_t payload_length, struct weft_op *ticket)
 {
     struct port *port = link->port->state;
 
@@ -208,10 +208,9 @@ int send_registered(struct weft_link *link, const struct weft_gather *gather,
 
     struct slot *slot = take_slot(port);
 
-    memcpy(slot->buffer, gather->header, gather->header_length);
-    prepare(port, slot, IBV_WR_SEND, gather->header_length);
-    slot->pieces[1] =
-        registered_piece(gather->payload, gather->payload_length, gather->registration);
+    memcpy(slot->buffer, header, header_length);
+    prepare(port, slot, IBV_WR_SEND, header_length);
+    slot->pieces[1] = registered_piece(payload, payload_length, link->registration);
     slot->request.num_sge = 2;
     slot->request.send_flags = 0;
     link->port->counters[COUNT_GATHERS]++;

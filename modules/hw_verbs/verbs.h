@@ -216,8 +216,8 @@ int slots_grow(struct port *port);
 void slots_fini(struct port *port);
 void *send_reserve(struct weft_link *link, size_t length);
 int send_commit(struct weft_link *link, size_t length, struct weft_op *ticket);
-int send_registered(struct weft_link *link, const struct weft_gather *gather,
-                    struct weft_op *ticket);
+int send_gather(struct weft_link *link, const void *header, size_t header_length,
+                const void *payload, size_t payload_length, struct weft_op *ticket);
 int send_transfer(struct weft_link *link, const struct weft_transfer *transfer,
                   struct weft_op *ticket);
 /* A packet of the module's own. False if there is no room. */

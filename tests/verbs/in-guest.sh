@@ -74,7 +74,7 @@ limits() {
     # shellcheck disable=SC2086 # a command
     verified send longread 300001 $limited --memlock=8388608
     # shellcheck disable=SC2086
-    expect_status 0 $limited --memlock=65536 "$WEFT" info
+    expect_status 0 $limited --memlock=65536 "$WEFT" info --set weft.hardware=hw_verbs
     expect_text out 'ulimit -l unlimited'
 }
 

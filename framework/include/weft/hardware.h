@@ -31,6 +31,8 @@ enum weft_capability {
     /* With WEFT_HW_PINS_MEMORY: a transfer of at most the MTU may come with a registration whose
      * state is NULL, and the module copies it through memory of its own. */
     WEFT_HW_STAGES_TRANSFERS = 1 << 10,
+    /* With WEFT_HW_PINS_MEMORY: send_gather() is only for payloads that are registered already. */
+    WEFT_HW_GATHERS_REGISTERED = 1 << 11,
 };
 
 /* What the core knows about the packet or transfer that it is handing over. */
@@ -89,6 +91,8 @@ struct weft_link {
     /* The core can replace this link and lose nothing, so silence need not be borne for long. */
     bool replaceable;
     uint32_t mtu; /* where the peer takes less than the device: set before the link is ready */
+    /* With WEFT_HW_GATHERS_REGISTERED, in send_gather(): covers the payload. */
+    const struct weft_registration *registration;
 };
 
 /* Beside enum weft_access: the hardware will write to this memory for a local read. */
@@ -121,14 +125,6 @@ struct weft_transfer {
     bool write;
     bool has_data; /* a write that the peer's core is told of, after its bytes have landed */
     uint32_t data;
-};
-
-struct weft_gather {
-    const void *header;
-    size_t header_length;
-    const void *payload;
-    size_t payload_length;
-    const struct weft_registration *registration; /* covers the payload */
 };
 
 /* One finding for `weft info`, valid during the call. `remedy` is NULL when all is well. */
@@ -202,9 +198,6 @@ struct weft_hardware {
      * is refused, or the peer has yet to take a packet that was sent: packets then do the job. */
     void *(*enter)(struct weft_link *link, const struct weft_remote *range, uint32_t access);
     void (*leave)(struct weft_link *link);
-    /* Optional, with WEFT_HW_PINS_MEMORY: as send_gather, for a payload that is registered. */
-    int (*send_registered)(struct weft_link *link, const struct weft_gather *gather,
-                           struct weft_op *ticket);
 
     /* Optional: up to WEFT_MAX_COUNTERS names, and NULL. They join the endpoint's counters. */
     const char *const *counters;
