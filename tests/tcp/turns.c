@@ -3,6 +3,8 @@
 #include "../suite/suite.h"
 
 #include <errno.h>
+#include <signal.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -15,21 +17,37 @@ SUITE(turns);
 static size_t groups = 2, group_size = 40;
 static rlim_t descriptor_limit = 64;
 
+#define SLEEPY SETTINGS("wait.mode=sleep")
+
+/* Takes the next completion without spinning, since each turn needs the other process to run. */
+static struct weft_completion sleep_for_next(struct node *node)
+{
+    for (uint64_t end = now_ms() + PATIENCE_MS; !untaken(node); weft_ep_wait(node->ep, 100))
+        require(now_ms() < end, "after %zu completions", node->completion_count);
+    struct weft_completion next = await_next(node);
+
+    require(next.status == WEFT_OK, "%s", next.error);
+    return next;
+}
+
 static void serve(struct child *parent, void *unused)
 {
-    struct node *node = node_open(NULL); /* first, since that user may not read the modules */
+    struct node *node = node_open(SLEEPY); /* first, since that user may not read the modules */
 
     require(setrlimit(RLIMIT_NOFILE, &(struct rlimit){descriptor_limit, descriptor_limit}) == 0);
     require(geteuid() != 0 || setuid(NOBODY) == 0 || errno == EINVAL);
+    prctl(PR_SET_PDEATHSIG, SIGKILL); /* setuid() has cleared it */
     node = node_open_beside(node);
     child_tell(parent, &node->address, sizeof(node->address));
     for (size_t turn = 0; turn < 2 * groups * group_size; turn++) {
         uint64_t number;
-        op_t request = start_recv(node, WEFT_ANY_PEER, &number, sizeof(number), 0, 0);
-        weft_peer_t client = await_ok(node, request).peer;
+
+        start_recv(node, WEFT_ANY_PEER, &number, sizeof(number), 0, 0);
+        weft_peer_t client = sleep_for_next(node).peer;
 
         number++;
-        await_ok(node, start_send(node, client, &number, sizeof(number), 0, 0));
+        start_send(node, client, &number, sizeof(number), 0, 0);
+        sleep_for_next(node);
     }
     require(weft_ep_stats(node->ep)->evictions >= groups * group_size);
     require_eq(untaken(node), 0);
@@ -41,9 +59,10 @@ static void take_turn(struct node *client, weft_peer_t server, uint64_t number)
     uint64_t answer;
 
     client->paused = false;
-    op_t receive = start_recv(client, WEFT_ANY_PEER, &answer, sizeof(answer), 0, 0);
-    await_ok(client, start_send(client, server, &number, sizeof(number), 0, 0));
-    await_ok(client, receive);
+    start_recv(client, WEFT_ANY_PEER, &answer, sizeof(answer), 0, 0);
+    start_send(client, server, &number, sizeof(number), 0, 0);
+    sleep_for_next(client);
+    sleep_for_next(client);
     require_eq(answer, number + 1);
     require_eq(untaken(client), 0);
     client->paused = true;
@@ -56,7 +75,7 @@ static void wait_for_word(struct child *other)
 
 static void be_clients(struct child *parent, void *address)
 {
-    struct node *owner = node_open(NULL), *clients[MAX_GROUP];
+    struct node *owner = node_open(SLEEPY), *clients[MAX_GROUP];
     weft_peer_t servers[MAX_GROUP];
 
     for (size_t i = 0; i < group_size; i++) {
