@@ -8,6 +8,7 @@ dist_doc_DATA = \
 	docs/efasim.md \
 	docs/errors.md \
 	docs/experiment.md \
+	docs/flow-control.md \
 	docs/kit.md \
 	docs/limits.md \
 	docs/memory.md \

@@ -231,7 +231,9 @@ static void consider_overdraft(struct peer *peer)
     flow->taken = false;
     if (taken || received(flow) < flow->granted || !is_awaited(peer))
         return;
-    if (!is_over(matcher, 2, settings_of(matcher)->max_overdraft))
+    /* Early messages cannot be received, and so make no room, until the one before them is here. */
+    if (!is_over(matcher, 2, settings_of(matcher)->max_overdraft) ||
+        (list_empty(&sender_of(peer)->waiting) && !list_empty(&sender_of(peer)->early)))
         grant(peer);
     else if (first_time(&matcher->operations, TOLD_OVERDRAFT))
         log_write(matcher->station.context->log, WEFT_LOG_NOTICE,

@@ -148,7 +148,7 @@ static void consume(struct op *op, struct weft_message *message)
     if (message->status)
         op->marks |= OP_ORPHANED | OP_PEER_KNOWS;
     if (message->whole)
-        op_advance(op, weft_op_store(&op->public, 0, message->bytes, message->size));
+        op_advance(op, op_store_whole(op, message->bytes, message->size));
     else
         replay(op, message);
     message_close(message);

@@ -20,6 +20,16 @@ static int answer_announcement(struct op *op)
     return WEFT_POSTED;
 }
 
+int op_store_whole(struct op *op, const void *bytes, size_t length)
+{
+    uint64_t stored_bytes = op->owner->stored_bytes;
+    int status = weft_op_store(&op->public, 0, bytes, length);
+
+    /* It is no sign of bulk traffic, whether or not it came as a plain message. */
+    op->owner->stored_bytes = stored_bytes;
+    return status;
+}
+
 static int run_step(struct op *op, const struct decoded *decoded)
 {
     const struct packet_type *type = decoded->type;
@@ -35,7 +45,7 @@ static int run_step(struct op *op, const struct decoded *decoded)
         return answer_announcement(op);
     if (type->declared->receive)
         return type->declared->receive(type->module, &op->public, packet);
-    return weft_op_store(&op->public, 0, packet->payload, packet->payload_length);
+    return op_store_whole(op, packet->payload, packet->payload_length);
 }
 
 static void note_sender(struct op *op, const struct decoded *decoded)

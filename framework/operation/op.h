@@ -357,6 +357,9 @@ int start_flush(struct operations *operations, struct peer *peer,
 
 /* ---- deliver.c: packets that arrive ---- */
 
+/* The step of a message that is all in one payload. */
+int op_store_whole(struct op *op, const void *bytes, size_t length);
+
 /* Runs the packet's step on its operation. */
 void receive_deliver(struct op *op, const struct decoded *decoded);
 

@@ -7,6 +7,8 @@
  * them all, and libfabric 1.x aborts at 16,384. */
 #define MAX_RUN_AHEAD 1024
 
+#define UNSENT_MESSAGE (OP_STARTING | OP_HAS_MSG_ID)
+
 #define PLAIN_FLAGS                                                                                \
     (WEFT_TAGGED | WEFT_DATA | WEFT_COPY | WEFT_INJECT | WEFT_NOW | WEFT_MORE | WEFT_USER_FLAGS)
 
@@ -83,10 +85,11 @@ static bool may_start(struct op *op)
 /* Runs the operation's next step. Returns false if it must wait for room. */
 static bool step(struct op *op)
 {
+    struct list *runnable = &queues_of(op->peer)->runnable;
     uint32_t stage = op->marks & (OP_STARTING | OP_HAS_MSG_ID | OP_ROUTE_SENT | OP_ANNOUNCED);
     int result = WEFT_POSTED;
 
-    if (stage == (OP_STARTING | OP_HAS_MSG_ID) && !may_start(op))
+    if (stage == UNSENT_MESSAGE && !may_start(op))
         return true;
     if (op->marks & OP_STARTING)
         result =
@@ -96,10 +99,16 @@ static bool step(struct op *op)
     if (result != WEFT_ERR_AGAIN) {
         op->marks &= ~(uint32_t)OP_STARTING;
         /* Unless it has just paused, and so moved to another list. */
-        if (queues_of(op->peer)->runnable.next == &op->queue)
+        if (runnable->next == &op->queue)
             list_remove(&op->queue);
     }
     op_advance(op, result);
+    /* A message that falls back keeps its place, or later ones would complete and yet be stuck. */
+    if (unlikely(is_fallback_reason(result)) && stage == UNSENT_MESSAGE &&
+        runnable->prev == &op->queue) {
+        list_remove(&op->queue);
+        list_append(runnable->next, &op->queue);
+    }
     return result != WEFT_ERR_AGAIN;
 }
 
@@ -139,6 +148,9 @@ static bool may_leave_before_handshake(const struct op *op, const struct route *
 {
     const struct op *oldest = first_op(&queues_of(op->peer)->held);
 
+    /* One that runs ahead cannot be received until this side calls again. */
+    if (oldest && (op->public.flags & WEFT_NOW))
+        return false;
     /* What a peer makes of several ranges depends on who it is. */
     return route && route->baseline && !op->peer->session.holds && op->public.remote_count <= 1 &&
            !(op->marks & OP_ON_ARRIVAL) &&
@@ -193,7 +205,8 @@ static const struct route *route_for_now(const struct op *op, const struct route
     const struct plan *plan = op->table->plan;
 
     if ((preferred->declared->flags & WEFT_ROUTE_ONE_PACKET) || op->public.kind == WEFT_ATOMIC ||
-        (op->public.kind == WEFT_WRITE && (preferred->declared->capabilities & WEFT_HW_WRITE)))
+        (op->public.kind == WEFT_WRITE && (preferred->declared->capabilities & WEFT_HW_WRITE) &&
+         op->public.remote_count == 1 && !(op->public.flags & WEFT_DATA)))
         return preferred;
     for (const struct route *route = plan->routes; route < plan->routes + plan->config->route_count;
          route++) {

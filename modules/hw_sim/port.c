@@ -88,7 +88,7 @@ static int find_path(struct weft_link *link, struct path **path)
 }
 
 /* Shows the trip to the watcher, and sends it on its way. */
-static void launch(struct trip *trip)
+static enum weft_sim_verdict launch(struct trip *trip)
 {
     struct weft_sim_traffic traffic = {
         .from = trip->path->from->id,
@@ -113,8 +113,12 @@ static void launch(struct trip *trip)
             trip->payload_length = 0;
         world_lock();
     }
+
+    enum weft_sim_verdict verdict = trip->verdict;
+
     trip_depart(trip);
     world_unlock();
+    return verdict;
 }
 
 int sim_connect(struct weft_link *link)
@@ -184,7 +188,9 @@ int sim_commit(struct weft_link *link, size_t length, struct weft_op *ticket)
     }
     memcpy(trip->packet, node->reserved, length);
     trip->ticket = posted ? ticket : NULL;
-    launch(trip);
+    /* An instant device has no ticket to bring the failure back. */
+    if (launch(trip) == WEFT_SIM_FAIL && node_has(node, WEFT_HW_INSTANT))
+        return weft_fail(WEFT_ERR_HARDWARE, "the simulated device refused a packet");
     return posted ? WEFT_POSTED : WEFT_DONE;
 }
 

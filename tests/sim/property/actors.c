@@ -31,7 +31,7 @@ static const char *yes_by(struct run *run, unsigned likelihood)
 
 static void choose_shared(struct run *run, struct settings *settings)
 {
-    bool raw = percent(run, 40);
+    bool raw = !run->chatters && percent(run, 50);
 
     set(settings, "weft.hardware=hw_sim");
     set(settings, "hw_sim.seed=%" PRIu64, run->seed);
@@ -39,6 +39,7 @@ static void choose_shared(struct run *run, struct settings *settings)
     set(settings, "hw_sim.raw_address=%s", raw ? "yes" : "no");
     set(settings, "hw_sim.reports_death=%s", yes_by(run, raw ? 0 : 50));
     set(settings, "peer.handshake_timeout=60s");
+    set(settings, "weft.plain_messages=%s", run->no_plain_messages ? "no" : "yes");
     set(settings, "peer.first_msg_id=%" PRIu64, ONE_OF(run, 0, INT32_MAX - 3, UINT32_MAX - 3));
 }
 
@@ -48,13 +49,13 @@ static void choose_device(struct actor *actor, struct settings *settings)
 
     set(settings, "hw_sim.mtu=%" PRIu64, ONE_OF(run, 1024, 1500, 4096, 8928));
     set(settings, "hw_sim.reorder=%" PRIu64 "us", ONE_OF(run, 0, 3, 50, 1000));
-    set(settings, "hw_sim.rnr_percent=%" PRIu64, ONE_OF(run, 0, 0, 5, 30));
+    set(settings, "hw_sim.rnr_percent=%" PRIu64, run->bounces ? ONE_OF(run, 0, 5, 30) : 0);
     set(settings, "hw_sim.queue_depth=%" PRIu64, ONE_OF(run, 1, 3, 16, 256));
     set(settings, "hw_sim.max_transfer=%" PRIu64, ONE_OF(run, SHORT_TRANSFER, 1 << 30));
     set(settings, "hw_sim.read=%s", yes_by(run, 85));
     set(settings, "hw_sim.write=%s", yes_by(run, 70));
     set(settings, "hw_sim.unsolicited_write_recv=%s", yes_by(run, 70));
-    set(settings, "hw_sim.instant=%s", yes_by(run, 30));
+    set(settings, "hw_sim.instant=%s", yes_by(run, run->chatters ? 80 : 30));
     set(settings, "hw_sim.device_keys=%s", yes_by(run, 50));
     set(settings, "hw_sim.pins_memory=%s", yes_by(run, 50));
 
@@ -144,7 +145,11 @@ static void actor_open(struct run *run, unsigned index, const struct settings *s
     struct actor *actor = &run->actors[index];
     struct weft_ep_attr attr = {.size = sizeof attr, .sink = on_completion, .sink_arg = actor};
 
+    enum way way = below(run, WAYS);
+
     actor->run = run;
+    actor->way = run->way == ANY_WAY ? way : run->way;
+    attr.flags = actor->way & UNDER_LOCK ? WEFT_EP_SHARED : 0;
     actor->owns_context = index == 0 || percent(run, 85);
     if (actor->owns_context) {
         fixed[index] = *shared;
@@ -168,6 +173,8 @@ void actors_open(struct run *run)
 {
     struct settings shared = {0};
 
+    run->chatters = percent(run, 25);
+    run->bounces = percent(run, 60);
     choose_shared(run, &shared);
     run->actor_count = 2 + below(run, MAX_ACTORS - 1);
     for (unsigned i = 0; i < run->actor_count; i++)

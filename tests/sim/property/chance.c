@@ -26,9 +26,9 @@ bool percent(struct run *run, unsigned likelihood)
     return below(run, 100) < likelihood;
 }
 
-void digest(struct run *run, uint64_t value)
+void digest(uint64_t *digest, uint64_t value)
 {
-    run->digest = (run->digest ^ value) * 0x100000001b3;
+    *digest = (*digest ^ value) * 0x100000001b3;
 }
 
 void arena_reset(void)

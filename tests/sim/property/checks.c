@@ -57,8 +57,8 @@ static bool follows_failed_write(const struct deed *read)
 static void check_success(const struct deed *deed)
 {
     const struct weft_request *request = &deed->request;
-    bool was_answered =
-        request->kind == WEFT_READ || request->result || request->flags & WEFT_DELIVERY;
+    bool was_answered = request->kind == WEFT_READ || request->result ||
+                        request->flags & (WEFT_DELIVERY | WEFT_ARRIVAL);
 
     require_of(deed, !deed->flaw || !was_answered, "a bad request succeeded");
     if (request->kind == WEFT_RECV || deed->flaw)
@@ -98,6 +98,7 @@ static void on_deed(struct actor *actor, const struct weft_completion *completio
     require_of(deed, !(deed->request.flags & WEFT_INJECT), "an inject completed");
     require_of(deed, ++deed->completions == 1, "it completed twice");
     deed->completion = *completion;
+    deed->ended_before = actor->run->deed_count;
     hand_back_buffer(deed);
     if (status == WEFT_OK)
         check_success(deed);
@@ -149,7 +150,9 @@ void on_completion(void *arg, const struct weft_completion *completion)
         fprintf(stderr, "%td completes #%d, kind %u: %s\n", actor - run->actors,
                 deed ? (int)deed->number : -1, completion->kind,
                 completion->error ? completion->error : "ok");
-    digest(run, (deed ? deed->number : 0) ^ (uint64_t)completion->status << 32);
+    digest(&run->results, (deed ? deed->number : 0) ^ (uint64_t)completion->status << 32);
+    digest(&run->results, completion->flags ^ completion->length << 32);
+    digest(&run->results, completion->full_length ^ completion->peer);
     require(!completion->error == (completion->status == WEFT_OK));
     if (completion->kind == WEFT_EVENT)
         on_event(actor, completion);
@@ -159,6 +162,52 @@ void on_completion(void *arg, const struct weft_completion *completion)
         on_part(actor, completion);
     else
         on_deed(actor, completion);
+}
+
+/* ---- When a sender stops calling ---- */
+
+/* Before the handshake, a send may pass an earlier message that waits for it. The receiver keeps
+ * the order, so it needs that one first. A read that has completed shows that the handshake is
+ * over. */
+static bool may_have_run_ahead(const struct deed *send)
+{
+    bool passes = false;
+
+    if (send->request.kind != WEFT_SEND || (send->request.flags & WEFT_NOW))
+        return false;
+    for (const struct deed *earlier = send->from->run->deeds; earlier < send; earlier++) {
+        uint32_t kind = earlier->request.kind;
+
+        if (earlier->from != send->from || earlier->to != send->to || !earlier->to)
+            continue;
+        if (kind == WEFT_READ && earlier->completions && earlier->ended_before <= send->number)
+            return false;
+        passes |= (kind == WEFT_SEND && !earlier->completions) || kind == WEFT_ATOMIC;
+    }
+    return passes;
+}
+
+/* A send or write that has completed arrives, and so does one that WEFT_NOW has let through. */
+void note_promises(struct actor *sender)
+{
+    struct run *run = sender->run;
+
+    for (struct deed *deed = run->deeds; deed < run->deeds + run->deed_count; deed++)
+        deed->promised = deed->from == sender && deed->to != sender && !deed->flaw &&
+                         deed->request.kind <= WEFT_WRITE && !may_have_run_ahead(deed) &&
+                         (deed->completions || (deed->request.flags & WEFT_NOW));
+}
+
+bool promises_are_kept(struct run *run, unsigned *broken)
+{
+    for (struct deed *deed = run->deeds; deed < run->deeds + run->deed_count; deed++) {
+        *broken = deed->number;
+        if (deed->promised &&
+            !(deed->request.kind == WEFT_SEND ? has_been_received(deed) : has_landed(deed)))
+            return false;
+        deed->promised = false;
+    }
+    return true;
 }
 
 /* ---- At the end ---- */

@@ -56,12 +56,25 @@ void give_source(struct deed *deed)
 {
     struct run *run = deed->from->run;
 
+    if (run->chatters && percent(run, 80)) {
+        give_buffer(deed, below(run, ONE_PACKET), true);
+        deed->request.flags = ONE_OF(run, 0, WEFT_COPY, WEFT_INJECT, WEFT_INJECT | WEFT_NOW);
+        deed->request.flags |= ONE_OF(run, 0, WEFT_DATA, WEFT_MORE);
+        deed->request.data = deed->number;
+        return;
+    }
     give_buffer(deed, any_length(run), true);
-    deed->request.flags = ONE_OF(run, 0, 0, WEFT_DATA) | ONE_OF(run, 0, 0, WEFT_DELIVERY);
+
+    uint32_t level =
+        ONE_OF(run, 0, 0, 0, 0, 0, WEFT_DELIVERY, WEFT_DELIVERY, WEFT_ARRIVAL, WEFT_HANDOVER);
+
+    deed->request.flags = level | ONE_OF(run, 0, 0, WEFT_DATA);
+    deed->request.flags |= ONE_OF(run, 0, 0, 0, WEFT_MORE);
     deed->request.data = deed->number | ONE_OF(run, 0, 0, 0, (uint64_t)0xdada << 40);
-    if (deed->length <= WEFT_MAX_INJECT && percent(run, 30))
-        deed->request.flags |=
-            deed->request.flags & WEFT_DELIVERY ? WEFT_COPY : ONE_OF(run, WEFT_COPY, WEFT_INJECT);
+    if (deed->length > WEFT_MAX_INJECT || percent(run, 60))
+        return;
+    deed->request.flags |= level ? WEFT_COPY : ONE_OF(run, WEFT_COPY, WEFT_INJECT);
+    deed->request.flags |= deed->length <= ONE_PACKET && percent(run, 50) ? WEFT_NOW : 0;
 }
 
 static void note_fence(struct run *run, struct deed *deed)
@@ -73,6 +86,23 @@ static void note_fence(struct run *run, struct deed *deed)
             deed->fence_number = other->number;
         }
     }
+}
+
+static int post_once(const struct deed *deed)
+{
+    const struct weft_request *request = &deed->request;
+    const struct iovec *piece = request->iov;
+    struct weft_ep *ep = deed->from->ep;
+    bool is_short = (deed->from->way & BY_SHORT_CALLS) && request->iov_count == 1 &&
+                    !request->message && !(request->flags & WEFT_MULTI);
+
+    if (is_short && request->kind == WEFT_SEND)
+        return weft_send(ep, request->peer, piece->iov_base, piece->iov_len, request->tag,
+                         request->data, request->flags, request->context);
+    if (is_short && request->kind == WEFT_RECV)
+        return weft_recv(ep, request->peer, piece->iov_base, piece->iov_len, request->tag,
+                         request->ignore, request->flags, request->context);
+    return weft_post(ep, request);
 }
 
 void post(struct deed *deed)
@@ -88,8 +118,7 @@ void post(struct deed *deed)
         fprintf(stderr, "%td posts #%u to %td: kind %u, flags %#x, %zu bytes, lane %d, flaw %d\n",
                 deed->from - run->actors, deed->number, deed->to ? deed->to - run->actors : -1,
                 kind, deed->request.flags, deed->length, deed->lane, deed->flaw);
-    for (unsigned tries = 0; (status = weft_post(deed->from->ep, &deed->request)) == WEFT_ERR_AGAIN;
-         poll_someone(run))
+    for (unsigned tries = 0; (status = post_once(deed)) == WEFT_ERR_AGAIN; poll_someone(run))
         require(++tries < 100000, "#%u is never accepted", deed->number);
     if (status != WEFT_OK) {
         require(involves_victim(run, deed), "#%u is refused: %s", deed->number, weft_last_error());
@@ -238,7 +267,7 @@ void post_something(struct run *run)
 
     if (to == from)
         to = anyone(run);
-    if (from == run->victim)
+    if (from == run->victim || from->away_until > run->polls)
         return;
     if (roll < 3)
         cancel_something(from);

@@ -169,6 +169,21 @@ static bool shares_lane(const struct deed *send, const struct deed *receive, wef
            send->lane == receive->lane && actor_knows_as(receive->from, send->from, sender);
 }
 
+bool has_been_received(const struct deed *send)
+{
+    const struct run *run = send->from->run;
+
+    for (const struct deed *deed = run->deeds; deed < run->deeds + run->deed_count; deed++) {
+        const struct weft_completion *got = &deed->completion;
+
+        if (deed->request.kind == WEFT_RECV && deed->completions && has_message(got) &&
+            deed->lane != MANY_IN_ONE_BUFFER && shares_lane(send, deed, got->peer) &&
+            carries(got, deed->received, deed->length, send))
+            return true;
+    }
+    return send->part.context;
+}
+
 /* Taken in the order they were posted, receives get a sender's messages in the order they were
  * sent. Only those of a peer that was lost may have gaps. */
 static void check_receive(struct run *run, const struct deed *receive)

@@ -10,6 +10,7 @@
 #define MAX_DEEDS 256
 #define MAX_LENGTH (24 * KIB)
 #define SHORT_TRANSFER 3000 /* the smallest hw_sim.max_transfer */
+#define ONE_PACKET 700      /* fits the smallest hw_sim.mtu */
 #define UNTOUCHED 0xee      /* what a destination holds at first */
 #define INDEX_MASK 0xffff   /* the bits of a masked tag that hold its message's number */
 
@@ -30,12 +31,28 @@ enum flaw {
     BAD_RIGHTS
 };
 
+/* How an actor posts what has one piece. */
+enum way {
+    BY_SHORT_CALLS = 1 << 0, /* weft_send() and weft_recv(), or else weft_post() */
+    UNDER_LOCK = 1 << 1,
+    WAYS = 1 << 2,
+    ANY_WAY = WAYS,
+};
+
+/* What a seed does not decide. */
+struct variant {
+    bool verbose, no_plain_messages;
+    enum way way;
+};
+
 struct actor {
     struct run *run;
     struct weft_context *context;
     struct weft_ep *ep;
     struct weft_address address;
     struct weft_module *device;
+    enum way way;
+    unsigned away_until; /* it is not polled until run.polls gets here */
     bool owns_context, caches_registrations;
     weft_peer_t peers[MAX_ACTORS];  /* WEFT_ANY_PEER until inserted */
     weft_peer_t former[MAX_ACTORS]; /* the handle before a removal */
@@ -64,10 +81,12 @@ struct deed {
     unsigned target_seed; /* of the bytes that a read should find */
     uint64_t operand, compare, result, expected_result;
 
+    unsigned ended_before; /* the number of the next deed, when it completed */
     unsigned completions, remote_completions;
     struct weft_completion completion;
     uint8_t *received; /* a copy of the buffer as it was on completion */
     bool matched, canceled;
+    bool promised;                 /* it must arrive although its sender makes no further call */
     struct weft_completion peeked; /* what a peek said of the message that a receive claimed */
     struct weft_completion part;   /* how a message arrived in a WEFT_MULTI buffer */
 };
@@ -80,8 +99,13 @@ struct half_message {
 
 struct run {
     uint64_t seed, random_state;
-    uint64_t digest; /* of all traffic and completions, with their times */
-    bool verbose;
+    uint64_t digest;  /* of all traffic, with its times */
+    uint64_t results; /* a digest of all completions */
+    bool verbose, no_plain_messages;
+    enum way way;
+    bool chatters; /* most messages are short and simple, and so can be plain */
+    bool bounces;  /* and so senders may have to repeat packets */
+    unsigned polls, away_permille;
     const struct weft_sim_service *sim;
     struct weft_module *world;
     unsigned hold_percent, deny_percent;
@@ -100,7 +124,7 @@ uint64_t below(struct run *run, uint64_t bound);
 bool percent(struct run *run, unsigned likelihood);
 #define ONE_OF(run, ...)                                                                           \
     ((const uint64_t[]){__VA_ARGS__}[below(run, COUNT(((const uint64_t[]){__VA_ARGS__})))])
-void digest(struct run *run, uint64_t value);
+void digest(uint64_t *digest, uint64_t value);
 
 /* Memory at addresses that depend only on the seed, since a registration cache looks at them. */
 void arena_reset(void);
@@ -134,6 +158,7 @@ bool cancel(struct deed *receive);
 void owe_directed_receives_again(struct actor *actor, struct actor *sender);
 void cancel_something(struct actor *actor);
 void on_part(struct actor *actor, const struct weft_completion *part);
+bool has_been_received(const struct deed *send);
 void check_messages(struct run *run);
 
 /* checks.c */
@@ -141,6 +166,8 @@ void check_messages(struct run *run);
 bool is_untouched(const uint8_t *bytes, size_t length);
 void on_completion(void *actor, const struct weft_completion *completion);
 bool involves_victim(const struct run *run, const struct deed *deed);
+void note_promises(struct actor *sender);
+bool promises_are_kept(struct run *run, unsigned *broken);
 void check_quiet_actors(struct run *run);
 void check_outcome(struct run *run);
 

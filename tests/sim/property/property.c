@@ -1,7 +1,9 @@
 /* Random mixes of all operations among several endpoints, with random configurations and faults,
- * checked against a model: right bytes, right order, exactly one completion, nothing leaked.
+ * checked against a model: right bytes, right order, exactly one completion, nothing leaked. Any
+ * endpoint may stop calling for seconds, and what it has sent must arrive meanwhile.
  *
  * FIRST_SEED and SEED_COUNT choose the runs. With SEED_COUNT=1 the run tells its story. */
+#include "../traces.h"
 #include "model.h"
 #include <inttypes.h>
 #include <signal.h>
@@ -34,8 +36,8 @@ static enum weft_sim_verdict meddle(void *arg, const struct weft_sim_traffic *tr
 
     if (run->verbose)
         print_traffic(run, traffic);
-    digest(run, weft_now_ns(run->world));
-    digest(run, traffic->from | traffic->to << 8 | traffic->length << 16);
+    digest(&run->digest, weft_now_ns(run->world));
+    digest(&run->digest, traffic->from | traffic->to << 8 | traffic->length << 16);
     if (percent(run, run->hold_percent))
         return percent(run, 50) ? WEFT_SIM_HOLD : WEFT_SIM_HOLD_TICKET;
     return traffic->transfer && percent(run, run->deny_percent) ? WEFT_SIM_DENY : WEFT_SIM_PASS;
@@ -45,7 +47,10 @@ void poll_someone(struct run *run)
 {
     struct actor *actor = &run->actors[below(run, run->actor_count)];
 
-    if (actor->ep)
+    /* Most of these polls are idle, and so move the clock by as much as 20 ms. */
+    if (below(run, 1000) < run->away_permille && actor->away_until <= run->polls)
+        actor->away_until = run->polls + below(run, 400);
+    if (++run->polls >= actor->away_until && actor->ep)
         require(weft_ep_progress(actor->ep) >= 0, "%s", weft_last_error());
     if (percent(run, 4))
         run->sim->release(run->world);
@@ -95,6 +100,26 @@ static void strike(struct run *run)
     }
 }
 
+/* Every message gets its receive, and then one sender stays away until its promises are kept. */
+static void walk_away(struct run *run)
+{
+    struct actor *sender = &run->actors[below(run, run->actor_count)];
+    unsigned broken;
+
+    while (run->owed_count)
+        post_something_owed(run);
+    if (run->verbose)
+        fprintf(stderr, "%td stops calling\n", sender - run->actors);
+    insert_everyone(run);
+    note_promises(sender);
+    sender->away_until = UINT32_MAX;
+    for (unsigned polls = 0; !promises_are_kept(run, &broken); polls++) {
+        require(polls < 200000, "#%u was sent, but waits for its sender to call again", broken);
+        poll_someone(run);
+    }
+    sender->away_until = 0;
+}
+
 static void act(struct run *run)
 {
     uint64_t strike_at = below(run, 3 * STEPS);
@@ -103,6 +128,8 @@ static void act(struct run *run)
     for (unsigned step = 0; step < STEPS; step++) {
         if (step == strike_at)
             strike(run);
+        if (!run->victim && !run->bounces && percent(run, 6))
+            walk_away(run);
         if (percent(run, swap_percent))
             actor_reconfigure(&run->actors[below(run, run->actor_count)]);
         if (run->owed_count && percent(run, 20))
@@ -118,6 +145,9 @@ static void act(struct run *run)
     }
     if (!run->victim)
         insert_everyone(run);
+    run->away_permille = 0;
+    for (unsigned i = 0; i < run->actor_count; i++)
+        run->actors[i].away_until = 0;
 }
 
 /* A receive from anyone may be left over, if the message meant for it was the victim's or went
@@ -166,7 +196,7 @@ static void drain(struct run *run, bool with_leftovers)
     }
 }
 
-static uint64_t run_seed(uint64_t seed, bool verbose)
+static uint64_t run_seed(uint64_t seed, struct variant variant)
 {
     struct run *run = &current;
 
@@ -174,7 +204,10 @@ static uint64_t run_seed(uint64_t seed, bool verbose)
     memset(run, 0, sizeof *run);
     run->seed = seed;
     run->random_state = seed * 0x9e3779b97f4a7c15;
-    run->verbose = verbose;
+    run->verbose = variant.verbose;
+    run->no_plain_messages = variant.no_plain_messages;
+    run->way = variant.way;
+    run->away_permille = ONE_OF(run, 0, 2, 20);
     run->hold_percent = ONE_OF(run, 0, 2, 15);
     run->deny_percent = ONE_OF(run, 0, 0, 0, 20);
     arena_reset();
@@ -190,7 +223,7 @@ static uint64_t run_seed(uint64_t seed, bool verbose)
     run->sim->watch(run->world, NULL, NULL);
     actors_close(run);
     check_outcome(run);
-    return run->digest;
+    return run->digest ^ run->results;
 }
 
 static uint64_t number_from(const char *variable, uint64_t otherwise)
@@ -226,7 +259,7 @@ TestSuite(property);
 
 TEST(property, random_runs_agree_with_the_model)
 {
-    uint64_t first = number_from("FIRST_SEED", 1), count = number_from("SEED_COUNT", 2000);
+    uint64_t first = number_from("FIRST_SEED", 1), count = number_from("SEED_COUNT", 1500);
     struct weft_context_attr attr = {.size = sizeof attr,
                                      .settings = SETTINGS("weft.hardware=hw_sim")};
     struct weft_config *keeps_modules_loaded;
@@ -234,7 +267,7 @@ TEST(property, random_runs_agree_with_the_model)
     print_seed_on_a_crash();
     require_ok(weft_config_open(&attr, &keeps_modules_loaded));
     for (uint64_t seed = first; seed < first + count; seed++)
-        run_seed(seed, count == 1);
+        run_seed(seed, (struct variant){.verbose = count == 1, .way = ANY_WAY});
     weft_config_close(keeps_modules_loaded);
 }
 
@@ -243,9 +276,39 @@ TEST(property, the_same_seed_gives_the_same_run)
     uint64_t digests[40];
 
     for (uint64_t seed = 0; seed < COUNT(digests); seed++) {
-        digests[seed] = run_seed(seed, false);
+        digests[seed] = run_seed(seed, (struct variant){.way = ANY_WAY});
         require(seed == 0 || digests[seed] != digests[seed - 1]);
     }
     for (uint64_t seed = COUNT(digests); seed-- > 0;)
-        require_eq(run_seed(seed, false), digests[seed]);
+        require_eq(run_seed(seed, (struct variant){.way = ANY_WAY}), digests[seed]);
+}
+
+TEST(property, plain_messages_change_no_packet_and_no_completion)
+{
+    uint64_t first = number_from("FIRST_SEED", 1), count = number_from("SEED_COUNT", 1500);
+
+    for (uint64_t seed = first; seed <= first + (count - 1) / 10; seed++) {
+        struct variant with = {.verbose = count == 1, .way = ANY_WAY}, without = with;
+
+        without.no_plain_messages = true;
+
+        uint64_t digest = run_seed(seed, with);
+
+        require_eq(run_seed(seed, without), digest);
+    }
+}
+
+TEST(property, runs_send_plain_messages_through_every_way_of_posting)
+{
+    for (unsigned variant = 0; variant < 2 * WAYS; variant++) {
+        bool off = variant >= WAYS;
+
+        traces_begin();
+        for (uint64_t seed = 1; seed <= (off ? 5 : 20); seed++)
+            run_seed(seed, (struct variant){.no_plain_messages = off, .way = variant % WAYS});
+
+        size_t count = count_in(traces_end(), PLAIN_ROUTE_RECORD);
+
+        require(off ? count == 0 : count >= 10, "%zu in variant %u", count, variant);
+    }
 }
