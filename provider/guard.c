@@ -2,7 +2,7 @@
 
 bool ward_init(struct ward *ward, bool shared)
 {
-    *ward = (struct ward){0};
+    *ward = (struct ward){.own = NULL};
     if (!shared)
         return true;
     ward->guard = ward->own = object_alloc(sizeof *ward->own);
