@@ -3,12 +3,11 @@
 
 SUITE(losses);
 
-static void lose_b(struct plan for_a)
+static void acquaint(struct plan for_a)
 {
     sites_open(for_a, (struct plan){0});
     pass_message(a, b, 1);
     pass_message(b, a, 1);
-    site_close(b);
 }
 
 static void await_event(struct site *site, struct fi_eq_err_entry *event)
@@ -25,8 +24,9 @@ static void require_new_session(void)
 
 SITES_TEST(losses, a_send_after_a_failed_operation_starts_a_new_session)
 {
-    lose_b((struct plan){.caps = FI_DIRECTED_RECV});
+    acquaint((struct plan){.caps = FI_DIRECTED_RECV});
     posted(fi_recv(a->ep, NULL, 0, NULL, a->peer, b));
+    site_close(b);
     expect_error(a, b, FI_ECONNABORTED);
     require_new_session();
     require_new_session();
@@ -34,7 +34,8 @@ SITES_TEST(losses, a_send_after_a_failed_operation_starts_a_new_session)
 
 SITES_TEST(losses, a_send_after_an_event_starts_a_new_session)
 {
-    lose_b((struct plan){.events = true});
+    acquaint((struct plan){.events = true});
+    site_close(b);
     await_event(a, &(struct fi_eq_err_entry){0});
     require_new_session();
 }
@@ -43,7 +44,8 @@ SITES_TEST(losses, a_loss_that_nobody_heard_of_fails_one_call_first)
 {
     ssize_t result;
 
-    lose_b((struct plan){0});
+    acquaint((struct plan){0});
+    site_close(b);
     progress_until((result = fi_inject(a->ep, "x", 1, a->peer)) && result != -FI_EAGAIN);
     require_code(result, -FI_ECONNABORTED);
     require_new_session();
