@@ -1,4 +1,5 @@
 /* Endpoints on different hosts, which are network namespaces. hosts.sh isolates them. */
+#include "../suite/suite.h"
 #include "netns.h"
 
 #include <unistd.h>

@@ -34,6 +34,15 @@ tests_tcp_hosts_SOURCES = \
 	tests/tcp/netns.c \
 	tests/tcp/netns.h \
 	tests/tcp/survival.c
+
+if HAVE_LIBFABRIC
+check_PROGRAMS += tests/tcp/returning
+TESTS += tests/tcp/returning.sh
+tests_tcp_returning_CFLAGS = $(HARNESS_CFLAGS) $(LIBFABRIC_CFLAGS)
+tests_tcp_returning_LDADD = $(HARNESS_LIBS) $(LIBFABRIC_LIBS)
+tests_tcp_returning_LDFLAGS = -no-install
+tests_tcp_returning_SOURCES = tests/provider/site.c tests/tcp/netns.c tests/tcp/returning.c
+endif
 endif
 
 if HAVE_LIBFABRIC
@@ -46,4 +55,5 @@ EXTRA_DIST += \
 	tests/tcp/hosts.sh \
 	tests/tcp/loopback.sh \
 	tests/tcp/mpi-survives.sh \
+	tests/tcp/returning.sh \
 	tests/tcp/perf-across-hosts.sh

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <stdarg.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 /* The test's first process, which its children inherit. */
@@ -17,7 +18,7 @@ void shell(const char *format, ...)
     char commands[1024], script[1200];
     va_list args;
 
-    require(getenv("NETNS_DIR"), "run this through hosts.sh");
+    require(getenv("NETNS_DIR"), "run this through its script");
     va_start(args, format);
     vsnprintf(commands, sizeof(commands), format, args);
     va_end(args);
@@ -27,15 +28,21 @@ void shell(const char *format, ...)
     require(system(script) == 0, "%s", commands);
 }
 
-struct node *node_at(char host, const char *const *settings)
+void move_to(char host)
 {
     char path[256];
-    const char *all[8] = {"hw_tcp.interface=auto"};
 
     snprintf(path, sizeof(path), "%s/%c%d", getenv("NETNS_DIR"), host, owner());
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     require(setns(fd, CLONE_NEWNET) == 0);
     close(fd);
+}
+
+struct node *node_at(char host, const char *const *settings)
+{
+    const char *all[8] = {"hw_tcp.interface=auto"};
+
+    move_to(host);
     for (size_t i = 1; settings && *settings; i++)
         all[i] = *settings++;
     return node_open(all);

@@ -1,5 +1,6 @@
 /* Two processes on two hosts use every kind of operation, both ways, while faults.sh resets their
  * connection and then cuts the network. Each effect is checked to happen once, and in order. */
+#include "../suite/suite.h"
 #include "netns.h"
 
 #include <unistd.h>
