@@ -36,16 +36,20 @@ void delivery_follow(struct connection *connection)
     check_later(connection);
 }
 
-/* Within a host a byte that is sent has arrived, and its delayed ACK is not worth the wait. */
-static bool undelivered(const struct connection *connection)
+static bool holds_bytes(const struct connection *connection, unsigned long question)
 {
-    unsigned long question = connection->local ? SIOCOUTQNSD : SIOCOUTQ;
     int bytes;
 
     if (connection->failed || connection->send_error)
         return false;
     return (connection->outbox && connection->outbox->backlog) ||
            (ioctl(connection->socket.fd, question, &bytes) == 0 && bytes > 0);
+}
+
+/* Within a host a byte that is sent has arrived, and its delayed ACK is not worth the wait. */
+static bool undelivered(const struct connection *connection)
+{
+    return holds_bytes(connection, connection->local ? SIOCOUTQNSD : SIOCOUTQ);
 }
 
 static void stop_following(struct connection *connection)
@@ -79,7 +83,7 @@ static void check(struct timer *timer)
 {
     struct connection *connection = container_of(timer, struct connection, check);
 
-    if (!undelivered(connection) ||
+    if (!holds_bytes(connection, SIOCOUTQ) ||
         (!connection->link && events_now_ns(timer->events) >= connection->linger_until_ns)) {
         stop_following(connection);
         return;

@@ -18,7 +18,7 @@ SITES_TEST(returning, sends_work_again_after_an_outage_that_lost_the_peer)
 
     shell("netns_run $a nft '" DROP_ALL "'");
     posted(fi_tsend(a->ep, "lost", 4, NULL, a->peer, 1, a));
-    expect_error(a, a, FI_ECONNRESET);
+    expect_error(a, a, FI_ECONNABORTED);
 
     shell("netns_heal $a");
     pass_message(a, b, MIB);
