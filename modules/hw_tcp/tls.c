@@ -15,7 +15,6 @@
 #define KEY_SIZE 32
 #define RECORD_SIZE SSL3_RT_MAX_PLAIN_LENGTH
 #define SEAL_SIZE (8 * RECORD_SIZE) /* for one system call */
-#define READ_AHEAD_SIZE (5 * RECORD_SIZE)
 #define RECORDS_PER_KEY (1u << 22) /* RFC 8446, 5.5, allows AES-GCM 2^24.5 */
 
 struct tls_context {
@@ -309,9 +308,9 @@ size_t tls_unreported(const struct tls *tls)
 
 /* ---- Receiving ---- */
 
+/* Its buffer stays at one record, since OpenSSL moves all that is left in it after each. */
 void tls_read_ahead(struct tls *tls, bool paused)
 {
-    SSL_set_default_read_buffer_len(tls->ssl, READ_AHEAD_SIZE);
     SSL_set_read_ahead(tls->ssl, 1);
     tls->paused = paused;
 }
