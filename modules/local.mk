@@ -12,6 +12,7 @@ include modules/proto_runt/local.mk
 include modules/proto_split/local.mk
 include modules/proto_emul/local.mk
 include modules/proto_direct/local.mk
+include modules/proto_blocks/local.mk
 include modules/hw_shm/local.mk
 include modules/hw_tcp/local.mk
 include modules/hw_efa/local.mk

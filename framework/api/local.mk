@@ -1,5 +1,6 @@
 framework_libweft_la_SOURCES += \
 	framework/api/assembly.h \
+	framework/api/batch.c \
 	framework/api/check.c \
 	framework/api/check.h \
 	framework/api/context.c \

@@ -1,6 +1,7 @@
-/* Looking for a waiting message, and taking back a receive. */
+/* Looking for a waiting message, and taking back a receive or a batch. */
 #include "base/bytes.h"
 #include "engine/ep.h"
+#include "operation/batch.h"
 
 int weft_peek(struct weft_ep *ep, weft_peer_t peer, uint64_t tag, uint64_t ignore, uint32_t flags,
               struct weft_completion *found, size_t found_size, struct weft_message **claimed)
@@ -30,8 +31,8 @@ int weft_cancel(struct weft_ep *ep, void *context)
 
     if (op)
         op_fail(op, weft_fail(WEFT_ERR_CANCELED, "it was canceled"));
-    else
-        status = weft_fail(WEFT_ERR_NOT_FOUND, "no unmatched receive has that context");
+    else if (!batch_cancel(&ep->operations, context))
+        status = weft_fail(WEFT_ERR_NOT_FOUND, "no unmatched receive or batch has that context");
     ep_leave(ep);
     return status;
 }

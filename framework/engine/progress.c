@@ -90,6 +90,7 @@ void look_at_clock(struct weft_ep *ep)
     if (coarse_ns != ep->station.coarse_ns) {
         ep->station.coarse_ns = coarse_ns;
         tick(ep);
+        ep->called_at = cycles_now(); /* or a slow tick would make the next call look rare */
     }
 }
 

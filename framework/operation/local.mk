@@ -1,4 +1,6 @@
 framework_libweft_la_SOURCES += \
+	framework/operation/batch.c \
+	framework/operation/batch.h \
 	framework/operation/buffer.c \
 	framework/operation/credit.c \
 	framework/operation/deliver.c \

@@ -1,6 +1,7 @@
 /* An operation's steps, and the one way in which it ends. */
 #include "op.h"
 #include "base/bytes.h"
+#include "batch.h"
 #include "memory/registry.h"
 
 void op_activate(struct op *op)
@@ -104,6 +105,8 @@ static void end(struct op *op)
     struct operations *operations = op->owner;
     struct op *parent = op->parent;
 
+    if (unlikely(op->marks & (OP_BATCH | OP_PIECE)))
+        batch_note_end(op);
     op_leave_route(op);
     if (op->marks & OP_OPEN)
         operations->leave_matcher(op);
@@ -160,7 +163,7 @@ void op_fail(struct op *op, int status)
         op->owner->leave_matcher(op);
     if (op->tickets)
         op->tickets -= outbox_forget_ticket(op->peer, &op->public);
-    if (!op->public.incoming)
+    if (!op->public.incoming && !(op->marks & OP_BATCH))
         op->awaited = 0;
     list_remove(&op->queue);
     op->driver = NULL;

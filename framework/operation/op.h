@@ -32,6 +32,8 @@ enum op_mark {
     OP_TRANSFER_BEGUN = 1 << 21,
     OP_SIMPLE = 1 << 22,  /* a receive into one piece, which a plain message may complete */
     OP_INDEXED = 1 << 23, /* a posted receive that is no longer in matcher.fresh */
+    OP_BATCH = 1 << 27,
+    OP_PIECE = 1 << 28, /* of the batch that is its parent */
 };
 
 struct op {
@@ -49,9 +51,9 @@ struct op {
     uint32_t msg_id, remote_id;
     uint32_t traits;
     uint32_t tickets; /* packets and transfers that hardware holds */
-    size_t awaited;   /* a WEFT_MULTI buffer's parts, or receipts on arrival */
+    size_t awaited;   /* a WEFT_MULTI buffer's parts, a batch's pieces, receipts on arrival */
     size_t min_free;
-    struct op *parent; /* the WEFT_MULTI buffer that it is part of */
+    struct op *parent; /* the WEFT_MULTI buffer or the batch that it is part of */
     const struct table *table;
     const struct route *route;
     weft_driver_fn *driver;
@@ -115,6 +117,7 @@ struct operations {
     size_t unfinished; /* operations under way that close should wait for */
     struct scope scope;
     struct list paused;    /* the first is due first */
+    struct list batches;
     uint64_t packets_sent; /* tells whether operations move */
     uint32_t told;         /* enum told */
     /* The two calls upwards. A receive that is OP_POSTED or OP_OPEN has ended: */
@@ -129,6 +132,7 @@ enum told {
     TOLD_RECEIVES = 1 << 1,
     TOLD_UNEXPECTED = 1 << 2,
     TOLD_OVERDRAFT = 1 << 3,
+    TOLD_UNPACKED = 1 << 4,
 };
 
 /* Part of the wire protocol: a packet of a message or an atomic costs its size and this much, for
@@ -209,6 +213,12 @@ static inline uint32_t hints_of(uint32_t flags)
 static inline bool is_fallback_reason(int status)
 {
     return status <= WEFT_ERR_NO_REGISTRATION && status > WEFT_ERR_NO_REGISTRATION - 32;
+}
+
+/* A piece that lists many small blocks, which only its own route can read. */
+static inline bool op_is_packed(const struct op *op)
+{
+    return (op->marks & OP_PIECE) && op->copy;
 }
 
 static inline bool op_is_one_sided(const struct op *op)
@@ -337,6 +347,7 @@ void op_release_buffer(struct op *op);
 
 /* ---- start.c: from a checked request to an operation ---- */
 
+uint32_t op_traits(const struct op *op);
 int start_outgoing(struct peer *peer, const struct weft_request *request, uint64_t length);
 
 /* The answer to a post while operations->room is 0. */
@@ -401,6 +412,9 @@ void queues_refresh(struct peer *peer);
 
 /* Takes over a new operation. */
 void send_submit(struct op *op);
+
+/* The same for a piece of a batch, which has passed the fence. `route` may be NULL. */
+void send_piece(struct op *op, const struct route *route);
 
 /* Runs the peer's waiting operations. Returns false if some still wait for room. */
 bool send_resume(struct peer *peer);

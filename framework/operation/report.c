@@ -75,6 +75,8 @@ static void count(const struct op *op)
 static bool choose_kind(const struct op *op, bool reported, uint32_t *kind)
 {
     *kind = reported_kind(op);
+    if (op->marks & OP_PIECE)
+        return false;
     if (*kind == WEFT_REMOTE_WRITE)
         return op->public.kind == WEFT_WRITE && (op->public.flags & WEFT_DATA);
     if (!reported && !(op->public.flags & WEFT_INJECT))

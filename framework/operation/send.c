@@ -1,6 +1,6 @@
 /* Routing the operations that this side starts: fences, the wait for the handshake, the choice of
  * a route, and its fallbacks. */
-#include "op.h"
+#include "batch.h"
 #include <inttypes.h>
 
 /* How far later messages may run ahead of one that waits for the handshake. The peer has to keep
@@ -222,8 +222,13 @@ static void choose_route(struct op *op)
     struct peer *peer = op->peer;
     const struct session *session = &peer->session;
 
-    if (!peer->link) {
+    if (!peer->link || ((op->marks & OP_BATCH) && !session->greeted)) {
         hold(op);
+        return;
+    }
+    if (op->marks & OP_BATCH) {
+        op->driver = batch_drive;
+        op_enqueue(op);
         return;
     }
     if (op->public.flags & (WEFT_ARRIVAL | WEFT_HANDOVER))
@@ -264,7 +269,7 @@ static bool must_wait_at_fence(const struct op *op)
     return (op->public.flags & WEFT_FENCE) && queues_of(op->peer)->one_sided_running;
 }
 
-void send_submit(struct op *op)
+static void admit(struct op *op)
 {
     struct peer *peer = op->peer;
 
@@ -277,6 +282,23 @@ void send_submit(struct op *op)
     }
     if (op_is_one_sided(op))
         scopes_enter(op);
+}
+
+void send_piece(struct op *op, const struct route *route)
+{
+    admit(op);
+    op->table = op->peer->session.table;
+    if (route)
+        enter_route(op, route);
+    else
+        choose_route(op);
+}
+
+void send_submit(struct op *op)
+{
+    struct peer *peer = op->peer;
+
+    admit(op);
     if (peer->state == PEER_IDLE)
         peer_connect(peer);
     if (list_empty(&queues_of(peer)->fenced) && !must_wait_at_fence(op)) {
@@ -356,7 +378,7 @@ static bool can_take_over(const struct op *op, const struct route *route)
     uint32_t resumes =
         WEFT_ROUTE_RESUMES | (op->table->terms.peer_is_weft ? WEFT_ROUTE_RESUMES_WITH_WEFT : 0);
 
-    return is_able(op, route) && (!op->public.resumed || (route->declared->flags & resumes)) &&
+    return !op_is_packed(op) && is_able(op, route) && (!op->public.resumed || (route->declared->flags & resumes)) &&
            (op->peer->session.greeted || route->baseline);
 }
 

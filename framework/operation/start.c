@@ -43,7 +43,7 @@ static int take_buffer(struct op *op, const struct weft_request *request, uint64
     return op_set_buffer(op, &(struct iovec){op->copy, length}, 1);
 }
 
-static uint32_t traits_of(const struct op *op)
+uint32_t op_traits(const struct op *op)
 {
     uint32_t traits = op->public.flags & WEFT_DELIVERY ? WEFT_TRAIT_DELIVERY : 0;
 
@@ -111,7 +111,7 @@ int start_outgoing(struct peer *peer, const struct weft_request *request, uint64
         for (size_t i = 0; i < request->remote_count; i++)
             op->public.remote[i] = request->remote[i];
     }
-    op->traits = traits_of(op);
+    op->traits = op_traits(op);
     /* There, data would follow a hardware write on a later call. A packet takes it along. */
     if (peer_is_numbered(peer) && (~request->flags & (WEFT_NOW | WEFT_DATA)) == 0 &&
         request->kind == WEFT_WRITE)

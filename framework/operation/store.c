@@ -177,6 +177,7 @@ void ops_init(struct operations *operations)
 {
     scope_init(&operations->scope);
     list_init(&operations->paused);
+    list_init(&operations->batches);
 }
 
 void ops_fini(struct operations *operations)

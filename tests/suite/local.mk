@@ -9,6 +9,7 @@ tests_suite_suite_SOURCES = \
 	tests/suite/access.c \
 	tests/suite/arguments.c \
 	tests/suite/atomics.c \
+	tests/suite/batches.c \
 	tests/suite/closing.c \
 	tests/suite/fallbacks.c \
 	tests/suite/helpers.c \

@@ -149,6 +149,7 @@ enum weft_route_flag {
     WEFT_ROUTE_RESUMES_WITH_WEFT = 1 << 2, /* the same, but only to a Weft peer */
     WEFT_ROUTE_INSISTS = 1 << 3, /* a peer without the module is a counted fallback, not a quiet
                                     choice of another route */
+    WEFT_ROUTE_TAKES_BLOCKS = 1 << 4, /* gets the small blocks of batches: see weft_op_blocks() */
 };
 
 struct weft_route {
@@ -233,6 +234,14 @@ WEFT_API int weft_op_load(struct weft_op *op, uint64_t offset, void *bytes, size
  * checked against the regions of a peer's request. Returns the number of pieces or an error. */
 WEFT_API int weft_op_pin(struct weft_op *op, uint32_t access, const struct iovec **iov);
 WEFT_API void weft_op_unpin(struct weft_op *op);
+
+/* Bytes of a packet that the core allows for describing each block. */
+#define WEFT_BLOCK_OVERHEAD 12
+
+/* For a route that takes blocks: those that the operation moves, which fit one packet and add up to
+ * its length. Their offsets are into its buffer and its one remote range. Returns their number,
+ * which is 0 for an ordinary operation. */
+WEFT_API size_t weft_op_blocks(const struct weft_op *op, const struct weft_block **blocks);
 
 /* Opens the local buffer to the peer's hardware until the operation leaves its route, and
  * describes it in ranges[]. Returns their number, or WEFT_ERR_NO_REGISTRATION. */

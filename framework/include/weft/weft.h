@@ -144,9 +144,9 @@ struct weft_ep_attr {
 WEFT_API int weft_ep_open(struct weft_context *context, const struct weft_ep_attr *attr,
                           struct weft_ep **ep);
 
-/* Sends what is pending for at most 2 s, then cancels the rest through the sink. Afterwards no
- * buffer is touched. WEFT_ERR_UNDELIVERED if a send that had succeeded may not arrive; the endpoint
- * is closed all the same. */
+/* Sends what is pending for at most `peer.drain_timeout`, then cancels the rest through the sink.
+ * Afterwards no buffer is touched. WEFT_ERR_UNDELIVERED if a send that had succeeded may not
+ * arrive; the endpoint is closed all the same. */
 WEFT_API int weft_ep_close(struct weft_ep *ep);
 
 /* Moves traffic without blocking. Returns how many completions went to the sink. */
@@ -219,7 +219,7 @@ WEFT_API int weft_peek(struct weft_ep *ep, weft_peer_t peer, uint64_t tag, uint6
                        uint32_t flags, struct weft_completion *found, size_t found_size,
                        struct weft_message **claimed);
 
-/* Cancels an unmatched receive with this context, or returns WEFT_ERR_NOT_FOUND. */
+/* Cancels an unmatched receive or a batch with this context, or returns WEFT_ERR_NOT_FOUND. */
 WEFT_API int weft_cancel(struct weft_ep *ep, void *context);
 
 /* ---- Memory that peers may reach ---- */
@@ -341,5 +341,34 @@ struct weft_request {
 /* The request and its arrays are copied. Writes and reads are unordered; atomics and messages to
  * one peer take effect in the order they were posted. */
 WEFT_API int weft_post(struct weft_ep *ep, const struct weft_request *request);
+
+/* ---- Batches: any number of scattered blocks, as one write or read ---- */
+
+struct weft_block {
+    uint64_t local;  /* offset in the buffer */
+    uint64_t remote; /* offset in the remote range */
+    uint64_t length;
+};
+
+struct weft_batch {
+    size_t size;
+    uint32_t kind;  /* WEFT_WRITE or WEFT_READ */
+    uint32_t flags; /* WEFT_FENCE; WEFT_TAGGED for a notice, and with it WEFT_DATA */
+    weft_peer_t peer;
+    void *context;
+    void *buffer;
+    size_t length;
+    struct weft_remote remote; /* within one region */
+    const struct weft_block *blocks;
+    size_t block_count;
+    /* The notice is an empty message, injected once all blocks are in place. */
+    uint64_t tag;
+    uint64_t data;
+};
+
+/* The batch and its list are copied. Blocks move in any order, and the one completion comes when
+ * all are in place. After a failure or weft_cancel(), any of them may have moved, and no notice is
+ * sent. */
+WEFT_API int weft_post_batch(struct weft_ep *ep, const struct weft_batch *batch);
 
 #endif
