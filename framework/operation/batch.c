@@ -201,14 +201,19 @@ static int start_piece(struct batch *batch, int64_t *allowance)
 
 /* ---- Its course ---- */
 
+/* It takes the batch's place among the endpoint's operations. */
 static int send_notice(struct op *op)
 {
-    struct weft_request notice = {.kind = WEFT_SEND,
-                                  .flags = WEFT_INJECT | (op->public.flags & (WEFT_TAGGED | WEFT_DATA)),
-                                  .tag = op->tag,
-                                  .data = op->data};
+    uint32_t flags = WEFT_INJECT | (op->public.flags & (WEFT_TAGGED | WEFT_DATA));
+    struct op *notice = op_open(op->owner, op->peer, WEFT_SEND, false, flags, NULL);
 
-    return start_outgoing(op->peer, &notice, 0);
+    if (!notice)
+        return WEFT_ERR_NO_MEMORY;
+    notice->tag = op->tag;
+    notice->data = op->data;
+    notice->traits = op_traits(notice);
+    send_submit(notice);
+    return WEFT_DONE;
 }
 
 int batch_drive(struct weft_module *unused, struct weft_op *public)
