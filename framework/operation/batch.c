@@ -54,7 +54,8 @@ static void merge_blocks(struct batch *batch, const struct weft_block *given, si
 int batch_start(struct peer *peer, const struct weft_batch *request, uint64_t length)
 {
     struct operations *operations = operations_of(peer);
-    struct op *op = op_open(operations, peer, request->kind, false, request->flags, request->context);
+    struct op *op =
+        op_open(operations, peer, request->kind, false, request->flags, request->context);
     size_t size = sizeof(struct batch) + request->block_count * sizeof(struct weft_block);
     struct batch *batch = op ? weft_op_scratch(&op->public, size) : NULL;
 

@@ -116,7 +116,7 @@ struct operations {
     size_t room;       /* how many more it may start, by limits.operations */
     size_t unfinished; /* operations under way that close should wait for */
     struct scope scope;
-    struct list paused;    /* the first is due first */
+    struct list paused; /* the first is due first */
     struct list batches;
     uint64_t packets_sent; /* tells whether operations move */
     uint32_t told;         /* enum told */

@@ -378,7 +378,8 @@ static bool can_take_over(const struct op *op, const struct route *route)
     uint32_t resumes =
         WEFT_ROUTE_RESUMES | (op->table->terms.peer_is_weft ? WEFT_ROUTE_RESUMES_WITH_WEFT : 0);
 
-    return !op_is_packed(op) && is_able(op, route) && (!op->public.resumed || (route->declared->flags & resumes)) &&
+    return !op_is_packed(op) && is_able(op, route) &&
+           (!op->public.resumed || (route->declared->flags & resumes)) &&
            (op->peer->session.greeted || route->baseline);
 }
 

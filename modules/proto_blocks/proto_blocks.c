@@ -72,10 +72,11 @@ static int request(struct weft_module *self, struct weft_op *op)
     weft_op_unpin(op);
 
     int64_t sent = weft_op_send(
-        op, &(struct weft_outgoing){.type = weft_packet_number(self, writes ? BLOCKS_RTW : BLOCKS_RTR),
-                                    .own = {count},
-                                    .extra = list,
-                                    .extra_length = size});
+        op,
+        &(struct weft_outgoing){.type = weft_packet_number(self, writes ? BLOCKS_RTW : BLOCKS_RTR),
+                                .own = {count},
+                                .extra = list,
+                                .extra_length = size});
 
     return sent < 0 ? (int)sent : WEFT_OK;
 }
@@ -153,8 +154,8 @@ static int64_t check_list(const struct weft_op *op, const struct weft_packet *pa
             return weft_fail(WEFT_ERR_PROTOCOL, "a block lies outside the request's range");
         total += length;
     }
-    if (total > MAX_BYTES || packet->payload_length - count * sizeof(*list) !=
-                                 (op->kind == WEFT_WRITE ? total : 0))
+    if (total > MAX_BYTES ||
+        packet->payload_length - count * sizeof(*list) != (op->kind == WEFT_WRITE ? total : 0))
         return weft_fail(WEFT_ERR_PROTOCOL, "a request's blocks do not fit its packet");
     return (int64_t)total;
 }
@@ -195,9 +196,10 @@ static int respond(struct weft_module *self, struct weft_op *op)
 
     do {
         size_t length = smaller(total - op->done, weft_op_room(op, type));
-        int64_t sent = weft_op_send(
-            op, &(struct weft_outgoing){
-                    .type = type, .own = {op->done}, .extra = bytes + op->done, .extra_length = length});
+        int64_t sent = weft_op_send(op, &(struct weft_outgoing){.type = type,
+                                                                .own = {op->done},
+                                                                .extra = bytes + op->done,
+                                                                .extra_length = length});
 
         if (sent < 0)
             return (int)sent;

@@ -22,8 +22,9 @@ static struct job job_open(const struct pair *pair, uint32_t kind, size_t count,
     for (size_t i = 0; i < count; i++)
         job.blocks[i] = (struct weft_block){i * longest, (count - 1 - i) * longest,
                                             longest - i * 7919 % (longest / 2 + 1)};
-    job.batch = (struct weft_batch){sizeof(job.batch), kind, 0, pair->to_b, new_op(), job.local,
-                                    length, job.window.whole, job.blocks, count};
+    job.batch = (struct weft_batch){sizeof(job.batch), kind,      0,      pair->to_b,
+                                    new_op(),          job.local, length, job.window.whole,
+                                    job.blocks,        count};
     return job;
 }
 
@@ -49,8 +50,8 @@ static struct weft_completion run(const struct pair *pair, const struct job *job
 
 TEST(batches, blocks_of_any_size_move_with_one_completion)
 {
-    static const size_t shapes[][2] = {{1, 1},     {9000, 24},      {700, 5000},
-                                       {300, 16384}, {3, 3 * MIB + 5}};
+    static const size_t shapes[][2] = {
+        {1, 1}, {9000, 24}, {700, 5000}, {300, 16384}, {3, 3 * MIB + 5}};
     struct pair pair = pair_open(SETTINGS("limits.operations=1"), NULL);
     for (uint32_t kind = WEFT_WRITE; kind <= WEFT_READ; kind++) {
         for (size_t i = 0; i < COUNT(shapes); i++) {
