@@ -1,8 +1,11 @@
-noinst_PROGRAMS += bench/all_to_all bench/bare
+noinst_PROGRAMS += bench/all_to_all bench/away bench/bare
 
 bench_all_to_all_SOURCES = bench/all_to_all.c bench/bench.h
 bench_all_to_all_LDADD = $(LIBWEFT)
 bench_all_to_all_LDFLAGS = -no-install
+bench_away_SOURCES = bench/away.c bench/bench.h bench/native.h
+bench_away_LDADD = $(LIBWEFT)
+bench_away_LDFLAGS = -no-install
 bench_bare_SOURCES = bench/bare.c bench/bench.h
 
 # bench/run compiles mpi_bench.c itself, once for each MPI.

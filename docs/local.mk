@@ -1,5 +1,6 @@
 dist_doc_DATA = \
 	docs/architecture.md \
+	docs/batches.md \
 	docs/compatibility.md \
 	docs/configuration.md \
 	docs/contributing.md \
@@ -17,6 +18,7 @@ dist_doc_DATA = \
 	docs/options.md \
 	docs/performance.md \
 	docs/performance.svg \
+	docs/progress.md \
 	docs/provider.md \
 	docs/security.md \
 	docs/shm.md \
