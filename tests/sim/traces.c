@@ -7,10 +7,11 @@
 
 #define MOST_TEXT (16 * MIB)
 
+static char directory[16];
+
 void traces_begin(void)
 {
-    char directory[] = "traces-XXXXXX";
-
+    snprintf(directory, sizeof(directory), "traces-XXXXXX");
     require(mkdtemp(directory) && setenv("WEFT_TRACE", directory, 1) == 0);
 }
 
@@ -20,7 +21,7 @@ const char *traces_end(void)
     size_t used = 0;
     glob_t found;
 
-    snprintf(pattern, sizeof(pattern), "%s/*", getenv("WEFT_TRACE"));
+    snprintf(pattern, sizeof(pattern), "%s/*", directory);
     require_eq(glob(pattern, 0, NULL, &found), 0);
     for (char **path = found.gl_pathv; *path; path++) {
         FILE *file = fopen(*path, "r");
@@ -30,7 +31,7 @@ const char *traces_end(void)
         require(feof(file) && fclose(file) == 0 && unlink(*path) == 0);
     }
     globfree(&found);
-    require(rmdir(getenv("WEFT_TRACE")) == 0 && unsetenv("WEFT_TRACE") == 0);
+    require(rmdir(directory) == 0 && unsetenv("WEFT_TRACE") == 0);
     return text;
 }
 
