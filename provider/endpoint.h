@@ -137,6 +137,11 @@ void contact_lose(struct contact *contact, enum loss loss);
 /* As call_failed(), for a transfer to a peer. */
 int peer_refused(struct endpoint *ep, fi_addr_t index, int status);
 
+static inline int peer_result(struct endpoint *ep, fi_addr_t index, int status)
+{
+    return likely(status == WEFT_OK) ? 0 : peer_refused(ep, index, status);
+}
+
 static inline bool peer_known(const struct endpoint *ep, fi_addr_t index)
 {
     return index < ep->peer_count && ep->peers[index].handle != WEFT_ANY_PEER;

@@ -51,7 +51,7 @@ static inline int send_simply(struct endpoint *ep, fi_addr_t to, const void *buf
     int status =
         weft_send(ep->weft, ep->peers[to].handle, buffer, length, tag, data, flags, context);
 
-    return likely(!status) ? 0 : peer_refused(ep, to, status);
+    return peer_result(ep, to, status);
 }
 
 /* Out of line, so that a call with no guard saves no registers for the sake of one. */
@@ -99,13 +99,15 @@ static __attribute__((noinline)) ssize_t receive_guarded(struct endpoint *ep, fi
                                                          void *context)
 {
     weft_peer_t peer;
+    int result = 0;
 
     ward_lock(&ep->ward);
     bool simple = ep->short_way && receive_is_simple(ep, from, flags, &peer);
-    int status =
-        likely(simple) ? weft_recv(ep->weft, peer, buffer, length, tag, ignore, flags, context) : 0;
+    if (likely(simple))
+        result = peer_result(
+            ep, from, weft_recv(ep->weft, peer, buffer, length, tag, ignore, flags, context));
     ward_unlock(&ep->ward);
-    return likely(simple) ? call_result(status)
+    return likely(simple) ? result
                           : transfer_one(&ep->handle, WEFT_RECV, from, buffer, length, tag, ignore,
                                          flags, context);
 }
@@ -118,7 +120,8 @@ ALWAYS_INLINE ssize_t receive_one(struct fid_ep *handle, fi_addr_t from, void *b
     weft_peer_t peer;
 
     if (likely(ep->open_way && receive_is_simple(ep, from, flags, &peer)))
-        return call_result(weft_recv(ep->weft, peer, buffer, length, tag, ignore, flags, context));
+        return peer_result(ep, from,
+                           weft_recv(ep->weft, peer, buffer, length, tag, ignore, flags, context));
     return receive_guarded(ep, from, buffer, length, tag, ignore, flags, context);
 }
 

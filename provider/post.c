@@ -113,7 +113,7 @@ ssize_t post(struct endpoint *ep, fi_addr_t index, struct weft_request *request)
         int status = ep->fences && request->kind != WEFT_RECV
                          ? post_fencing(ep, ep->peers[index].contact, request)
                          : weft_post(ep->weft, request);
-        result = status ? peer_refused(ep, index, status) : 0;
+        result = peer_result(ep, index, status);
     }
     endpoint_leave(ep);
     return result;

@@ -1,5 +1,6 @@
 /* What becomes of a peer that is lost or removed, and of the texts that tell of it. */
 #include "site.h"
+#include <unistd.h>
 
 SUITE(losses);
 
@@ -29,6 +30,19 @@ SITES_TEST(losses, a_send_after_a_failed_operation_starts_a_new_session)
     site_close(b);
     expect_error(a, b, FI_ECONNABORTED);
     require_new_session();
+    require_new_session();
+}
+
+SITES_TEST(losses, a_send_after_a_refused_receive_starts_a_new_session)
+{
+    acquaint((struct plan){.caps = FI_DIRECTED_RECV});
+    site_close(b);
+    usleep(100000); /* the progress thread mostly finds the loss first */
+    int result = (int)fi_recv(a->ep, NULL, 0, NULL, a->peer, b);
+    if (result)
+        require_code(result, -FI_ECONNABORTED);
+    else
+        expect_error(a, b, FI_ECONNABORTED);
     require_new_session();
 }
 
