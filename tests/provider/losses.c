@@ -1,11 +1,14 @@
 /* What becomes of a peer that is lost or removed, and of the texts that tell of it. */
 #include "site.h"
+#include <stdlib.h>
 #include <unistd.h>
 
 SUITE(losses);
 
+/* Not on TCP, where another process may take the port of an endpoint that has closed. */
 static void acquaint(struct plan for_a)
 {
+    setenv("WEFT_SET", "weft.hardware=hw_shm", 1);
     sites_open(for_a, (struct plan){0});
     pass_message(a, b, 1);
     pass_message(b, a, 1);
