@@ -13,6 +13,7 @@ include tests/wire/local.mk
 include tests/modules/local.mk
 include tests/core/local.mk
 include tests/sim/local.mk
+include tests/sessions/local.mk
 include tests/memory/local.mk
 include tests/shm/local.mk
 include tests/tcp/local.mk

@@ -149,6 +149,15 @@ static void limit_registrations(struct weft_module *self, uint64_t limit)
     world_unlock();
 }
 
+static bool shed(struct weft_module *self, weft_sim_node_t id)
+{
+    world_lock();
+    const struct node *node = node_find(id);
+    struct weft_port *port = node ? node->port : NULL;
+    world_unlock();
+    return port && weft_port_shed(port);
+}
+
 const struct weft_sim_service sim_controls = {
     .node = find_node,
     .watch = watch,
@@ -161,4 +170,5 @@ const struct weft_sim_service sim_controls = {
     .in_flight = in_flight,
     .registrations = registrations,
     .limit_registrations = limit_registrations,
+    .shed = shed,
 };

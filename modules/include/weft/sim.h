@@ -79,6 +79,10 @@ struct weft_sim_service {
     /* For this context's device: how many registrations it has, and a new limit for them. */
     uint64_t (*registrations)(struct weft_module *self);
     void (*limit_registrations)(struct weft_module *self, uint64_t limit);
+
+    /* The node's port runs short, and asks for an idle link to be closed. On its endpoint's thread,
+     * between calls. Returns whether one will be. */
+    bool (*shed)(struct weft_module *self, weft_sim_node_t node);
 };
 
 #endif
