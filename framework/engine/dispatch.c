@@ -94,7 +94,7 @@ static int receive_packet(struct link *link, const uint8_t *bytes, size_t size, 
 
     if (status == WEFT_OK && !framed && link_is_lossy(link) && !wire_is_greeting(&decoded) &&
         !link->ended)
-        peer->numbering->bare_received++;
+        peer->session.bare_received++;
     if (status == WEFT_OK && wire_on_arrival(&decoded))
         send_receipt(peer, (uint32_t)decoded.headers.field[WEFT_FIELD_SENDER_OP],
                      (uint32_t)decoded.headers.field[WEFT_FIELD_MSG_ID]);

@@ -74,9 +74,30 @@ static void start_next(struct peer *peer)
     peer_schedule(peer);
 }
 
+static bool has_begun(const struct op *op)
+{
+    return !(op->marks & OP_POSTED) && (op->public.incoming || op->route || op->status);
+}
+
+/* Whether the session's end costs nothing: it was meant to end, or was never used. */
+static bool ends_quietly(const struct peer *peer)
+{
+    const struct session *session = &peer->session;
+    uint64_t first = peer->station->context->settings.first_msg_id;
+
+    if (!session->parting && (session->addressed || session->next_msg_id != first ||
+                              session->expected_msg_id != first || peer->messages))
+        return false;
+    weft_list_each (node, &queues_of(peer)->tied) {
+        if (has_begun(container_of(node, struct op, sibling)))
+            return false;
+    }
+    return true;
+}
+
 void session_follow(struct peer *peer)
 {
-    if (!peer->session.parting)
+    if (!ends_quietly(peer))
         report_loss(peer,
                     weft_fail(WEFT_ERR_PEER_LOST,
                               "peer %s of endpoint %s has started afresh, after it lost or removed "

@@ -171,7 +171,7 @@ static int64_t op_send(struct op *op, const struct weft_outgoing *out)
         op->awaited++;
     else if (type->declared->flags & WEFT_PACKET_RECEIPT)
         op->marks |= OP_AWAITS_RECEIPT;
-    peer->numbering->bare_sent += bare;
+    peer->session.bare_sent += bare;
     peer->session.sent_ever = true;
     op->owner->packets_sent++;
     return (int64_t)length;

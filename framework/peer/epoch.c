@@ -3,6 +3,7 @@
  * afresh, and a lower one is old news. */
 #include "base/bytes.h"
 #include "peer.h"
+#include <stdlib.h>
 
 /* The fields of a SYNC. */
 enum {
@@ -18,6 +19,23 @@ enum {
 bool epoch_is_wanted(const struct link *link)
 {
     return link_is_lossy(link) && reconnect_timeout_ns(link->peer) && !peer_is_self(link->peer);
+}
+
+bool epoch_prepare(struct peer *peer)
+{
+    if (peer->has_sessions || !reconnect_timeout_ns(peer))
+        return peer->has_sessions;
+
+    struct numbering *numbering = malloc(sizeof(*numbering));
+
+    if (!numbering) {
+        peer_lose(peer, weft_fail(WEFT_ERR_NO_MEMORY, "no memory for its session"), 0);
+        return false;
+    }
+    numbering_init(numbering);
+    peer->numbering = numbering;
+    peer->has_sessions = true;
+    return true;
 }
 
 void epoch_sync(struct peer *peer, uint16_t flags)
@@ -42,10 +60,10 @@ bool epoch_flush(struct peer *peer)
     size_t size = type->declared->header_size + RAW_ADDRESS_SIZE;
     struct headers headers = {.packet = {.type = TYPE_SYNC,
                                          .flags = numbering->sync_flags |
-                                                  (numbering->bare_sent ? 0 : SYNC_NONE_BARE) |
+                                                  (peer->session.bare_sent ? 0 : SYNC_NONE_BARE) |
                                                   (peer->heard_before ? SYNC_DEAF : 0),
                                          .own = {numbering->epoch, numbering->received,
-                                                 numbering->next, numbering->bare_sent}}};
+                                                 numbering->next, peer->session.bare_sent}}};
 
     link->public.hints = 0;
 
@@ -97,11 +115,11 @@ static void begin_numbering(struct peer *peer, const struct port *port)
 
 bool epoch_admit(struct peer *peer, uint32_t epoch)
 {
-    struct numbering *numbering = peer->numbering;
-
-    if (!reconnect_timeout_ns(peer))
+    if (!epoch_prepare(peer))
         return false;
-    peer->has_sessions = true;
+
+    const struct numbering *numbering = peer->numbering;
+
     /* The peer has agreed, and its frame has overtaken the SYNC that says so. */
     if (!numbering->on && numbering->epoch && epoch == (uint32_t)numbering->epoch && peer->link) {
         begin_numbering(peer, link_port(peer->link));
@@ -145,8 +163,9 @@ bool epoch_is_over(const struct peer *peer, const struct decoded *sync)
     if (numbering->on)
         return packet->own[OWN_EPOCH] > numbering->epoch;
     /* Before an epoch is agreed, only packets with no frame can be of another session. */
-    return (numbering->bare_received && ((packet->flags & SYNC_NONE_BARE) || peer->heard_before)) ||
-           (numbering->bare_sent && (packet->flags & SYNC_DEAF));
+    return (peer->session.bare_received &&
+            ((packet->flags & SYNC_NONE_BARE) || peer->heard_before)) ||
+           (peer->session.bare_sent && (packet->flags & SYNC_DEAF));
 }
 
 /* The peer has left other hardware, and is about to repeat its writes on this. */
@@ -170,7 +189,7 @@ static void resume(struct link *link, const struct weft_packet *sync)
     struct numbering *numbering = peer->numbering;
     bool relinked = numbering->awaits_sync || (sync->flags & SYNC_NEW_LINK);
 
-    if (relinked && sync->own[OWN_BARE_SENT] != numbering->bare_received) {
+    if (relinked && sync->own[OWN_BARE_SENT] != peer->session.bare_received) {
         weft_fail(WEFT_ERR_PEER_LOST, "a link broke with packets from before the handshake on it");
         peer_lose(peer, WEFT_ERR_PEER_LOST, 0);
         return;
@@ -196,13 +215,14 @@ static void resume(struct link *link, const struct weft_packet *sync)
 void epoch_receive(struct link *link, const struct decoded *sync)
 {
     struct peer *peer = link->peer;
-    struct numbering *numbering = peer->numbering;
     const struct weft_packet *packet = &sync->headers.packet;
     uint64_t epoch = packet->own[OWN_EPOCH];
 
-    if (!reconnect_timeout_ns(peer) || epoch > HIGHEST_EPOCH || peer_is_lost(peer))
+    if (epoch > HIGHEST_EPOCH || peer_is_lost(peer) || !epoch_prepare(peer))
         return;
-    peer->has_sessions = true;
+
+    struct numbering *numbering = peer->numbering;
+
     if (!numbering->epoch)
         numbering->epoch = ++peer->station->epochs;
     if (epoch < numbering->epoch) {

@@ -253,7 +253,8 @@ void handshake_receive(struct link *link, const struct decoded *decoded)
     session->handshake = handshake;
     session->handshake_port = port;
     session->handshake_received = true;
-    peer->has_sessions |= (handshake.extensions & EXTENSION_SESSIONS) && reconnect_timeout_ns(peer);
+    if (handshake.extensions & EXTENSION_SESSIONS)
+        epoch_prepare(peer);
 
     bool agrees_first = !peer_is_numbered(peer) && peer->has_sessions && epoch_is_wanted(link);
 

@@ -13,18 +13,6 @@ const uint8_t *link_locator(const struct peer *peer, const struct port *port, ui
     return locator && port_can(port, WEFT_HW_RAW_ADDRESS) ? peer->who.raw : locator;
 }
 
-static bool has_numbering(struct peer *peer)
-{
-    struct numbering *numbering =
-        peer->numbering == &no_numbering ? malloc(sizeof(*numbering)) : NULL;
-
-    if (numbering) {
-        numbering_init(numbering);
-        peer->numbering = numbering;
-    }
-    return peer->numbering != &no_numbering;
-}
-
 struct link *link_get(struct peer *peer, struct port *port)
 {
     struct link *link = peer->links;
@@ -41,7 +29,7 @@ struct link *link_get(struct peer *peer, struct port *port)
         weft_fail(WEFT_ERR_UNREACHABLE, "the peer does not have it");
         return NULL;
     }
-    link = has_numbering(peer) ? malloc(sizeof(*link)) : NULL;
+    link = malloc(sizeof(*link));
     if (!link) {
         weft_fail(WEFT_ERR_NO_MEMORY, "no memory for a link");
         return NULL;
@@ -98,7 +86,8 @@ void link_retire(struct link *link)
         peer->station->stats->hardware[port_index(link_port(link))].peers--;
         peer->link = NULL;
         peer->plain_limit = 0;
-        peer->numbering->awaits_sync = peer_is_numbered(peer);
+        if (peer_is_numbered(peer))
+            peer->numbering->awaits_sync = true;
         outbox_drop_bounced(peer);
     }
     if (was_needed && !peer_is_lost(peer)) {

@@ -43,8 +43,7 @@ struct numbering {
     uint16_t sync_flags;
     uint32_t mtu; /* of the first link, for good: operations and kept packets rely on it */
     uint64_t epoch;
-    /* Packets with no frame, but for the greeting, on lossy links. They cannot be sent again. */
-    uint32_t bare_sent, bare_received;
+    uint64_t scouted_ns; /* when the hardware that it fell back from was last tried */
 
     uint32_t next;         /* the number of the next packet */
     uint32_t told_of_park; /* the peer asks for those before this if it lacks any */
@@ -65,7 +64,7 @@ struct numbering {
 
 /* ---- keep.c: the sending side ---- */
 
-/* Stands in, read-only, for that of a peer that was only ever inserted. */
+/* Stands in, read-only, for that of a peer that has no sessions. */
 extern const struct numbering no_numbering;
 
 void numbering_init(struct numbering *numbering);

@@ -61,7 +61,7 @@ static int transmit_new(struct peer *peer, const uint8_t *packet, size_t length,
 
     int result = transmit(peer->link, peer->hardware, packet, length, ticket);
 
-    peer->numbering->bare_sent += counts && result >= 0;
+    peer->session.bare_sent += counts && result >= 0;
     return result;
 }
 

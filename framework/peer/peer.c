@@ -62,16 +62,22 @@ static void start_session(struct peer *peer, bool is_new)
     peer->station->above->prepare(peer, is_new);
 }
 
+static void free_address(struct peer *peer)
+{
+    if (peer->address != peer->who.raw)
+        free(peer->address);
+}
+
 static bool keep_address(struct peer *peer, const uint8_t *address, size_t length,
                          const struct who *who)
 {
-    uint8_t *copy = malloc(length);
+    uint8_t *copy = length == RAW_ADDRESS_SIZE ? peer->who.raw : malloc(length);
 
     if (!copy)
         return false;
-    free(peer->address);
+    free_address(peer);
     peer->address = memcpy(copy, address, length);
-    peer->address_length = length;
+    peer->address_length = (uint32_t)length;
     peer->who = *who;
     return true;
 }
@@ -190,7 +196,7 @@ static void peer_free(struct peer *peer)
     if (peer->numbering != &no_numbering)
         free(peer->numbering);
     free(peer->module_words);
-    free(peer->address);
+    free_address(peer);
     free(peer);
 }
 

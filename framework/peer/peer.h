@@ -46,6 +46,8 @@ struct session {
     bool intact;  /* it failed with nothing lost, so the peer may carry on with it */
     bool told_of_drop;
     bool used_lossless; /* so its packets have not been counted */
+    /* Packets with no frame, but for the greeting, on lossy links. They cannot be sent again. */
+    uint32_t bare_sent, bare_received;
     uint32_t deferred_count;
     uint32_t last_words; /* times that it was heard after it was lost */
     uint64_t backoff_ns, bounced_ns;
@@ -65,7 +67,7 @@ struct way {
     bool parked;         /* the link was closed on purpose */
     bool connectionless; /* it has been reached without a connection */
     bool dead;           /* hardware knows that the peer is gone */
-    uint64_t broken_since_ns, pause_ns, scouted_ns;
+    uint64_t broken_since_ns, pause_ns;
     int status, vendor_code;
     char *cause; /* why the peer failed; before that, the hardware that was passed over */
 };
@@ -87,9 +89,10 @@ struct peer {
     uint64_t sender_key;  /* stands for the peer in hash keys; even and not 0 */
     size_t ops, messages; /* that point at it */
     struct session session;
-    struct numbering *numbering; /* part of the session; no_numbering until it has had a link */
+    struct numbering *numbering; /* part of the session; no_numbering unless has_sessions */
 
-    size_t owed;          /* packets in the backlog, and its requests that are being served */
+    uint32_t address_length;
+    uint32_t owed;        /* packets in the backlog, and its requests that are being served */
     struct list backlog;  /* packets that wait for room */
     struct list deferred; /* private packets, until the handshake shows that it is Weft */
     struct list busy, active;
@@ -99,18 +102,17 @@ struct peer {
     struct list watched; /* while the sweep has to look at it */
 
     /* What outlives a session. */
+    uint32_t expected_at_removal;
     bool met_before, heard_before;
     bool has_sessions;   /* it has shown that it can agree on epochs */
     struct list leaving; /* from its removal until its session has ended */
-    uint32_t expected_at_removal;
     uint64_t removed_ns;
 
     struct link *links, *trial;
     uint64_t *module_words;
     struct keyed_node by_address;
     struct who who;
-    uint8_t *address;
-    size_t address_length;
+    uint8_t *address; /* who.raw, if that is all of it */
 };
 
 static inline struct port *link_port(const struct link *link)
@@ -147,8 +149,8 @@ static inline bool session_outlives_links(const struct peer *peer)
     const struct session *session = &peer->session;
 
     return peer->numbering->on ||
-           (!peer->numbering->bare_sent && !peer->numbering->bare_received &&
-            !session->used_lossless && (peer->has_sessions || !session->handshake_received));
+           (!peer->session.bare_sent && !peer->session.bare_received && !session->used_lossless &&
+            (peer->has_sessions || !session->handshake_received));
 }
 
 static inline bool link_is_lossy(const struct link *link)
@@ -306,6 +308,9 @@ void probe_returned(struct weft_op *ticket, int status);
 
 /* Whether packets on this link are to be numbered, if the peer can do that. */
 bool epoch_is_wanted(const struct link *link);
+
+/* The peer has shown that it has sessions. Returns false if this side has none for it. */
+bool epoch_prepare(struct peer *peer);
 
 /* Has a SYNC sent, with these flags and any that are owed already. */
 void epoch_sync(struct peer *peer, uint16_t flags);

@@ -29,6 +29,12 @@ bool seek_has_choice(const struct peer *peer)
     return false;
 }
 
+static void set_cause(struct way *way, const char *text)
+{
+    free(way->cause);
+    way->cause = text ? strdup(text) : NULL;
+}
+
 /* Other hardware may say the same of a peer that it merely does not reach. */
 static bool shows_death(const struct peer *peer, const struct port *port, int status)
 {
@@ -75,7 +81,7 @@ static void note_move(struct peer *peer, const struct port *from, const struct p
               falls_back ? ", until that reaches it again: check its network" : "");
     link_trace(peer, to, TRACE_LINK_MOVED, port_name(from));
     peer->numbering->moved = true;
-    peer->way.scouted_ns = peer_now_ns(peer);
+    peer->numbering->scouted_ns = peer_now_ns(peer);
     peer_watch(peer);
     epoch_sync(peer, SYNC_FENCE);
     handshake_renew(peer);
@@ -105,8 +111,7 @@ void seek_succeed(struct peer *peer)
     way->connectionless |= port_can(port, WEFT_HW_RAW_ADDRESS);
     way->vendor_code = 0;
     way->in_round = way->parked = false;
-    free(way->cause);
-    way->cause = NULL;
+    set_cause(way, NULL);
     port_stats(port)->peers++;
     port_stats(port)->reached++;
     if (!port_can(port, WEFT_HW_REPORTS_DEATH))
@@ -207,6 +212,7 @@ static void give_up(struct peer *peer, int status)
 
 void seek_again(struct peer *peer, int status)
 {
+    set_cause(&peer->way, weft_last_error());
     if (!pause_search(peer))
         give_up(peer, status);
 }
@@ -243,9 +249,10 @@ void peer_connect(struct peer *peer)
     if (!way->in_round) {
         way->untried = (uint8_t)((1U << station->port_count) - 1);
         way->hopeful = false;
-        free(way->cause);
-        way->cause = NULL;
     }
+    /* The first round adds to the cause of the break. Later ones would only repeat it. */
+    if (!way->in_round && way->pause_ns != FIRST_PAUSE_NS)
+        set_cause(way, NULL);
     way->in_round = true;
     while (peer->state == PEER_SEEKING && way->untried && !way->dead) {
         unsigned index =
@@ -276,8 +283,9 @@ bool seek_home(struct peer *peer, uint64_t now_ns)
 
     if (!peer->link || way->port == way->home || !peer_is_numbered(peer))
         return false;
-    if (!peer->trial && !has_link_to_close(peer) && now_ns - way->scouted_ns >= SCOUT_INTERVAL_NS) {
-        way->scouted_ns = now_ns;
+    if (!peer->trial && !has_link_to_close(peer) &&
+        now_ns - peer->numbering->scouted_ns >= SCOUT_INTERVAL_NS) {
+        peer->numbering->scouted_ns = now_ns;
         if (try_port(peer, &peer->station->ports[way->home]) == WEFT_ERR_AGAIN)
             link_retire(peer->trial);
     }

@@ -111,15 +111,17 @@ static int lose_frame(struct peer *peer)
 int frame_take(struct link *link, const uint8_t *frame, size_t size, frame_deliver_fn *deliver)
 {
     struct peer *peer = link->peer;
-    struct numbering *numbering = peer->numbering;
     uint32_t number = load32(frame + FRAME_NUMBER), epoch = load32(frame + FRAME_EPOCH);
     const uint8_t *packet = frame + FRAME_SIZE;
     size_t length = size - FRAME_SIZE;
 
     if (link->ended || peer->state == PEER_FAILED ||
-        (unlikely(!numbering->on || epoch != (uint32_t)numbering->epoch) &&
+        (unlikely(!peer_is_numbered(peer) || epoch != (uint32_t)peer->numbering->epoch) &&
          !epoch_admit(peer, epoch)))
         return WEFT_OK;
+
+    struct numbering *numbering = peer->numbering;
+
     kept_acknowledge(peer, load32(frame + FRAME_RECEIVED));
     if (!length || number - numbering->received >= WINDOW_PACKETS || is_ahead(numbering, number))
         return WEFT_OK;

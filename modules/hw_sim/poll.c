@@ -54,6 +54,10 @@ static int deliver(struct weft_port *port, const struct trip *trip)
         return WEFT_OK;
     }
 
+    /* As a new connection would, it waits until the core has closed the old link. */
+    if (trip->path->reverse->link && trip->path->reverse->hung_up && !trip->one_way)
+        return WEFT_ERR_AGAIN;
+
     struct weft_link *link = link_for(port, trip);
 
     if (!link)
