@@ -82,8 +82,9 @@ static int receive_packet(struct link *link, const uint8_t *bytes, size_t size, 
     }
     if (!framed && !epoch_admit_bare(link, &decoded))
         return WEFT_OK;
-    if (!peer->has_sessions && port_can(link_port(link), WEFT_HW_RAW_ADDRESS) &&
-        !peer_is_lost(peer) && order_starts_over(peer, &decoded))
+    if (!peer->has_sessions && link_is_lossy(link) &&
+        port_can(link_port(link), WEFT_HW_RAW_ADDRESS) && !peer_is_lost(peer) &&
+        order_starts_over(peer, &decoded))
         session_follow(peer);
     if (!peer->session.heard_ever) {
         handshake_on_first_packet(peer);

@@ -27,11 +27,13 @@ static bool is_due(struct peer *peer)
 
 static void attend_dying(struct peer *peer)
 {
-    if (peer->heard && peer->session.last_words++ < MAX_LAST_WORDS)
+    if (peer->heard && peer->session.last_words < MAX_LAST_WORDS) {
+        peer->session.last_words++;
         peer_await_last_words(peer);
+    }
     if (!is_due(peer))
         return;
-    if (peer->station->ticks < peer->due_tick) {
+    if ((uint16_t)(peer->due_tick - peer->station->ticks - 1) < LAST_WORDS_TICKS) {
         station_tick_soon(peer->station);
         peer_schedule(peer);
         return;

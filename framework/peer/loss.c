@@ -3,11 +3,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* A lost peer's last packets may be on other hardware, or on a connection not yet accepted. It
- * fails once it has been silent for this long, and for two looks at the descriptors. */
-#define LAST_WORDS_NS (5 * MILLISECOND_NS)
-#define LAST_WORDS_TICKS 2
-
 /* Above what a peer with the highest limits.operations can have asked for. That is lower in a
  * release without credits. */
 #define MAX_OWED (3U << 19)

@@ -77,7 +77,7 @@ static bool keep_address(struct peer *peer, const uint8_t *address, size_t lengt
         return false;
     free_address(peer);
     peer->address = memcpy(copy, address, length);
-    peer->address_length = (uint32_t)length;
+    peer->address_length = (uint8_t)length;
     peer->who = *who;
     return true;
 }

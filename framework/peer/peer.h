@@ -42,15 +42,16 @@ struct session {
     bool maybe_reached; /* it counts as unreachable only if it never sent anything */
     bool holds;         /* nothing may leave before the greeting */
     bool said_goodbye;
-    bool parting; /* we have said goodbye, and await the answer */
-    bool intact;  /* it failed with nothing lost, so the peer may carry on with it */
+    bool parting;       /* we have said goodbye, and await the answer */
+    bool intact;        /* it failed with nothing lost, so the peer may carry on with it */
+    uint8_t last_words; /* times that it was heard after it was lost */
     bool told_of_drop;
     bool used_lossless; /* so its packets have not been counted */
     /* Packets with no frame, but for the greeting, on lossy links. They cannot be sent again. */
     uint32_t bare_sent, bare_received;
     uint32_t deferred_count;
-    uint32_t last_words; /* times that it was heard after it was lost */
-    uint64_t backoff_ns, bounced_ns;
+    uint32_t backoff_ns;
+    uint64_t bounced_ns;
     uint64_t held_since_ns, quiet_since_ns;
 };
 
@@ -67,7 +68,8 @@ struct way {
     bool parked;         /* the link was closed on purpose */
     bool connectionless; /* it has been reached without a connection */
     bool dead;           /* hardware knows that the peer is gone */
-    uint64_t broken_since_ns, pause_ns;
+    uint32_t pause_ns;
+    uint64_t broken_since_ns;
     int status, vendor_code;
     char *cause; /* why the peer failed; before that, the hardware that was passed over */
 };
@@ -85,26 +87,26 @@ struct peer {
     bool heard;       /* since the last look */
     bool inserted;
     bool may_release; /* operations that wait for more than room are worth another look */
-    enum peer_state state;
-    uint64_t sender_key;  /* stands for the peer in hash keys; even and not 0 */
-    size_t ops, messages; /* that point at it */
+    bool met_before, heard_before; /* in an earlier session */
+    bool has_sessions;             /* it has shown that it can agree on epochs */
+    uint8_t state;                 /* enum peer_state */
+    uint32_t sender_key;           /* stands for the peer in hash keys; even and not 0 */
+    uint8_t address_length;
+    uint16_t due_tick;
+    uint32_t ops, messages; /* that point at it */
     struct session session;
     struct numbering *numbering; /* part of the session; no_numbering unless has_sessions */
 
-    uint32_t address_length;
+    uint32_t expected_at_removal;
     uint32_t owed;        /* packets in the backlog, and its requests that are being served */
     struct list backlog;  /* packets that wait for room */
     struct list deferred; /* private packets, until the handshake shows that it is Weft */
     struct list busy, active;
-    uint64_t due_ns, due_tick;
+    uint64_t due_ns;
     struct own_ticket probe; /* for packets that only test the way */
     struct way way;
     struct list watched; /* while the sweep has to look at it */
 
-    /* What outlives a session. */
-    uint32_t expected_at_removal;
-    bool met_before, heard_before;
-    bool has_sessions;   /* it has shown that it can agree on epochs */
     struct list leaving; /* from its removal until its session has ended */
     uint64_t removed_ns;
 
@@ -396,6 +398,11 @@ void outbox_trace(struct peer *peer, const struct port *port, bool sent, const v
 struct trace_point peer_trace_point(const struct peer *peer, const struct port *port);
 
 /* ---- loss.c ---- */
+
+/* A lost peer's last packets may be on other hardware, or on a connection not yet accepted. It
+ * fails once it has been silent for this long, and for two looks at the descriptors. */
+#define LAST_WORDS_NS (5 * MILLISECOND_NS)
+#define LAST_WORDS_TICKS 2
 
 /* Starts to fail the peer, for the reason in the error text. */
 void peer_lose(struct peer *peer, int status, int vendor_code);

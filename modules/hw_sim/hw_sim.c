@@ -2,6 +2,11 @@
 #include "world.h"
 #include <stdlib.h>
 
+/* The tests build it under a second name too, as hardware to fall back to. */
+#ifndef SIM_NAME
+#define SIM_NAME "hw_sim"
+#endif
+
 #define HOUR_NS 3600000000000
 
 static const struct weft_option options[] = {
@@ -149,6 +154,6 @@ static const struct weft_service services[] = {
     {0},
 };
 
-WEFT_MODULE(.name = "hw_sim", .help = "A simulated network inside one process, for tests",
+WEFT_MODULE(.name = SIM_NAME, .help = "A simulated network inside one process, for tests",
             .wire_version = 1, .options = options, .services = services, .start = start,
             .stop = stop, .hardware = &hardware)
