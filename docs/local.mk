@@ -21,6 +21,7 @@ dist_doc_DATA = \
 	docs/progress.md \
 	docs/provider.md \
 	docs/security.md \
+	docs/sessions.md \
 	docs/shm.md \
 	docs/simulator.md \
 	docs/tcp.md \

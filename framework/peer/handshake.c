@@ -30,7 +30,7 @@ static uint32_t capabilities_towards(const struct peer *peer, const struct port 
     if (!session->handshake_received)
         return capabilities;
     /* Its feature bits are about its own choice of hardware, and say nothing of ours. */
-    if (session->handshake_port != port)
+    if (session->handshake_port != port_index(port))
         return capabilities & ~(uint32_t)TRANSFER_CAPABILITIES;
     if (port->hardware->capabilities_with)
         capabilities &= port->hardware->capabilities_with(&port->device->public,
@@ -151,7 +151,7 @@ static void keep_roster(struct peer *peer, uint32_t epoch, const uint8_t *roster
     }
     free(session->roster);
     session->roster = copy;
-    session->roster_size = (uint32_t)size;
+    session->roster_size = (uint16_t)size;
     session->roster_epoch = epoch;
 }
 
@@ -161,7 +161,7 @@ static void greet_self(struct peer *peer)
     const struct plan *plan = peer->station->plan;
 
     session->handshake = own_handshake(peer);
-    session->handshake_port = link_port(peer->link);
+    session->handshake_port = (uint8_t)port_index(link_port(peer->link));
     session->handshake_sent = session->handshake_received = true;
     keep_roster(peer, plan->epoch, plan->roster, plan->roster_size);
 }
@@ -248,10 +248,10 @@ void handshake_receive(struct link *link, const struct decoded *decoded)
         peer->station->stats->dropped_packets++;
         return;
     }
-    if (!session->handshake_port || session->handshake_port == port)
+    if (!session->handshake_received || session->handshake_port == port_index(port))
         handshake.features |= session->handshake.features; /* of a roster that overtook it */
     session->handshake = handshake;
-    session->handshake_port = port;
+    session->handshake_port = (uint8_t)port_index(port);
     session->handshake_received = true;
     if (handshake.extensions & EXTENSION_SESSIONS)
         epoch_prepare(peer);

@@ -30,9 +30,10 @@ struct session {
     uint32_t next_msg_id, expected_msg_id;
     const struct table *table; /* until `greeted`, it assumes a peer like ourselves */
     struct handshake handshake;
-    const struct port *handshake_port;
     uint8_t *roster;
-    uint32_t roster_size, roster_epoch;
+    uint32_t roster_epoch;
+    uint16_t roster_size;
+    uint8_t handshake_port; /* the index of the one that it came on */
     bool heard_ever, sent_ever;
     bool addressed; /* the application has started an operation towards it */
     bool handshake_sent, handshake_received;
