@@ -1,6 +1,7 @@
 /* What hw_tcp costs, in system calls. This program's own definitions of them do the counting. */
 #include "../suite/suite.h"
 
+#include <malloc.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -145,4 +146,31 @@ TEST(cost, when_configured_the_first_packet_leaves_at_once_and_the_rest_together
         require_eq(sends, 2 + injects);
     }
     await_arrival(pair.b, 99);
+}
+
+TEST(cost, a_connection_that_awaits_an_answer_holds_little_memory)
+{
+    enum {
+        PEERS = 20
+    };
+    struct node *node = node_on(route_named("read_direct"), NULL), *owner = node_open(NULL);
+    struct window window = window_open(owner, 8, READ_WRITE);
+    struct pair pairs[PEERS];
+    void *bytes = test_alloc(8);
+
+    if (under_sanitizer())
+        cr_skip_test("the sanitizer has its own allocator");
+    for (size_t i = 0; i < PEERS; i++) {
+        struct node *peer = node_open_beside(owner);
+        pairs[i] = (struct pair){node, peer, node_connect(node, peer), node_connect(peer, node)};
+        pair_greet(&pairs[i]);
+    }
+    settle();
+    struct mallinfo2 before = mallinfo2();
+    for (size_t i = 0; i < PEERS; i++)
+        start_access(&pairs[i], WEFT_READ, bytes, window.whole, 0);
+    struct mallinfo2 after = mallinfo2();
+    size_t each = (after.uordblks + after.hblkhd - before.uordblks - before.hblkhd) / PEERS;
+    require(each > KIB && each < 16 * KIB, "%zu bytes", each);
+    window_close(&window);
 }
