@@ -75,8 +75,8 @@ static void wait_for_word(struct child *other)
 
 static void be_clients(struct child *parent, void *address)
 {
-    struct node *owner = node_open(SLEEPY), *clients[MAX_GROUP];
-    weft_peer_t servers[MAX_GROUP];
+    struct node *owner = node_open(SLEEPY), *clients[MAX_GROUP] = {0};
+    weft_peer_t servers[MAX_GROUP] = {0};
 
     for (size_t i = 0; i < group_size; i++) {
         clients[i] = node_open_beside(owner);
