@@ -75,17 +75,18 @@ static void wait_for_word(struct child *other)
 
 static void be_clients(struct child *parent, void *address)
 {
-    struct node *owner = node_open(SLEEPY), *clients[MAX_GROUP] = {0};
-    weft_peer_t servers[MAX_GROUP] = {0};
+    struct node *owner = node_open(SLEEPY), *clients[MAX_GROUP];
+    weft_peer_t servers[MAX_GROUP];
+    const size_t count = group_size;
 
-    for (size_t i = 0; i < group_size; i++) {
+    for (size_t i = 0; i < count; i++) {
         clients[i] = node_open_beside(owner);
         clients[i]->paused = true;
         require_ok(weft_peer_insert(clients[i]->ep, address, NULL, &servers[i]));
     }
     for (uint64_t visit = 0; visit < 2; visit++) {
         wait_for_word(parent);
-        for (size_t i = 0; i < group_size; i++)
+        for (size_t i = 0; i < count; i++)
             take_turn(clients[i], servers[i], (uint64_t)getpid() << 32 | i << 8 | visit << 4);
         child_tell(parent, "", 1);
     }
