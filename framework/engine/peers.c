@@ -27,8 +27,8 @@ static bool is_due(struct peer *peer)
 
 static void attend_dying(struct peer *peer)
 {
-    if (peer->heard && peer->session.last_words < MAX_LAST_WORDS) {
-        peer->session.last_words++;
+    if (peer->heard && peer->way.last_words < MAX_LAST_WORDS) {
+        peer->way.last_words++;
         peer_await_last_words(peer);
     }
     if (!is_due(peer))

@@ -153,8 +153,8 @@ struct queues {
     /* A short message is plain if its flags, masked, are plain_flags. */
     uint32_t plain_mask, plain_flags;
     uint8_t plain_types[2];
-    uint32_t their_turn; /* odd while it asks us only to announce messages */
     bool pleaded;        /* we have asked for more credit since the last grant */
+    uint32_t their_turn; /* odd while it asks us only to announce messages */
     struct weft_route_stats *plain_stats;
     struct weft_traffic_stats *plain_carried;
     struct credit credit;

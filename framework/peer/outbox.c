@@ -6,7 +6,7 @@
 #define FIRST_BACKOFF_NS 50000U
 #define LONGEST_BACKOFF_NS (100 * MILLISECOND_NS)
 /* Each answers a packet, so a peer that never shakes hands could pile them up. */
-#define MAX_DEFERRED 65536
+#define MAX_DEFERRED UINT16_MAX
 
 struct letter {
     struct list node;
@@ -135,8 +135,8 @@ void outbox_control(struct peer *peer, struct headers *headers, const void *payl
     if (headers->packet.type < FIRST_PRIVATE_TYPE || peer_is_weft(peer) || peer_is_numbered(peer))
         outbox_send(peer, packet, size + length);
     else if (!session->handshake_received && !peer_is_lost(peer) &&
-             session->deferred_count++ < MAX_DEFERRED)
-        keep(peer, &peer->deferred, packet, size + length, NULL);
+             session->deferred_count < MAX_DEFERRED)
+        session->deferred_count += keep(peer, &peer->deferred, packet, size + length, NULL);
 }
 
 int outbox_probe(struct link *link, struct weft_op *ticket)
@@ -254,11 +254,12 @@ static void back_off(struct peer *peer)
 
     if (peer->due_ns)
         return; /* the rest of one burst */
-    if (now_ns - session->bounced_ns > 2 * LONGEST_BACKOFF_NS)
+    if ((uint32_t)(now_ns / MILLISECOND_NS - session->bounced_ms) >
+        2 * LONGEST_BACKOFF_NS / MILLISECOND_NS)
         session->backoff_ns = 0;
     session->backoff_ns = session->backoff_ns ? min_u64(2 * session->backoff_ns, LONGEST_BACKOFF_NS)
                                               : FIRST_BACKOFF_NS;
-    session->bounced_ns = now_ns;
+    session->bounced_ms = (uint32_t)(now_ns / MILLISECOND_NS);
     /* Senders that bounced together should not all come back together. */
     peer->due_ns =
         now_ns + session->backoff_ns + peer->station->who.identity.connid % FIRST_BACKOFF_NS;

@@ -32,7 +32,7 @@ struct session {
     struct handshake handshake;
     uint8_t *roster;
     uint32_t roster_epoch;
-    uint16_t roster_size;
+    uint16_t roster_size, deferred_count;
     uint8_t handshake_port; /* the index of the one that it came on */
     bool heard_ever, sent_ever;
     bool addressed; /* the application has started an operation towards it */
@@ -43,16 +43,14 @@ struct session {
     bool maybe_reached; /* it counts as unreachable only if it never sent anything */
     bool holds;         /* nothing may leave before the greeting */
     bool said_goodbye;
-    bool parting;       /* we have said goodbye, and await the answer */
-    bool intact;        /* it failed with nothing lost, so the peer may carry on with it */
-    uint8_t last_words; /* times that it was heard after it was lost */
+    bool parting; /* we have said goodbye, and await the answer */
+    bool intact;  /* it failed with nothing lost, so the peer may carry on with it */
     bool told_of_drop;
     bool used_lossless; /* so its packets have not been counted */
     /* Packets with no frame, but for the greeting, on lossy links. They cannot be sent again. */
     uint32_t bare_sent, bare_received;
-    uint32_t deferred_count;
     uint32_t backoff_ns;
-    uint64_t bounced_ns;
+    uint32_t bounced_ms;
     uint64_t held_since_ns, quiet_since_ns;
 };
 
@@ -69,6 +67,7 @@ struct way {
     bool parked;         /* the link was closed on purpose */
     bool connectionless; /* it has been reached without a connection */
     bool dead;           /* hardware knows that the peer is gone */
+    uint8_t last_words;  /* times that it was heard after it was lost */
     uint32_t pause_ns;
     uint64_t broken_since_ns;
     int status, vendor_code;
