@@ -75,7 +75,7 @@ def test_closing_ends_another_threads_wait(pair):
 
 
 def test_closed_things_raise_and_memory_outlives_its_context(pair):
-    view = memoryview(pair.context.alloc(1 << 20))
+    view = pair.context.alloc(1 << 20)
     pair.context.close()
     view[-1] = 7
     calls = [pair.context.endpoint, pair.context.settings, pair.a.counters, pair.to_b.remove]

@@ -6,7 +6,7 @@ with weft.Context() as context, context.endpoint() as a, context.endpoint() as b
     receiving.wait()
 """
 
-from ._core import Context, Endpoint, Memory, Peer, Region, Request, __version__
+from ._core import Context, Endpoint, Peer, Region, Request, __version__
 from ._values import (
     AccessError,
     CanceledError,
@@ -25,7 +25,6 @@ __all__ = [
     "Endpoint",
     "Error",
     "InvalidError",
-    "Memory",
     "Peer",
     "PeerError",
     "Region",

@@ -90,7 +90,7 @@ cdef class Context:
 
     def alloc(self, size_t length):
         """Zeroed memory that peers on this host can map, which makes transfers one plain copy."""
-        return Memory(self, length)
+        return memoryview(Memory(self, length))
 
     def settings(self):
         """Every setting in force, by name."""
@@ -136,7 +136,7 @@ cdef class Context:
 
     def close(self):
         """Closes its endpoints and regions too."""
-        library, self.library = self.library, None
+        self.library = None
         with contextlib.ExitStack() as closing:
             for part in list(self.regions) + list(self.endpoints):  # closed from the last
                 closing.callback(part.close)
@@ -150,9 +150,10 @@ cdef class Context:
 
 
 @cython.final
+@cython.internal
 @cython.no_gc
 cdef class Memory:
-    """What Context.alloc() returns. Use it through memoryview() or numpy.frombuffer()."""
+    """What lies under the view that Context.alloc() returns."""
 
     cdef Library library
     cdef void *start
@@ -165,9 +166,6 @@ cdef class Memory:
     def __dealloc__(self):
         if self.start:
             weft_buffer_free(self.library.context, self.start)
-
-    def __len__(self):
-        return self.length
 
     def __getbuffer__(self, Py_buffer *view, int flags):
         PyBuffer_FillInfo(view, self, self.start, self.length, False, flags)
