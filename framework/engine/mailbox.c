@@ -5,7 +5,6 @@
 #define MAX_BYTES (16U << 20)
 /* For the completions of one turn that end no operation of this endpoint. */
 #define SPARE 1024
-#define KEPT_WHEN_EMPTY 4096
 
 static bool reserve(struct mailbox *mailbox, size_t capacity)
 {
@@ -67,14 +66,7 @@ int mailbox_deliver(struct mailbox *mailbox, struct operations *operations)
                                       .peer = WEFT_ANY_PEER,
                                       .error = "the progress thread ran out of memory, and lost "
                                                "completions"});
-    if (mailbox->count > KEPT_WHEN_EMPTY)
-        mailbox_fini(mailbox);
-    mailbox->count = mailbox->text_bytes = mailbox->lost = 0;
-    return delivered;
-}
-
-void mailbox_fini(struct mailbox *mailbox)
-{
     free(mailbox->completions);
     *mailbox = (struct mailbox){0};
+    return delivered;
 }

@@ -17,9 +17,7 @@ bool mailbox_make_room(struct mailbox *mailbox, size_t expected);
 /* A sink, whose argument is the mailbox. */
 void mailbox_add(void *mailbox, const struct weft_completion *completion);
 
-/* Gives them all to the sink, in order. Returns how many. */
+/* Gives them all to the sink, in order, and frees its memory. Returns how many. */
 int mailbox_deliver(struct mailbox *mailbox, struct operations *operations);
-
-void mailbox_fini(struct mailbox *mailbox);
 
 #endif

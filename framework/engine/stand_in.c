@@ -197,6 +197,5 @@ void stand_in_close(struct weft_ep *ep)
     thread_resume(stand_in->thread);
     stand_in->thread = NULL;
     close(stand_in->alarm_fd);
-    mailbox_fini(&stand_in->mailbox);
     pthread_mutex_destroy(&stand_in->turn);
 }

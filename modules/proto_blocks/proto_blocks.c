@@ -110,6 +110,7 @@ static int data_receive(struct weft_module *self, struct weft_op *op,
                         const struct weft_packet *packet)
 {
     const struct weft_block whole = {.length = op->length}, *block;
+    size_t count = weft_op_blocks(op, &block);
     uint64_t offset = packet->own[0], left = packet->payload_length;
     uint8_t *bytes = (uint8_t *)packet->payload;
     const struct iovec *iov;
@@ -123,9 +124,12 @@ static int data_receive(struct weft_module *self, struct weft_op *op,
 
     if (status < 0)
         return status;
-    if (!weft_op_blocks(op, &block))
+    if (!count) {
         block = &whole;
-    for (op->done += left; left; block++) {
+        count = 1;
+    }
+    op->done += left;
+    for (; count; count--, block++) {
         uint64_t skipped = smaller(offset, block->length);
         uint64_t part = smaller(block->length - skipped, left);
 

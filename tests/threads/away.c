@@ -1,5 +1,5 @@
 /* The progress thread: what goes on while the application makes no call. */
-#include "suite/suite.h"
+#include "suite.h"
 
 #include <dirent.h>
 #include <poll.h>

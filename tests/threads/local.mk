@@ -8,7 +8,7 @@ if HAVE_CRITERION
 check_PROGRAMS += tests/threads/away tests/threads/unload
 TESTS += tests/threads/away.sh
 tests_threads_away_SOURCES = tests/threads/away.c tests/suite/helpers.c
-tests_threads_away_CFLAGS = $(HARNESS_CFLAGS) -I$(top_srcdir)/tests
+tests_threads_away_CFLAGS = $(HARNESS_CFLAGS) -I$(top_srcdir)/tests/suite
 tests_threads_away_LDADD = $(HARNESS_LIBS)
 tests_threads_away_LDFLAGS = -no-install
 endif
