@@ -24,7 +24,7 @@ dist_man_MANS =
 TESTS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = README.md scripts
+EXTRA_DIST = README.md scripts python/pyproject.toml python/setup.py python/src/weft python/tests
 
 include kit/local.mk
 include framework/local.mk

@@ -11,7 +11,7 @@ bench_bare_SOURCES = bench/bare.c bench/bench.h
 # bench/run compiles mpi_bench.c itself, once for each MPI.
 EXTRA_DIST += bench/run bench/contenders.sh bench/mpi_bench.c \
 	bench/plot.awk bench/ratios.awk bench/table.awk
-EXTRA_DIST += bench/lz4.sh
+EXTRA_DIST += bench/lz4.sh bench/python.py bench/ucx_gets.c
 EXTRA_DIST += bench/common.sh bench/instructions bench/one_message.c bench/fabric.h bench/native.h
 EXTRA_DIST += bench/patterns bench/patterns.c bench/patterns.awk
 

@@ -20,6 +20,7 @@ dist_doc_DATA = \
 	docs/performance.svg \
 	docs/progress.md \
 	docs/provider.md \
+	docs/python.md \
 	docs/security.md \
 	docs/sessions.md \
 	docs/shm.md \
