@@ -75,7 +75,7 @@ void parting_begin(struct peer *peer)
     stop_waiting_for(peer);
     list_append(&station->leaving, &peer->leaving);
     if (++station->leaving_count > MAX_LEAVING)
-        let_go(list_first(&station->leaving, struct peer, leaving));
+        let_go(container_of(station->leaving.next, struct peer, leaving));
     /* Hardware lets go of the canceled operations' buffers when its link closes. */
     if (peer->ops && peer_is_numbered(peer)) {
         kept_let_go(peer);
@@ -170,12 +170,12 @@ bool weft_port_shed(struct weft_port *public)
     struct peer *choice = NULL;
 
     while (!list_empty(&station->leaving)) {
-        if (let_go(list_first(&station->leaving, struct peer, leaving)))
+        if (let_go(container_of(station->leaving.next, struct peer, leaving)))
             return true;
     }
     /* A link that has been used since the last search gets another chance. */
     for (unsigned i = 0; i < SHED_SEARCH && !list_empty(&station->active); i++) {
-        struct peer *peer = list_first(&station->active, struct peer, active);
+        struct peer *peer = container_of(station->active.next, struct peer, active);
 
         list_move(&station->active, &peer->active);
         if (!can_park(peer, (struct port *)public))
