@@ -13,7 +13,7 @@ use_two_hosts
 across_hosts() {
     configure ''
     exercise "$1" 4 messages collectives windows
-    expect_every '.hardware | .hw_shm.passed_over >= 2 and .hw_shm.reached == 2 and .hw_tcp.reached >= 2'
+    expect_every '.hardware | .hw_shm.passed_over >= 2 and .hw_shm.reached >= 1 and .hw_tcp.reached == 2'
 }
 
 use_open_mpi

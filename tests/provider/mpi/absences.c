@@ -2,7 +2,9 @@
  *
  * To "compute" is to wait outside MPI for a file that the other rank makes once it has what it
  * should. So these parts need one working directory, and no clock decides them. */
+#ifndef _GNU_SOURCE
 #define _GNU_SOURCE
+#endif
 #include "exercise.h"
 #include <dlfcn.h>
 #include <fcntl.h>
