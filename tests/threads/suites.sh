@@ -3,6 +3,8 @@
 set -e
 usual=$WEFT_SET
 export WEFT_SET="$usual;progress.thread=yes"
+# Memory that the thread has freed into its own cache would count as in use.
+export GLIBC_TUNABLES=glibc.malloc.tcache_count=0
 for script in suite/over-shm.sh suite/over-tcp.sh lifetime/over-shm.sh lifetime/over-tcp.sh; do
     "${top_srcdir:?}/tests/$script"
 done
