@@ -164,6 +164,7 @@ static struct weft_context *open_sides(const char *hardware)
 
 int main(int argc, char **argv)
 {
+    setlinebuf(stdout);
     both = map_memory(sizeof(*both), MAP_SHARED);
 
     pid_t child = fork();
