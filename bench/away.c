@@ -126,6 +126,7 @@ static void time_reads(int threaded)
 
     for (size_t i = 0; i < READS; i++)
         times_ns[i] = read_ns(threaded);
+    meet(&sides[threaded]);
 
     double typical_ns = median(times_ns, READS);
 
@@ -183,7 +184,6 @@ int main(int argc, char **argv)
     compare_pollers("a stream of 8-byte messages", WINDOW);
     time_reads(0);
     time_reads(1);
-    meet(&sides[1]);
     check(weft_ep_close(sides[0].ep));
     check(weft_ep_close(sides[1].ep));
     check(weft_context_close(context));

@@ -21,7 +21,7 @@ struct progress_thread {
     struct list node;
 };
 
-/* The threads of all contexts, for a fork and for the library's end. */
+/* The threads of all contexts, for a fork and for the process's end. */
 static struct {
     pthread_mutex_t lock;
     struct list threads;
@@ -118,7 +118,7 @@ static void after_fork_in_child(void)
     list_init(&all.threads);
 }
 
-/* At exit or dlclose() with contexts still open, before the code under the threads goes. The wait
+/* At exit with contexts still open, before the libraries under the threads clean up. The wait
  * is limited, since exit() may have interrupted the holder of a lock that one of them needs. */
 static void stop_all(void)
 {

@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 SUITE(away);
@@ -203,19 +204,49 @@ TEST(away, it_sleeps_when_idle_and_takes_no_signal)
         require_eq(blocked >> (signal - 1) & 1, signal != SIGKILL && signal != SIGSTOP);
 }
 
-/* Only the times when the scheduler holds the poller up may wake it. */
+static uint64_t now_us(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+}
+
+static long sleeps_of_other_threads(void)
+{
+    struct rusage all, own;
+    getrusage(RUSAGE_SELF, &all);
+    getrusage(RUSAGE_THREAD, &own);
+    return all.ru_nvcsw - own.ru_nvcsw;
+}
+
+/* Returns false if the scheduler held the poller up, which does wake the thread. */
+static bool poll_for_us(struct node *node, uint64_t duration_us)
+{
+    for (uint64_t last_us = now_us(), end_us = last_us + duration_us; last_us < end_us;) {
+        weft_ep_progress(node->ep);
+        uint64_t before_us = last_us;
+        if ((last_us = now_us()) - before_us > 200)
+            return false;
+    }
+    return true;
+}
+
 TEST(away, a_poller_does_not_wake_it)
 {
     struct node *node = node_open(SETTINGS(THREADED, "wait.mode=spin"));
-    settle();
-    uint64_t sleeps = thread_sleeps(), hold_ups_ms = 0;
-    for (uint64_t last_ms = now_ms(), ticks = 0; ticks < 200;) {
-        uint64_t ms = (weft_ep_progress(node->ep), now_ms());
-        ticks += ms == last_ms + 1;
-        hold_ups_ms += ms > last_ms + 1 ? ms - last_ms : 0;
-        last_ms = ms;
+    long wakes = 0;
+    for (int clean_ms = 0, tries = 0; clean_ms < 100; tries++) {
+        if (tries == 5000)
+            cr_skip_test("the machine never lets this process run for a millisecond");
+        if (!poll_for_us(node, 200))
+            continue;
+        long before = sleeps_of_other_threads();
+        if (poll_for_us(node, 1000)) {
+            wakes += sleeps_of_other_threads() - before;
+            clean_ms++;
+        }
     }
-    require(thread_sleeps() - sleeps < 100 + 2 * hold_ups_ms);
+    require(wakes < 35, "%ld in 100 ms", wakes);
 }
 
 TEST(away, it_takes_up_a_live_swap)

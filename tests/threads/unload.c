@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <err.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <weft/weft.h>
 
@@ -34,10 +35,29 @@ static void *load_and_leave_open(const char *path)
     return library;
 }
 
+static nlink_t count_threads(void)
+{
+    struct stat tasks;
+
+    return stat("/proc/self/task", &tasks) == 0 ? tasks.st_nlink - 2 : 0;
+}
+
+/* Stands for the clean-up of a library below Weft. A joined thread takes a moment to vanish. */
+static void require_no_threads(void)
+{
+    for (int naps = 0; count_threads() != 1; naps++, usleep(1000)) {
+        if (naps == 5000) {
+            warnx("a thread still runs while the process cleans up");
+            _exit(1);
+        }
+    }
+}
+
 int main(int argc, char **argv)
 {
     if (argc != 2)
         errx(2, "usage: unload LIBRARY");
+    atexit(require_no_threads);
     dlclose(load_and_leave_open(argv[1]));
     usleep(20000);
     load_and_leave_open(argv[1]);
