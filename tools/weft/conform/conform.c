@@ -38,7 +38,8 @@ enum scope {
     MANY_SEEDS = 1 << 4,
     SLOW = 1 << 5, /* so on hardware, each seed takes one route */
     HARDWARE_ONLY = 1 << 6,
-    EVERY_ROUTE = 1 << 7, /* even with --quick */
+    LOSSY_ONLY = 1 << 7,  /* a lossless link ends only with its peer */
+    EVERY_ROUTE = 1 << 8, /* even with --quick */
 };
 
 static const struct promise {
@@ -61,6 +62,8 @@ static const struct promise {
     {"company", try_company, ANY_KIND, "It serves several peers at once, and the endpoint itself"},
     {"absence", try_absence, MESSAGES | HARDWARE_ONLY | SLOW,
      "A peer that is not there is an error, and harms no other"},
+    {"links", try_links, ANY_KIND | LOSSY_ONLY,
+     "A peer outlives its links, and all takes effect exactly once"},
     {"restart", try_restart, MESSAGES | HARDWARE_ONLY | SLOW,
      "A fresh start on one side loses nothing in silence"},
     {"fallback", try_fallback, ANY_KIND, "Without a registration or the module, nothing hangs"},
@@ -94,6 +97,9 @@ static bool applies(const struct request *request, const struct promise *promise
     const struct subject *subject = request->trial.subject;
 
     if (promise->scope & (subject->is_hardware ? PROTOCOLS_ONLY : HARDWARE_ONLY))
+        return false;
+    if (promise->scope & LOSSY_ONLY && subject->is_hardware &&
+        subject->capabilities & WEFT_HW_LOSSLESS && !subject->simulated)
         return false;
     if (promise->scope & REAL_HARDWARE_ONLY && (!subject->is_hardware || subject->simulated))
         return false;

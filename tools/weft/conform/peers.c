@@ -1,5 +1,6 @@
 /* The promises about peers: many of them, absent ones, and ones whose links break. */
 #include "conform.h"
+#include <string.h>
 
 #define BREAKS 6
 #define JOBS_PER_BREAK 5
@@ -56,6 +57,49 @@ void try_absence(struct trial *trial)
     rig_pump(&rig, 100);
     rig.turbulent = false;
     run_burst(&rig, 4);
+    rig_close(&rig);
+}
+
+/* ---- A peer outlives its links ---- */
+
+static void break_link(struct rig *rig, struct side *side)
+{
+    doing(rig->trial, "breaking a link");
+    must(rig->trial, weft_peer_break_link(side->ep, side->peers[side == &rig->a ? SIDE_B : SIDE_A]),
+         "breaking a link");
+}
+
+void try_links(struct trial *trial)
+{
+    struct settings lossy;
+    struct rig rig;
+
+    settings_for_side(&lossy, trial, true);
+    if (!trial->subject->is_hardware || strcmp(trial->subject->name, SIMULATOR) == 0)
+        settings_add(&lossy, SIMULATOR ".loses_packets=yes");
+    rig_open(&rig, trial, &lossy, &lossy);
+    for (unsigned round = 0; round < BREAKS; round++) {
+        const unsigned breakers = 1 + random_below(trial, 3);
+
+        /* So that there is a link in both directions, while earlier jobs may still be going. */
+        job_run(job_random(&rig, 8));
+        job_run(job_reverse(job_random(&rig, 8)));
+        for (unsigned i = 0; i < JOBS_PER_BREAK; i++) {
+            struct job *job = job_near(&rig, random_length(trial) >> i % 2 * 6);
+
+            job->tag = 0;
+            start_both_ends(random_below(trial, 3) ? job : job_reverse(job));
+        }
+        rig_pump(&rig, random_below(trial, 4));
+        if (breakers & 1)
+            break_link(&rig, &rig.a);
+        if (breakers & 2)
+            break_link(&rig, &rig.b);
+    }
+    jobs_wait(&rig);
+    jobs_check_once(&rig);
+    if (!weft_ep_stats(rig.a.ep)->reconnections && !weft_ep_stats(rig.b.ep)->reconnections)
+        broken(trial, "no broken link was counted as replaced");
     rig_close(&rig);
 }
 
