@@ -10,6 +10,7 @@
 /* A link that was closed to save descriptors has to be opened for a probe. */
 #define PARKED_PROBE_FACTOR 60
 #define LONGEST_ASK_FACTOR 8
+#define LONGEST_RELINK_FACTOR 600
 
 /* Each of these returns whether it has to look at the peer again. */
 
@@ -71,6 +72,27 @@ static bool watch_silence(struct peer *peer, uint64_t now_ns)
     return true;
 }
 
+/* Hardware may take our new connection for part of the old link, and answer into the old one. So a
+ * new link that stays mute is closed, and the peer gets time to see that and to call. This proves
+ * nothing against the peer, which may only be busy. */
+static bool watch_mute_link(struct peer *peer, uint64_t now_ns)
+{
+    struct numbering *numbering = peer->numbering;
+    uint64_t interval_ns = peer->station->context->settings.probe_interval_ns;
+
+    if (!numbering->ask_at_ns)
+        numbering->ask_at_ns = now_ns + interval_ns + numbering->ask_pause_ns;
+    if (now_ns < numbering->ask_at_ns)
+        return true;
+    numbering->ask_at_ns = 0;
+    numbering->ask_pause_ns =
+        min_u64(2 * numbering->ask_pause_ns + interval_ns, LONGEST_RELINK_FACTOR * interval_ns);
+    link_retire(peer->link);
+    peer->way.broken_since_ns = now_ns | 1;
+    peer->due_ns = now_ns + interval_ns;
+    return true;
+}
+
 /* Without connections, nothing tells us that the peer has closed its link and dropped packets. */
 static bool watch_acknowledgements(struct peer *peer, uint64_t now_ns)
 {
@@ -84,6 +106,9 @@ static bool watch_acknowledgements(struct peer *peer, uint64_t now_ns)
     }
     if (!numbering->epoch)
         return false;
+    if (numbering->awaits_sync && peer->link && link_is_lossy(peer->link) &&
+        port_can(link_port(peer->link), WEFT_HW_REPORTS_DEATH))
+        return watch_mute_link(peer, now_ns);
     if (!waits || !peer->link || port_can(link_port(peer->link), WEFT_HW_REPORTS_DEATH)) {
         numbering->ask_at_ns = 0;
         return owes_replay(peer);

@@ -43,6 +43,7 @@ breaks hw_lab deadlock 'stuck behind' 's/^    length -= sizeof(\*frame);/& stati
 breaks hw_lab pauses 'not ok' 's/^    if (!add_channel(link, fd, false))/    started = events_now_ns(\&((struct station *)link->port->state)->events);\n&/
     s/^#define BATCH.*/&\nstatic uint64_t started;/
     s/^    if (result == GREETER_PROVEN) {/    if (events_now_ns(channel->watch.events) - started > 150000000)\n weft_link_fail(channel->link, WEFT_ERR_PEER_DEAD, 0, "too long");\n else if (result == GREETER_PROVEN) {/'
+breaks hw_lab links 'not ok' 's/WEFT_ERR_LINK_DOWN, 0, "the peer hung up"/WEFT_ERR_PEER_DEAD, 0, "the peer hung up"/'
 breaks hw_lab company 'crashed' 's/if (link->locator_length != LOCATOR_SIZE)/if (link->identity->connid == link->port->identity->connid) abort(); &/'
 breaks hw_lab absence 'never completed' 's/^        return status;/        return WEFT_POSTED;/'
 breaks hw_lab processes 'not woken' 's/^    \.flush = flush,/.arm = oversleep,/

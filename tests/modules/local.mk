@@ -4,6 +4,7 @@ module_tests = \
 	tests/modules/lz4.sh \
 	tests/modules/manuals.sh \
 	tests/modules/pull-then.sh \
+	tests/modules/older.sh \
 	tests/modules/scaffold.sh
 
 TESTS += $(module_tests)

@@ -75,6 +75,8 @@ void try_links(struct trial *trial)
     struct rig rig;
 
     settings_for_side(&lossy, trial, true);
+    if (trial->subject->is_hardware && !trial->subject->simulated)
+        settings_add(&lossy, "peer.probe_interval=40ms"); /* how long a new link may stay mute */
     if (!trial->subject->is_hardware || strcmp(trial->subject->name, SIMULATOR) == 0)
         settings_add(&lossy, SIMULATOR ".loses_packets=yes");
     rig_open(&rig, trial, &lossy, &lossy);
