@@ -203,12 +203,12 @@ TEST(verbs, a_refused_key_fails_one_operation_among_many)
     require_eq(weft_ep_stats(pair.a->ep)->failed_peers, 0);
 }
 
-static void set_wire(const char *state)
+static void set_cable(int number, const char *state)
 {
     char command[64];
 
     require(getenv("WEFT_IN_GUEST"), "only the guest's network may be changed");
-    snprintf(command, sizeof(command), "ip link set veth1 %s", state);
+    snprintf(command, sizeof(command), "ip link set cable%d %s", number, state);
     require_eq(system(command), 0); /* NOLINT(cert-env33-c): the words are our own */
 }
 
@@ -235,12 +235,12 @@ TEST(verbs, a_link_that_flaps_under_load_loses_and_repeats_nothing)
                                  targets[i]));
             reach(&pair, WEFT_ATOMIC, WEFT_DELIVERY, &one, remote);
             if (i == EACH / 2)
-                set_wire("down");
+                set_cable(flap, "down");
             pump();
         }
         for (uint64_t until_ms = now_ms() + 1500; now_ms() < until_ms;)
             pump();
-        set_wire("up");
+        set_cable(flap, "up");
         for (size_t i = 0; i < EACH; i++) {
             await_ok(pair.a, targets[i]);
             await_ok(pair.a, &one);
