@@ -4,7 +4,7 @@
 set -eu
 # shellcheck source=tests/provider/lib.sh
 . "${top_srcdir:?}/tests/provider/lib.sh"
-[ -e /sys/class/infiniband/rxe1 ] && [ -e /dev/command ] || fail "this runs only in tests/verbs/guest"
+[ -e /dev/command ] || fail "this runs only in tests/verbs/guest"
 export WEFT_IN_GUEST=yes
 # Under emulation, libtool's wrapper would take seconds.
 export WEFT="${top_builddir:?}/tools/weft/.libs/weft" LD_LIBRARY_PATH="$top_builddir/framework/.libs"
