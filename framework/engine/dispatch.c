@@ -58,6 +58,22 @@ static int dispatch(struct link *link, const struct decoded *decoded)
     return WEFT_OK;
 }
 
+static bool revives(struct peer *peer, const struct decoded *decoded)
+{
+    if (decoded->headers.packet.type == TYPE_SYNC && reconnect_timeout_ns(peer)) {
+        peer_revive(peer);
+        return true;
+    }
+    peer->station->stats->dropped_packets++;
+    if (!peer->session.told_of_drop && !wire_is_greeting(decoded)) {
+        peer->session.told_of_drop = true;
+        log_write(peer->station->context->log, WEFT_LOG_ERROR,
+                  "%s still sends after it was lost, so its packets are dropped: insert it again on both sides, or open a new endpoint",
+                  peer->who.name);
+    }
+    return false;
+}
+
 static int receive_packet(struct link *link, const uint8_t *bytes, size_t size, bool framed)
 {
     struct peer *peer = link->peer;
@@ -65,7 +81,7 @@ static int receive_packet(struct link *link, const uint8_t *bytes, size_t size, 
     struct decoded decoded;
     const char *fault = wire_decode(ep->station.plan->types, bytes, size, size, &decoded);
 
-    if (peer->state == PEER_FAILED || link->ended)
+    if (link->ended || (peer->state == PEER_FAILED && (fault || !revives(peer, &decoded))))
         return WEFT_OK;
     if (unlikely(ep->station.trace))
         outbox_trace(peer, link_port(link), false, bytes, size, size);

@@ -144,27 +144,22 @@ void link_break(struct link *link, int status, int vendor_code)
         seek_again(peer, status);
 }
 
-/* Without connections and epochs, the peer cannot know that it has failed here. */
-static bool carries_on(struct peer *peer)
+/* Without connections and epochs, a peer cannot know that it has failed here. If nothing was lost it
+ * carries on. Otherwise it stays failed, unless its packet shows that it has epochs after all. */
+static bool admits_failed(struct peer *peer, const struct port *port)
 {
-    struct session *session = &peer->session;
-
-    if (session->intact) {
+    if (!port_can(port, WEFT_HW_RAW_ADDRESS) || peer->has_sessions) {
+        peer_revive(peer);
+    } else if (peer->session.intact) {
         peer->state = PEER_SEEKING;
         peer->way = (struct way){.cause = peer->way.cause};
         peer->due_ns = 0;
         peer_schedule(peer);
-        return true;
+    } else if (peer->way.dead || port_can(port, WEFT_HW_LOSSLESS)) {
+        peer_error(peer);
+        return false;
     }
-    if (!session->told_of_drop)
-        log_write(peer->station->context->log, WEFT_LOG_ERROR,
-                  "%s still sends after it was lost, and cannot be told of that, so its packets "
-                  "are dropped: "
-                  "insert it again on both sides, or open a new endpoint",
-                  peer->who.name);
-    session->told_of_drop = true;
-    peer_error(peer);
-    return false;
+    return true;
 }
 
 struct weft_link *weft_port_link(struct weft_port *public, const void *address, size_t length)
@@ -173,10 +168,8 @@ struct weft_link *weft_port_link(struct weft_port *public, const void *address, 
     struct peer *peer = NULL;
 
     peer_meet(port->station, address, length, &peer);
-    if (!peer || (peer->state == PEER_FAILED && port_can(port, WEFT_HW_RAW_ADDRESS) &&
-                  !peer->has_sessions && !carries_on(peer)))
+    if (!peer || (peer->state == PEER_FAILED && !admits_failed(peer, port)))
         return NULL;
-    peer_revive(peer);
 
     struct link *link = link_get(peer, port);
 

@@ -1,5 +1,5 @@
 /* While a way comes back in time, nothing is lost or done twice. When none does, someone is told,
- * and the two find each other again. SEED picks the first seed, and SEED_COUNT how many. */
+ * and the two find each other again. SEED picks the first seed, SEED_COUNT how many, and SEED_LOG shows the log. */
 #include "run.h"
 #include <stdio.h>
 #include <stdlib.h>
@@ -38,7 +38,6 @@ static void open_sides(void)
     const char *settings[] = {
         "peer.reconnect_timeout=30s",
         "weft.hardware=hw_sim",
-        "log.level=error",
         "hw_sim.loses_packets=yes",
         "hw_sim.patience=20ms",
         "hw_sim.idle_step=5ms",
