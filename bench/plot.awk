@@ -18,7 +18,7 @@ function lay_out(    key, lines) {
     for (key in speedup) {
         while (speedup[key] < least)
             least /= 2
-        while (speedup[key] > most || (key in target && target[key] > most))
+        while (speedup[key] > most)
             most *= 2
         lines++
     }
@@ -43,9 +43,6 @@ function draw_bar(row, cell, y,    ratio, from, to) {
         ratio < 1 ? "#e58a4e" : "#5b9fdb"
     printf "<path d='M%.1f %.1fH%.1f' stroke='#222'/>\n", x_of(lowest[row, cell]), y - 4.5,
         x_of(highest[row, cell])
-    if ((row, cell) in target)
-        printf "<path d='M%.1f %dv17' stroke='#1a7f37' stroke-width='3'/>\n",
-            x_of(target[row, cell]), y - 13
     text(RIGHT + 48, y, "text-anchor='end' font-weight='bold'", sprintf("%.2f", ratio))
     text(RIGHT + 54, y, "fill='#666'", best_peer[row, cell])
 }
@@ -57,7 +54,7 @@ END {
     print "<rect width='100%' height='100%' fill='white'/>"
     text(16, 26, "font-size='16' font-weight='bold'", "Weft's speed-up over the best peer")
     text(16, 45, "fill='#444'", "Bars are medians of " (rounds + 0) " per-round ratios, thin " \
-        "lines their range, and green marks the targets.")
+        "lines their range.")
     draw_axis(height)
     y = TOP
     for (r = 1; r <= row_count; r++) {

@@ -3,7 +3,6 @@
 BEGIN { FS = "\t" }
 
 $1 == "row" { rows[++row_count] = $2; title[$2] = $3 }
-$1 == "target" { target[$2, $3] = $4 }
 $1 == "memory" { memory[++memory_count] = $0 }
 
 # time ROW ROLE CONTENDER CELL ROUND NANOSECONDS
@@ -58,10 +57,6 @@ function judge(row, cell,    i, peer, round, ratios, ratio) {
             best_peer[row, cell] = peer
         }
     }
-}
-
-function missed(row, cell) {
-    return (row, cell) in target && speedup[row, cell] < target[row, cell] + 0
 }
 
 function bytes_of(cell) {

@@ -19,9 +19,7 @@ function entry(row, line, cell) {
         return ""
     if (line == "**speed-up**")
         return sprintf("**%.2f**", speedup[row, cell])
-    if (line == "range of the rounds")
-        return sprintf("%.2f to %.2f", lowest[row, cell], highest[row, cell])
-    return (row, cell) in target ? (missed(row, cell) ? "missed " : "met ") target[row, cell] : ""
+    return sprintf("%.2f to %.2f", lowest[row, cell], highest[row, cell])
 }
 
 function print_line(row, line,    c, text, any, value) {
@@ -49,7 +47,6 @@ function print_row(row) {
     print_contenders(row, "peer")
     print_line(row, "**speed-up**")
     print_line(row, "range of the rounds")
-    print_line(row, "target")
     print_contenders(row, "other")
 }
 

@@ -7,7 +7,6 @@ bench=$top_srcdir/bench
 # Against "near" the rounds give 2, 0.5 and 1.5, while the ratio of the medians would be 1.
 tr ' ' '\t' >known.tsv <<EOF
 row r Title
-target r stream:65536 1.6
 time r weft ours stream:65536 1 100
 time r weft ours stream:65536 2 200
 time r weft ours stream:65536 3 400
@@ -19,7 +18,7 @@ time r peer far stream:65536 2 900
 time r peer far stream:65536 3 900
 EOF
 expect_status 0 awk -f "$bench/ratios.awk" -f "$bench/table.awk" known.tsv
-for text in "Bandwidth 64 KiB" "327.68 GB/s" "**1.50**" "0.50 to 2.00" "missed 1.6"; do
+for text in "Bandwidth 64 KiB" "327.68 GB/s" "**1.50**" "0.50 to 2.00"; do
     expect_text out "$text"
 done
 
