@@ -114,7 +114,7 @@ void seek_succeed(struct peer *peer)
     set_cause(way, NULL);
     port_stats(port)->peers++;
     port_stats(port)->reached++;
-    if (!port_can(port, WEFT_HW_REPORTS_DEATH))
+    if (!port_can(port, WEFT_HW_REPORTS_DEATH) || peer->has_sessions)
         peer_watch(peer);
     peer->session.used_lossless |= !link_is_lossy(link);
     if (peer_is_numbered(peer)) {

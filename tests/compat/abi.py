@@ -21,7 +21,7 @@ MAY_GROW = {
     "weft_hardware", "weft_link", "weft_module", "weft_module_file", "weft_module_info", "weft_op",
     "weft_option", "weft_outgoing", "weft_packet", "weft_packet_type", "weft_port", "weft_protocol",
     "weft_question", "weft_registration", "weft_request", "weft_route", "weft_service",
-    "weft_setting", "weft_stats", "weft_transfer", "weft_verdict",
+    "weft_setting", "weft_sim_service", "weft_stats", "weft_transfer", "weft_verdict",
 }
 RESERVED = "field weft_stats.reserved"
 
