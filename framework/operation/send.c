@@ -3,10 +3,6 @@
 #include "batch.h"
 #include <inttypes.h>
 
-/* How far later messages may run ahead of one that waits for the handshake. The peer has to keep
- * them all, and libfabric 1.x aborts at 16,384. */
-#define MAX_RUN_AHEAD 1024
-
 #define UNSENT_MESSAGE (OP_STARTING | OP_HAS_MSG_ID)
 
 #define PLAIN_FLAGS                                                                                \
@@ -146,15 +142,9 @@ static void hold(struct op *op)
 
 static bool may_leave_before_handshake(const struct op *op, const struct route *route)
 {
-    const struct op *oldest = first_op(&queues_of(op->peer)->held);
-
-    /* One that runs ahead cannot be received until this side calls again. */
-    if (oldest && (op->public.flags & WEFT_NOW))
-        return false;
     /* What a peer makes of several ranges depends on who it is. */
     return route && route->baseline && !op->peer->session.holds && op->public.remote_count <= 1 &&
-           !(op->marks & OP_ON_ARRIVAL) &&
-           (!oldest || op->sequence - oldest->sequence < MAX_RUN_AHEAD);
+           !(op->marks & OP_ON_ARRIVAL);
 }
 
 static void fail_for_no_route(struct op *op)
@@ -222,7 +212,9 @@ static void choose_route(struct op *op)
     struct peer *peer = op->peer;
     const struct session *session = &peer->session;
 
-    if (!peer->link || ((op->marks & OP_BATCH) && !session->greeted)) {
+    /* One that passed a held one would complete, and yet need this side's next call to arrive. */
+    if (!peer->link || !list_empty(&queues_of(peer)->held) ||
+        ((op->marks & OP_BATCH) && !session->greeted)) {
         hold(op);
         return;
     }

@@ -79,13 +79,14 @@ TEST(before_handshake, many_operations_wait_and_go_in_order_by_the_route_chosen_
     require_idle(pair.a);
 }
 
-TEST(before_handshake, a_send_that_need_not_wait_leaves_at_once_and_keeps_its_place)
+TEST(before_handshake, a_send_does_not_complete_behind_one_that_waits)
 {
     struct pair pair = with_a_slow_peer(SETTINGS(LIKE_EFA));
 
     post_send(pair.a, pair.to_b, 4 * MIB, 1, 0);
-    await_ok(pair.a, post_send(pair.a, pair.to_b, 8, 2, 0));
-    require_eq(u32_at(sighting(EAGER_RTM, 0), 4), 1);
+    post_send(pair.a, pair.to_b, 8, 2, 0);
+    run_for(100 * MS);
+    require_eq(untaken(pair.a), 0);
 
     void *first = post_recv(pair.b, pair.to_a, 4 * MIB), *second = post_recv(pair.b, pair.to_a, 8);
 

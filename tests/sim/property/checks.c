@@ -98,7 +98,6 @@ static void on_deed(struct actor *actor, const struct weft_completion *completio
     require_of(deed, !(deed->request.flags & WEFT_INJECT), "an inject completed");
     require_of(deed, ++deed->completions == 1, "it completed twice");
     deed->completion = *completion;
-    deed->ended_before = actor->run->deed_count;
     hand_back_buffer(deed);
     if (status == WEFT_OK)
         check_success(deed);
@@ -166,27 +165,6 @@ void on_completion(void *arg, const struct weft_completion *completion)
 
 /* ---- When a sender stops calling ---- */
 
-/* Before the handshake, a send may pass an earlier message that waits for it. The receiver keeps
- * the order, so it needs that one first. A read that has completed shows that the handshake is
- * over. */
-static bool may_have_run_ahead(const struct deed *send)
-{
-    bool passes = false;
-
-    if (send->request.kind != WEFT_SEND || (send->request.flags & WEFT_NOW))
-        return false;
-    for (const struct deed *earlier = send->from->run->deeds; earlier < send; earlier++) {
-        uint32_t kind = earlier->request.kind;
-
-        if (earlier->from != send->from || earlier->to != send->to || !earlier->to)
-            continue;
-        if (kind == WEFT_READ && earlier->completions && earlier->ended_before <= send->number)
-            return false;
-        passes |= (kind == WEFT_SEND && !earlier->completions) || kind == WEFT_ATOMIC;
-    }
-    return passes;
-}
-
 /* A send or write that has completed arrives, and so does one that WEFT_NOW has let through. */
 void note_promises(struct actor *sender)
 {
@@ -194,7 +172,7 @@ void note_promises(struct actor *sender)
 
     for (struct deed *deed = run->deeds; deed < run->deeds + run->deed_count; deed++)
         deed->promised = deed->from == sender && deed->to != sender && !deed->flaw &&
-                         deed->request.kind <= WEFT_WRITE && !may_have_run_ahead(deed) &&
+                         deed->request.kind <= WEFT_WRITE &&
                          (deed->completions || (deed->request.flags & WEFT_NOW));
 }
 

@@ -81,7 +81,6 @@ struct deed {
     unsigned target_seed; /* of the bytes that a read should find */
     uint64_t operand, compare, result, expected_result;
 
-    unsigned ended_before; /* the number of the next deed, when it completed */
     unsigned completions, remote_completions;
     struct weft_completion completion;
     uint8_t *received; /* a copy of the buffer as it was on completion */
