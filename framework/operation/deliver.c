@@ -75,6 +75,8 @@ void receive_deliver(struct op *op, const struct decoded *decoded)
         if (decoded->type->declared->packet_class >= WEFT_PACKET_WRITE)
             result = weft_fail(WEFT_ERR_PROTOCOL, "the request is malformed");
     }
+    if (result == WEFT_DONE && (op->marks & OP_TRANSFERRING) && !op->public.incoming)
+        op->marks = (op->marks | OP_CONFIRMED) & ~(uint32_t)OP_STRANDED;
     op_advance(op, result);
 }
 

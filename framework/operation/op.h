@@ -30,8 +30,9 @@ enum op_mark {
     OP_OWES_DATA = 1 << 29,  /* its write has landed, and the peer has yet to be told */
     OP_RETIRED = 1 << 20,    /* a WEFT_MULTI buffer that takes no more messages */
     OP_TRANSFER_BEGUN = 1 << 21,
-    OP_SIMPLE = 1 << 22,  /* a receive into one piece, which a plain message may complete */
-    OP_INDEXED = 1 << 23, /* a posted receive that is no longer in matcher.fresh */
+    OP_SIMPLE = 1 << 22,    /* a receive into one piece, which a plain message may complete */
+    OP_INDEXED = 1 << 23,   /* a posted receive that is no longer in matcher.fresh */
+    OP_CONFIRMED = 1 << 24, /* the peer has all of it, so a transfer under way no longer counts */
     OP_BATCH = 1 << 27,
     OP_PIECE = 1 << 28, /* of the batch that is its parent */
 };

@@ -427,6 +427,8 @@ void weft_op_transmitted(struct weft_op *ticket, int status, int vendor_code)
     op->tickets--;
     if (!status)
         peer->session.backoff_ns = 0;
+    if (op->marks & OP_CONFIRMED)
+        status = WEFT_OK;
     if (status == WEFT_ERR_PEER_LOST && (op->marks & OP_TRANSFERRING) && can_repeat(op))
         status = WEFT_ERR_LINK_DOWN;
     else if (status && !op->status)

@@ -269,7 +269,8 @@ static int receive_end(struct weft_module *self, struct weft_op *op,
         return WEFT_STRAY;
     if (!sender->part.optional && sender->phase != AWAITS_ASK && sender->phase != AWAITS_END)
         return WEFT_STRAY;
-    if (!sender->transferring)
+    /* After a success the receiver may be gone, and a write to it would never end well. */
+    if (!sender->transferring || !packet->own[0])
         return result_of(packet->own[0]);
     sender->ended = true;
     sender->end_error = (uint32_t)packet->own[0];

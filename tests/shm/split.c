@@ -64,6 +64,46 @@ TEST(split, a_message_arrives_whenever_its_sender_stops_calling)
     }
 }
 
+static void receive_and_leave(struct child *parent, void *arg)
+{
+    struct node *node = node_on(route_named("split"), NULL);
+    weft_peer_t peer = child_connect(parent, node);
+
+    allow_attach();
+    recv_pattern(node, peer, 8, 1);
+    send_pattern(node, peer, 8, 2);
+    recv_pattern(node, peer, MIB, 3);
+    child_barrier(parent);
+    child_barrier(parent);
+    node_close(node);
+}
+
+TEST(split, a_send_succeeds_though_its_receiver_has_taken_it_all_and_exited)
+{
+    for (int calls = 0; calls < 3; calls++) {
+        struct child child = child_start(receive_and_leave, NULL);
+        struct node *node = node_on(route_named("split"), NULL);
+        weft_peer_t peer = child_connect(&child, node);
+
+        test_case("after %d calls", calls);
+        allow_attach();
+        send_pattern(node, peer, 8, 1);
+        recv_pattern(node, peer, 8, 2);
+
+        op_t send = start_send(node, peer, pattern_alloc(MIB, 3), MIB, 3, WEFT_TAGGED);
+
+        node->paused = true;
+        child_barrier(&child);
+        for (int i = 0; i < calls; i++)
+            weft_ep_progress(node->ep);
+        child_barrier(&child);
+        child_join(&child);
+        node->paused = false;
+        await_ok(node, send);
+        node_close(node);
+    }
+}
+
 TEST(split, what_the_sender_has_written_is_not_read_again)
 {
     struct message message = message_open("split", HUGE);

@@ -262,7 +262,8 @@ enum weft_transfer_verb {
 /* Moves bytes `from` to `to` between the local buffer and the same offsets of op->remote[], by
  * hardware. The driver repeats the call, and returns its result, while that is WEFT_POSTED or
  * WEFT_ERR_AGAIN. WEFT_DONE or an error comes once the hardware has let go. op->done is not
- * changed. */
+ * changed. If a reply says that the peer has everything, its step may return WEFT_DONE at once: the
+ * initiator's operation then succeeds when the hardware lets go, however the transfer ends. */
 WEFT_API int weft_op_transfer(struct weft_op *op, enum weft_transfer_verb verb, uint64_t from,
                               uint64_t to);
 
