@@ -23,8 +23,11 @@ static void free_slot(struct port *port, struct slot *slot)
 int slots_grow(struct port *port)
 {
     struct slab *slab = calloc(1, sizeof(*slab));
-    int status = slab ? buffers_init(&slab->buffers, port, SLOTS_PER_SLAB)
-                      : weft_fail(WEFT_ERR_NO_MEMORY, "no memory for packet buffers");
+
+    if (!slab)
+        return weft_fail(WEFT_ERR_NO_MEMORY, "no memory for packet buffers");
+
+    int status = buffers_init(&slab->buffers, port, SLOTS_PER_SLAB);
 
     if (status != WEFT_OK) {
         free(slab);

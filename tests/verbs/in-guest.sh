@@ -75,7 +75,7 @@ limits() {
     verified send longread 300001 $limited --memlock=8388608
     # shellcheck disable=SC2086
     expect_status 0 $limited --memlock=65536 "$WEFT" info --set weft.hardware=hw_verbs
-    expect_text out 'ulimit -l unlimited'
+    expect_text out 'remedy: past it endpoints cannot open'
 }
 
 # Last, since it takes the IPv4 addresses away.

@@ -244,7 +244,11 @@ TEST(verbs, a_link_that_flaps_under_load_loses_and_repeats_nothing)
         for (size_t i = 0; i < EACH; i++) {
             await_ok(pair.a, targets[i]);
             await_ok(pair.a, &one);
-            require_pattern(targets[i], await_ok(pair.b, targets[i]).length, i);
+
+            const size_t length = await_ok(pair.b, targets[i]).length;
+
+            require_eq(length, (size_t)LONGEST >> i % 6 * 2);
+            require_pattern(targets[i], length, i);
         }
     }
     require_eq(*sum, (uint64_t)FLAPS * EACH);

@@ -96,9 +96,10 @@ static struct pending *add_pending(struct list *list, struct weft_op *ticket, si
     return pending;
 }
 
-static void end_pending(struct pending *pending, int status)
+static void end_oldest(struct list *list, int status)
 {
-    list_remove(&pending->node);
+    struct pending *pending = container_of(list_pop(list), struct pending, node);
+
     if (pending->ticket)
         weft_op_transmitted(pending->ticket, status, 0);
     free(pending);
@@ -134,7 +135,7 @@ static void send_unsent(struct channel *channel)
     for (struct pending *next; (next = list_first(&channel->unsent, struct pending, node));) {
         if (!try_send(channel, next->copy, next->length))
             return;
-        end_pending(next, WEFT_OK);
+        end_oldest(&channel->unsent, WEFT_OK);
     }
     watch_want(&channel->watch, EPOLLIN);
 }
@@ -242,8 +243,8 @@ static bool take_answer(struct channel *channel, const struct frame *answer, siz
     if (length)
         memcpy(oldest->destination, answer->bytes, length);
     channel->transfers--;
-    end_pending(oldest,
-                answer->status ? weft_fail(WEFT_ERR_ACCESS, "the peer refused it") : WEFT_OK);
+    end_oldest(&channel->unanswered,
+               answer->status ? weft_fail(WEFT_ERR_ACCESS, "the peer refused it") : WEFT_OK);
     return true;
 }
 
@@ -391,8 +392,8 @@ static bool hear_caller(struct caller *caller)
 
 static void return_tickets(struct list *list)
 {
-    for (struct pending *pending; (pending = list_first(list, struct pending, node));)
-        end_pending(pending, WEFT_ERR_PEER_LOST);
+    while (!list_empty(list))
+        end_oldest(list, WEFT_ERR_PEER_LOST);
 }
 
 static void close_link(struct weft_link *link)
