@@ -9,6 +9,7 @@ dist_doc_DATA = \
 	docs/efasim.md \
 	docs/errors.md \
 	docs/experiment.md \
+	docs/filters.md \
 	docs/flow-control.md \
 	docs/kit.md \
 	docs/limits.md \

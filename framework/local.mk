@@ -2,6 +2,7 @@ lib_LTLIBRARIES += framework/libweft.la
 
 pkginclude_HEADERS = \
 	framework/include/weft/config.h \
+	framework/include/weft/filter.h \
 	framework/include/weft/hardware.h \
 	framework/include/weft/inspect.h \
 	framework/include/weft/module.h \

@@ -13,6 +13,8 @@ include modules/proto_split/local.mk
 include modules/proto_emul/local.mk
 include modules/proto_direct/local.mk
 include modules/proto_blocks/local.mk
+include modules/filter_check/local.mk
+include modules/filter_shape/local.mk
 include modules/hw_shm/local.mk
 include modules/hw_tcp/local.mk
 include modules/hw_efa/local.mk

@@ -2,7 +2,7 @@
 # Set-up shared by the other scripts. Expects $top, the source directory.
 
 build_packages="build-essential autoconf automake libtool pkg-config libltdl-dev libinih-dev
-    libjansson-dev libibverbs-dev librdmacm-dev libfabric-dev libssl-dev"
+    libjansson-dev libibverbs-dev librdmacm-dev libfabric-dev libssl-dev libxxhash-dev"
 test_packages="libcriterion-dev liblz4-dev libfabric-bin openmpi-bin libopenmpi-dev hpcc
     python3-mpi4py iproute2 nftables jq valgrind strace procps abigail-tools"
 

@@ -18,6 +18,7 @@ include tests/memory/local.mk
 include tests/shm/local.mk
 include tests/tcp/local.mk
 include tests/lifetime/local.mk
+include tests/filters/local.mk
 include tests/threads/local.mk
 include tests/efa/local.mk
 include tests/verbs/local.mk

@@ -1,6 +1,7 @@
-/* Opening a context's hardware. */
+/* Opening a context's hardware, and the filters above it. */
 #include "assembly.h"
 #include "config/announce.h"
+#include "config/filters.h"
 #include "routing/select.h"
 #include <stdlib.h>
 #include <string.h>
@@ -30,6 +31,15 @@ int device_open(struct device *device)
     if (!status && device->public.mtu < WEFT_MIN_MTU)
         return weft_fail(WEFT_ERR_NO_DEVICE, "its MTU of %u is below the %d that Weft needs",
                          device->public.mtu, WEFT_MIN_MTU);
+
+    const struct weft_config *config = device->module.config;
+    uint32_t overhead = filters_overhead(config, device->public.capabilities);
+
+    if (!status && device->public.mtu < WEFT_MIN_MTU + overhead)
+        return weft_fail(WEFT_ERR_CONFIG,
+                         "weft.filters take %u bytes of its MTU of %u, and Weft needs %d", overhead,
+                         device->public.mtu, WEFT_MIN_MTU);
+    device->public.capabilities = filters_capabilities(config, device->public.capabilities);
     if (!hardware->transfer)
         device->public.capabilities &= ~(uint32_t)(WEFT_HW_READ | WEFT_HW_WRITE);
     return status;
@@ -56,6 +66,18 @@ static int add_device(struct weft_context *context, const struct weft_config *co
     return WEFT_OK;
 }
 
+static int start_filters(struct weft_context *context, const struct weft_config *config)
+{
+    for (unsigned i = 0; i < config->filter_count; i++) {
+        int status = module_start(&context->filters[i], context, config, config->filters[i]);
+
+        if (status)
+            return status;
+        context->filter_count++;
+    }
+    return WEFT_OK;
+}
+
 int devices_open(struct weft_context *context, const struct weft_config *config)
 {
     for (unsigned i = 0; i < config->hardware_count; i++) {
@@ -72,11 +94,13 @@ int devices_open(struct weft_context *context, const struct weft_config *config)
         return weft_fail(WEFT_ERR_NO_DEVICE,
                          "nothing in weft.hardware could be opened; `weft info` says why");
     announce_start(context, config);
-    return WEFT_OK;
+    return start_filters(context, config);
 }
 
 void devices_close(struct weft_context *context)
 {
+    while (context->filter_count)
+        module_stop(&context->filters[--context->filter_count]);
     context->simulator = NULL;
     while (context->device_count)
         module_stop(&context->devices[--context->device_count].module);

@@ -2,6 +2,7 @@
 #include "engine/ep.h"
 #include "memory/registry.h"
 #include "observe/stats.h"
+#include "peer/filter.h"
 #include "sized.h"
 #include <stdlib.h>
 
@@ -49,12 +50,16 @@ static int open_port(struct weft_ep *ep, struct device *device)
 
     const char *name = device->module.public.name;
     struct registry *registry = ep->station.context->registry;
-    int status = registry_admit_port(registry, device->index);
+    int status = filtering_open(port, dispatch_packet);
 
+    if (!status)
+        status = registry_admit_port(registry, device->index);
     if (!status && (status = port->hardware->open_port(&port->public)))
         registry_dismiss_port(registry, device->index);
-    if (status)
+    if (status) {
+        filtering_close(port);
         return weft_fail(status, "%s cannot open a port: %s", name, weft_last_error());
+    }
     snprintf(ep->station.stats->hardware[ep->station.port_count].name, WEFT_MAX_NAME, "%s", name);
     ep->station.carried[device->listed] = ep->station.stats->carried[ep->station.port_count];
     ep->station.stats->hardware_count = ++ep->station.port_count;
@@ -98,6 +103,7 @@ static void close_ports(struct weft_ep *ep)
         struct port *port = &ep->station.ports[--ep->station.port_count];
 
         port->hardware->close_port(&port->public);
+        filtering_close(port);
         registry_dismiss_port(ep->station.context->registry, port->device->index);
     }
 }

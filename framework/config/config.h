@@ -5,6 +5,7 @@
 
 #include "env/settings.h"
 #include <weft/config.h>
+#include <weft/filter.h>
 #include <weft/protocol.h>
 #include <weft/stats.h>
 
@@ -19,6 +20,7 @@
 struct config_module {
     struct weft_module_info info;
     struct weft_hardware hardware; /* if info.hardware */
+    struct weft_filter filter;     /* if info.filter */
     struct weft_packet_type *types;
     struct weft_route *routes;
     struct weft_feature *features;
@@ -50,8 +52,9 @@ struct weft_config {
     /* In the ini's order. An optional module that is not installed is left out. */
     const struct config_module *hardware[WEFT_MAX_HARDWARE];
     const struct config_module *protocols[MAX_MODULES];
+    const struct config_module *filters[WEFT_MAX_FILTERS];
     struct config_route routes[WEFT_MAX_ROUTES];
-    unsigned hardware_count, protocol_count, route_count;
+    unsigned hardware_count, protocol_count, filter_count, route_count;
     struct config_private *rest;
 };
 

@@ -264,6 +264,29 @@ static int copy_hardware(struct config_module *module)
     return WEFT_OK;
 }
 
+static int copy_filter(struct config_module *module)
+{
+    struct weft_filter *filter = &module->filter;
+    int status = copy_struct("weft_filter", filter, sizeof(*filter), module->info.filter,
+                             module->info.filter->size);
+
+    if (status != WEFT_OK)
+        return status;
+    filter->size = sizeof(*filter);
+    module->info.filter = filter;
+    if (filter->flags & ~(uint32_t)(WEFT_FILTER_LOCAL | WEFT_FILTER_EVERY_BYTE | WEFT_FILTER_HOLDS))
+        return flaw("its filter has flags that Weft %s does not know", weft_version());
+    if (filter->overhead > WEFT_MAX_FILTER_OVERHEAD ||
+        filter->link_state_size > WEFT_MAX_FILTER_STATE)
+        return flaw("a filter has at most %d bytes of overhead, and %d of state for each link",
+                    WEFT_MAX_FILTER_OVERHEAD, WEFT_MAX_FILTER_STATE);
+    if (filter->overhead && (filter->flags & WEFT_FILTER_LOCAL))
+        return flaw("a local filter changes no bytes, so it can have no overhead");
+    if (filter->transfer && !(filter->flags & WEFT_FILTER_HOLDS))
+        return flaw("its filter has transfer(), which needs WEFT_FILTER_HOLDS");
+    return WEFT_OK;
+}
+
 static int copy_options(struct arena *arena, struct weft_module_info *info)
 {
     struct weft_option *options = NULL;
@@ -314,13 +337,15 @@ int descriptor_copy(struct arena *arena, struct module_file *file,
     if (!ours->name || strcmp(ours->name, file->name) != 0)
         return flaw("it calls itself \"%.40s\"; the file must have the module's name",
                     ours->name ? ours->name : "");
-    if (!ours->protocol == !ours->hardware)
-        return flaw("it must set exactly one of `protocol` and `hardware`");
+    if (!!ours->protocol + !!ours->hardware + !!ours->filter != 1)
+        return flaw("it must set exactly one of `protocol` and `hardware`, or `filter` alone");
     status = copy_options(arena, ours);
     if (status == WEFT_OK)
         status = copy_services(arena, &file->module);
     if (status != WEFT_OK)
         return status;
+    if (ours->filter)
+        return copy_filter(&file->module);
     return ours->protocol ? copy_protocol(arena, file) : copy_hardware(&file->module);
 }
 

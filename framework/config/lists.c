@@ -1,11 +1,16 @@
-/* Loads the modules that weft.hardware and weft.protocols name. */
+/* Loads the modules that weft.hardware, weft.protocols and weft.filters name. */
 #include "private.h"
 #include "words.h"
 #include <string.h>
 
-static bool names_hardware(const struct entry *list)
+static const char *list_for(const struct weft_module_info *info)
 {
-    return strcmp(list->key, "hardware") == 0;
+    return info->hardware ? "hardware" : info->filter ? "filters" : "protocols";
+}
+
+static bool belongs_in(const struct entry *list, const struct module_file *file)
+{
+    return !file->problem && strcmp(list->key, list_for(&file->module.info)) == 0;
 }
 
 static int refuse_unknown(struct catalog *catalog, const struct entry *list, const char *name,
@@ -17,7 +22,7 @@ static int refuse_unknown(struct catalog *catalog, const struct entry *list, con
     if (status != WEFT_OK)
         return status;
     for (const struct module_file *file = catalog->files; file; file = file->next)
-        if (!file->problem && names_hardware(list) == !!file->module.info.hardware)
+        if (belongs_in(list, file))
             speller_offer(&speller, file->name);
     /* A "?" excuses a module that is absent, but not one wrong letter in one that is here. */
     if (optional && speller.distance != 1)
@@ -35,8 +40,6 @@ static int refuse_broken(const struct entry *list, const struct module_file *fil
 static int add_hardware(struct weft_config *config, const struct entry *list,
                         const struct module_file *file)
 {
-    if (!file->module.info.hardware)
-        return refuse(list->origin, "%s is a protocol; list it in weft.protocols", file->name);
     if (config->hardware_count == WEFT_MAX_HARDWARE)
         return refuse(list->origin, "more than %d hardware modules", WEFT_MAX_HARDWARE);
     config->hardware[config->hardware_count++] = &file->module;
@@ -58,8 +61,6 @@ static int add_protocol(struct weft_config *config, const struct entry *list,
     const struct config_module *module = &file->module;
     unsigned assigned = assigned_types(module);
 
-    if (!module->info.protocol)
-        return refuse(list->origin, "%s is hardware; list it in weft.hardware", file->name);
     if (config->protocol_count == MAX_MODULES)
         return refuse(list->origin, "more than %d protocol modules", MAX_MODULES);
     if (config->route_count + module->route_count > WEFT_MAX_ROUTES)
@@ -78,6 +79,31 @@ static int add_protocol(struct weft_config *config, const struct entry *list,
     return WEFT_OK;
 }
 
+static int add_filter(struct weft_config *config, const struct entry *list,
+                      const struct module_file *file)
+{
+    if (config->filter_count == WEFT_MAX_FILTERS)
+        return refuse(list->origin, "more than %d filters", WEFT_MAX_FILTERS);
+    config->filters[config->filter_count++] = &file->module;
+    return WEFT_OK;
+}
+
+static int add_module(struct weft_config *config, const struct entry *list,
+                      const struct module_file *file)
+{
+    const struct weft_module_info *info = &file->module.info;
+
+    if (!belongs_in(list, file))
+        return refuse(list->origin, "%s is %s; list it in weft.%s", file->name,
+                      info->hardware ? "hardware"
+                      : info->filter ? "a filter"
+                                     : "a protocol",
+                      list_for(info));
+    if (info->filter)
+        return add_filter(config, list, file);
+    return (info->hardware ? add_hardware : add_protocol)(config, list, file);
+}
+
 static int load_one(struct weft_config *config, const struct entry *list, char *name)
 {
     struct catalog *catalog = &config->rest->catalog;
@@ -94,12 +120,12 @@ static int load_one(struct weft_config *config, const struct entry *list, char *
     struct module_file *file = catalog_load(catalog, name);
     if (!file)
         return WEFT_ERR_NO_MEMORY;
-    if (file->listed && !file->problem && names_hardware(list) == !!file->module.info.hardware)
+    if (file->listed && belongs_in(list, file))
         return refuse(list->origin, "%s is listed twice", name);
     catalog_list(catalog, file);
     file->module.optional = optional;
     if (!file->problem)
-        return (names_hardware(list) ? add_hardware : add_protocol)(config, list, file);
+        return add_module(config, list, file);
     if (file->module.path)
         return optional ? WEFT_OK : refuse_broken(list, file, file->problem);
     return refuse_unknown(catalog, list, name, file->problem, optional);
@@ -137,6 +163,7 @@ int load_listed_modules(struct weft_config *config)
     /* The compiled-in file sets both lists. */
     const struct entry *hardware = entries_find(&rest->entries, "weft", "hardware");
     const struct entry *protocols = entries_find(&rest->entries, "weft", "protocols");
+    const struct entry *filters = entries_find(&rest->entries, "weft", "filters");
     const struct entry *path = entries_find(&rest->entries, "weft", "module_path");
     int status = catalog_init(&rest->catalog, &rest->arena, path ? path->value : "");
 
@@ -146,6 +173,8 @@ int load_listed_modules(struct weft_config *config)
         status = load_list(config, hardware);
     if (status == WEFT_OK)
         status = load_list(config, protocols);
+    if (status == WEFT_OK && filters)
+        status = load_list(config, filters);
     if (status == WEFT_OK && !config->hardware_count)
         return refuse_empty(&rest->catalog, hardware);
     if (status == WEFT_OK && !config->protocol_count)

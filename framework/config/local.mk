@@ -8,6 +8,8 @@ framework_libweft_la_SOURCES += \
 	framework/config/descriptor.c \
 	framework/config/entries.c framework/config/entries.h \
 	framework/config/files.c framework/config/files.h \
+	framework/config/filters.c \
+	framework/config/filters.h \
 	framework/config/lists.c \
 	framework/config/module.c framework/config/module.h \
 	framework/config/options.c \

@@ -7,6 +7,9 @@ static const struct weft_option core_options[] = {
      "Hardware modules. Each peer gets the first that reaches it. One that cannot open is an "
      "error, unless it ends in \"?\"."},
     {"weft.protocols", WEFT_OPTION_TEXT, "", "Protocol modules, which bring the routes."},
+    {"weft.filters", WEFT_OPTION_TEXT, "",
+     "Filter modules, which every packet passes: in this order on its way out, and in reverse on "
+     "its way in."},
     {"weft.module_path", WEFT_OPTION_TEXT, "",
      "Directories searched for modules before the installed one, separated by \":\"."},
     {"weft.follow", WEFT_OPTION_BOOL, "no",

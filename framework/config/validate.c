@@ -57,7 +57,8 @@ static bool ever_listed(const struct entries *entries, const char *name)
 
     for (const struct entry *entry = entries->first; entry; entry = entry->next) {
         if (!entry->key || strcmp(entry->section, "weft") != 0 ||
-            (strcmp(entry->key, "hardware") != 0 && strcmp(entry->key, "protocols") != 0))
+            (strcmp(entry->key, "hardware") != 0 && strcmp(entry->key, "protocols") != 0 &&
+             strcmp(entry->key, "filters") != 0))
             continue;
         for (const char *rest = entry->value; next_word(&rest, word);) {
             word[strcspn(word, "?")] = '\0';

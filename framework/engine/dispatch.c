@@ -1,6 +1,7 @@
 /* Where every packet comes in: it is checked, and given to its operation or to the core. */
 #include "ep.h"
 #include "match/plain.h"
+#include "peer/filter.h"
 
 static void receive_handshake(struct link *link, const struct decoded *decoded)
 {
@@ -85,6 +86,14 @@ static int receive_packet(struct link *link, const uint8_t *bytes, size_t size, 
         return WEFT_OK;
     if (unlikely(ep->station.trace))
         outbox_trace(peer, link_port(link), false, bytes, size, size);
+    if (fault && is_notice(bytes, size)) {
+        notice_receive(link, bytes, size);
+        return WEFT_OK;
+    }
+    if (fault && is_envelope(bytes, size) && !filters_are_agreed(peer)) {
+        envelope_disagree(link, bytes, size);
+        return WEFT_OK;
+    }
     if (fault) {
         ep->station.stats->dropped_packets++;
         log_write(ep->station.context->log, WEFT_LOG_NOTICE,
@@ -134,9 +143,20 @@ static __attribute__((noinline)) int receive_other(struct link *link, const uint
                                       : receive_packet(link, bytes, size, false);
 }
 
+int dispatch_packet(struct link *link, const uint8_t *packet, size_t length)
+{
+    int status = plain_receive(link, packet, length);
+
+    return status != NOT_PLAIN ? status : receive_other(link, packet, length);
+}
+
 int weft_link_receive(struct weft_link *public, const void *packet, size_t length)
 {
     struct link *link = (struct link *)public;
+
+    if (unlikely(link_port(link)->filtering))
+        return filter_receive(link, packet, length);
+
     int status = plain_receive(link, packet, length);
 
     return likely(status != NOT_PLAIN) ? status : receive_other(link, packet, length);

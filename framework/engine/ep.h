@@ -203,4 +203,9 @@ void sleeper_service_ports(struct weft_ep *ep);
 /* Wakes the threads that sleep on the endpoint. */
 void sleeper_kick(struct weft_ep *ep);
 
+/* ---- dispatch.c ---- */
+
+/* As weft_link_receive(), for a packet that has passed the filters. */
+int dispatch_packet(struct link *link, const uint8_t *packet, size_t length);
+
 #endif

@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/types.h>
+#include <weft/filter.h>
 #include <weft/hardware.h>
 #include <weft/stats.h>
 
@@ -38,6 +39,8 @@ struct weft_context {
     struct progress_thread *thread; /* NULL until an endpoint needs it */
     struct device devices[WEFT_MAX_HARDWARE];
     unsigned device_count;
+    struct module filters[WEFT_MAX_FILTERS];
+    unsigned filter_count;
     struct device *simulator; /* the device that supplies time and chance, if any */
 
     _Atomic(struct plan *) plan; /* the protocols and routes in force */

@@ -101,7 +101,7 @@ static void begin_numbering(struct peer *peer, const struct port *port)
     struct numbering *numbering = peer->numbering;
 
     numbering->on = true;
-    numbering->mtu = port->device->public.mtu;
+    numbering->mtu = port->device->public.mtu - port->filter_overhead;
     peer->hardware = &numbered_hardware;
     peer->session.heard_ever = true;
     peer->way.broken_since_ns = peer->way.pause_ns = 0;

@@ -1,6 +1,6 @@
 /* The handshake: what the two sides have, and so which route table holds between them. */
 #include "base/bytes.h"
-#include "peer.h"
+#include "filter.h"
 #include <stdlib.h>
 
 #define FEATURE_DELIVERY_COMPLETE (1U << 1)
@@ -172,6 +172,8 @@ static bool must_hold(const struct peer *peer)
 {
     if (peer_is_self(peer))
         return false;
+    if (port_needs_agreement(link_port(peer->link)))
+        return true;
     if (port_can(link_port(peer->link), WEFT_HW_RAW_ADDRESS))
         return link_is_lossy(peer->link) && (peer->met_before || peer->station->has_forgotten);
     return epoch_is_wanted(peer->link);

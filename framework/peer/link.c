@@ -1,6 +1,6 @@
 /* Links, and what hardware reports about them. */
 #include "base/bytes.h"
-#include "peer.h"
+#include "filter.h"
 #include <stdlib.h>
 #include <string.h>
 
@@ -220,6 +220,8 @@ void weft_link_fail(struct weft_link *public, int status, int vendor_code, const
     vsnprintf(cause, sizeof(cause), format, args);
     va_end(args);
     weft_fail(status, "%s", cause);
+    if (link->filtered && hold_failure(link->filtered, status, vendor_code))
+        return;
     if (only_fails_trial(link, status)) {
         link->peer->way.vendor_code = vendor_code;
         seek_pass_over(link->peer, link_port(link), status);
@@ -239,6 +241,8 @@ bool weft_port_sender(struct weft_port *public, const void *packet, size_t lengt
     struct decoded decoded;
     struct handshake handshake;
 
+    if (is_envelope(packet, length))
+        return envelope_sender(packet, length, connid, raw_address);
     if (wire_is_frame(packet, length) && !(load32(packet) >> 16 & FRAME_PIECE)) {
         packet = (const uint8_t *)packet + FRAME_SIZE;
         length -= FRAME_SIZE;

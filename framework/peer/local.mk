@@ -1,6 +1,10 @@
 framework_libweft_la_SOURCES += \
 	framework/peer/annex.c \
 	framework/peer/epoch.c \
+	framework/peer/filter.c \
+	framework/peer/filter.h \
+	framework/peer/filter_envelope.c \
+	framework/peer/filter_hold.c \
 	framework/peer/handshake.c \
 	framework/peer/keep.c \
 	framework/peer/link.c \

@@ -1,6 +1,6 @@
 /* Packets that are sent from a copy: the core's own, and those that bounced. */
 #include "base/bytes.h"
-#include "peer.h"
+#include "filter.h"
 #include "wire/describe.h"
 
 #define FIRST_BACKOFF_NS 50000U
@@ -180,7 +180,8 @@ bool outbox_flush(struct peer *peer)
         /* Breaking the link must not find the letter that is being sent. */
         list_remove(&letter->node);
 
-        int result = letter->bounced ? transmit(peer->link, link_port(peer->link)->hardware,
+        /* One that bounced has its frame, and has passed the filters. */
+        int result = letter->bounced ? transmit(peer->link, bare_hardware(peer->link),
                                                 letter->bytes, letter->length, ticket)
                                      : transmit_new(peer, letter->bytes, letter->length, ticket);
 

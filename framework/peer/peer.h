@@ -9,6 +9,7 @@ struct link {
     struct weft_link public;
     struct peer *peer;
     struct link *next;
+    struct filtered_link *filtered;
     bool inbound;     /* the peer sends on it */
     bool passed_over; /* it did not reach the peer */
     bool proving;     /* a probe is out to test it */
@@ -127,10 +128,12 @@ static inline bool port_can(const struct port *port, uint32_t capability)
     return port->device->public.capabilities & capability;
 }
 
-/* The longest packet that the hardware takes on this link, frame included. */
+/* The longest packet that the filters and hardware take on this link, frame included. */
 static inline uint32_t hardware_mtu(const struct link *link)
 {
-    return link->public.mtu ? link->public.mtu : link_port(link)->device->public.mtu;
+    const struct port *port = link_port(link);
+
+    return (link->public.mtu ? link->public.mtu : port->device->public.mtu) - port->filter_overhead;
 }
 
 static inline size_t link_mtu(const struct peer *peer)

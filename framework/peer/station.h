@@ -18,6 +18,8 @@ struct peer;
 struct port {
     struct weft_port public;
     const struct weft_hardware *hardware;
+    struct filtering *filtering; /* NULL with no filters; else `hardware` is its wrapper */
+    uint32_t filter_overhead;
     struct device *device;
     struct station *station;
     unsigned outages_seen;

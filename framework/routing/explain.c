@@ -1,4 +1,5 @@
 /* weft_explain(): the choice of a route, in words. */
+#include "config/filters.h"
 #include "select.h"
 #include <inttypes.h>
 #include <string.h>
@@ -28,12 +29,25 @@ static int agree(const struct weft_question *question, struct terms *terms)
 {
     const struct weft_config *config = question->config;
     const struct weft_config *peer = question->peer_config ? question->peer_config : config;
+    uint32_t capabilities = filters_capabilities(config, question->capabilities);
+    uint32_t overhead = filters_overhead(config, capabilities);
+    char ours[FILTER_LIST_SIZE], theirs[FILTER_LIST_SIZE];
 
+    filters_list(config, ours);
+    filters_list(peer, theirs);
+    if (strcmp(ours, theirs) != 0)
+        return weft_fail(WEFT_ERR_UNSUPPORTED,
+                         "the two cannot talk: one has the filters %s, and the other %s", ours,
+                         theirs);
+    if (question->mtu < WEFT_MIN_MTU + overhead)
+        return weft_fail(WEFT_ERR_CONFIG, "weft.filters leave too little of an MTU of %u",
+                         question->mtu);
     *terms = (struct terms){
-        .features = select_features(config, question->capabilities),
-        .peer_features = select_features(peer, question->peer_capabilities),
-        .capabilities = question->capabilities,
-        .mtu = question->mtu,
+        .features = select_features(config, capabilities),
+        .peer_features =
+            select_features(peer, filters_capabilities(peer, question->peer_capabilities)),
+        .capabilities = capabilities,
+        .mtu = question->mtu - overhead,
         .peer_is_weft = true,
     };
     for (unsigned i = 0; i < config->route_count; i++) {

@@ -1,5 +1,6 @@
 #include "select.h"
 #include "base/bytes.h"
+#include "config/filters.h"
 #include <inttypes.h>
 #include <stdarg.h>
 
@@ -112,6 +113,9 @@ bool select_able(const struct weft_config *config, const struct terms *terms, un
         return unable(reason, "it does not carry %s", trait_name(traits & route->refused_traits));
     if (select_bypasses_named(route, traits))
         return unable(reason, "hardware cannot reach a named region");
+    if (route->capabilities & ~filters_capabilities(config, route->capabilities))
+        return unable(reason, "%s must see every byte, so the hardware's reads and writes are off",
+                      filters_find(config, WEFT_FILTER_EVERY_BYTE));
     if (route->capabilities & ~terms->capabilities)
         return unable(reason, "the hardware cannot %s",
                       capability_name(route->capabilities & ~terms->capabilities));

@@ -42,6 +42,7 @@ enum core_type {
     TYPE_SYNC,
     TYPE_GOODBYE,
     TYPE_WRITTEN,
+    TYPE_ENVELOPE = 254, /* around a packet that filters have changed */
 };
 
 /* A frame's offsets. A piece has two more fields. */

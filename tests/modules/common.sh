@@ -25,3 +25,14 @@ carried_by() {
         fail "not all on $1: $(cat out)"
     fi
 }
+
+# follow_tutorial PAGE
+# Blocks of sh are run. A block of C goes into the file that its first line names.
+follow_tutorial() {
+    awk '
+        /^```/ { if (block == "c") print "END_OF_FILE"; block = substr($0, 4); first = 1; next }
+        block == "c" && first { print "cat >" $2 " <<\"END_OF_FILE\"" }
+        block == "c" || block == "sh" { print; first = 0 }
+    ' "$top_srcdir/docs/$1" >tutorial.sh
+    expect_status 0 timeout 300 sh -e tutorial.sh
+}

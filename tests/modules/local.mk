@@ -1,6 +1,7 @@
 module_tests = \
 	tests/modules/broken.sh \
 	tests/modules/bundled.sh \
+	tests/modules/filters.sh \
 	tests/modules/lz4.sh \
 	tests/modules/manuals.sh \
 	tests/modules/pull-then.sh \

@@ -3,13 +3,7 @@
 # shellcheck source=tests/modules/common.sh
 . "${top_srcdir:?}/tests/modules/common.sh"
 
-# Blocks of sh are run. A block of C goes into the file that its first line names.
-awk '
-    /^```/ { if (block == "c") print "END_OF_FILE"; block = substr($0, 4); first = 1; next }
-    block == "c" && first { print "cat >" $2 " <<\"END_OF_FILE\"" }
-    block == "c" || block == "sh" { print; first = 0 }
-' "$top_srcdir/docs/write-a-module.md" >tutorial.sh
-expect_status 0 timeout 300 sh -e tutorial.sh
+follow_tutorial write-a-module.md
 for module in proto_lab proto_sum hw_lab; do
     expect_text out "$module kept every promise"
 done

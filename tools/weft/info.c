@@ -21,7 +21,7 @@ static const char help[] =
 
 struct survey {
     const struct weft_config *config;
-    struct table findings, protocols, others;
+    struct table findings, protocols, filters, others;
     unsigned opened, failed;
 };
 
@@ -110,6 +110,13 @@ static void add_protocol(struct survey *survey, const struct weft_module_file *m
     add_options(&survey->protocols, "", survey->config, module->name);
 }
 
+static void add_filter(struct survey *survey, const struct weft_module_file *module)
+{
+    table_row(&survey->filters, "%s\t%s", module->name,
+              module->info->help ? module->info->help : module->path);
+    add_options(&survey->filters, "", survey->config, module->name);
+}
+
 static void visit_module(void *arg, const struct weft_module_file *module)
 {
     struct survey *survey = arg;
@@ -121,10 +128,14 @@ static void visit_module(void *arg, const struct weft_module_file *module)
                   module->problem);
     else if (!module->listed)
         table_row(&survey->others, "%s\tnot in weft.%s%s%s", module->name,
-                  module->info->hardware ? "hardware" : "protocols", module->info->help ? ". " : "",
-                  module->info->help ? module->info->help : "");
+                  module->info->hardware ? "hardware"
+                  : module->info->filter ? "filters"
+                                         : "protocols",
+                  module->info->help ? ". " : "", module->info->help ? module->info->help : "");
     else if (module->info->hardware)
         print_hardware(survey, module);
+    else if (module->info->filter)
+        add_filter(survey, module);
     else
         add_protocol(survey, module);
 }
@@ -148,7 +159,7 @@ static void print_core_options(struct survey *survey)
 
 static int print_survey(const struct weft_config *config)
 {
-    struct survey survey = {config, {"lw", 2}, {"lw", 2}, {"lw", 2}};
+    struct survey survey = {config, {"lw", 2}, {"lw", 2}, {"lw", 2}, {"lw", 2}};
     const char *file = weft_config_file(config);
 
     printf("Weft %s, configured by %s", weft_version(), file ? "" : "its defaults");
@@ -161,6 +172,9 @@ static int print_survey(const struct weft_config *config)
         return cli_weft_error(status);
     puts("\nProtocols");
     table_print(&survey.protocols);
+    if (survey.filters.rows)
+        puts("\nFilters");
+    table_print(&survey.filters);
     if (survey.others.rows)
         puts("\nModules not in use");
     table_print(&survey.others);

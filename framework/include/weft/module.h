@@ -1,4 +1,4 @@
-/* What protocol and hardware modules have in common: the descriptor, options and the log.
+/* What protocols, hardware and filters have in common: the descriptor, options and the log.
  *
  * Descriptors are static and constant. Their arrays end with a zeroed entry, their structs only
  * ever grow at the end, and zero always means "not used". */
@@ -9,7 +9,7 @@
 #include <weft/weft.h>
 
 #define WEFT_MODULE_ABI 1
-#define WEFT_MAX_NAME 32 /* of a module, route or service, with its NUL */
+#define WEFT_MAX_NAME 32    /* of a module, route or service, with its NUL */
 #define WEFT_MAX_COUNTERS 8 /* of a hardware module's own */
 #define WEFT_UNLIMITED UINT64_MAX
 
@@ -57,6 +57,7 @@ struct weft_module {
 
 struct weft_protocol;
 struct weft_hardware;
+struct weft_filter;
 
 struct weft_module_info {
     uint32_t size;
@@ -71,9 +72,10 @@ struct weft_module_info {
     /* Both optional. A start that fails returns weft_fail(...), and leaves nothing to stop. */
     int (*start)(struct weft_module *self);
     void (*stop)(struct weft_module *self);
-    /* Exactly one of the two. */
+    /* Exactly one of the three. */
     const struct weft_protocol *protocol;
     const struct weft_hardware *hardware;
+    const struct weft_filter *filter;
 };
 
 /* A module's one exported symbol. */

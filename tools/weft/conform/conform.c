@@ -16,7 +16,8 @@ static const char help[] =
     "Usage: weft conform MODULE [OPTION]...\n\n"
     "Tries the promises that every module makes, and stops at the first that is broken.\n"
     "MODULE is an installed module's name, or the path of a module or of its directory.\n"
-    "A protocol runs on the simulator, and hardware under every route that it can carry.\n\n"
+    "A protocol runs on the simulator, and hardware under every route that it can carry.\n"
+    "A filter runs on the simulator, under every route.\n\n"
     "  --promise NAME        Try only this promise\n"
     "  --route NAME          Try only this route\n"
     "  --seed N              Try only this seed\n"
@@ -40,6 +41,8 @@ enum scope {
     HARDWARE_ONLY = 1 << 6,
     LOSSY_ONLY = 1 << 7,  /* a lossless link ends only with its peer */
     EVERY_ROUTE = 1 << 8, /* even with --quick */
+    FILTERS_ONLY = 1 << 9,
+    LOCAL_FILTERS_ONLY = 1 << 10,
 };
 
 static const struct promise {
@@ -72,6 +75,9 @@ static const struct promise {
      "It survives reordering, bounces, full queues and a lost peer"},
     {"garbage", try_garbage, ANY_KIND | PROTOCOLS_ONLY | MANY_SEEDS,
      "A corrupt packet does no harm to the process"},
+    {"stumps", try_stumps, MESSAGES | FILTERS_ONLY, "A packet that is cut short does no harm"},
+    {"alone", try_alone, MESSAGES | LOCAL_FILTERS_ONLY,
+     "A local filter works with a peer that lacks it"},
     {"processes", try_processes, MESSAGES | REAL_HARDWARE_ONLY | SLOW,
      "It wakes a sleeping process, and notices a dead one"},
     {"leaks", try_leaks, ANY_KIND | SLOW, "Memory and descriptors are given back"},
@@ -100,6 +106,9 @@ static bool applies(const struct request *request, const struct promise *promise
         return false;
     if (promise->scope & LOSSY_ONLY && subject->is_hardware &&
         subject->capabilities & WEFT_HW_LOSSLESS && !subject->simulated)
+        return false;
+    if ((promise->scope & FILTERS_ONLY && !subject->is_filter) ||
+        (promise->scope & LOCAL_FILTERS_ONLY && !subject->is_local))
         return false;
     if (promise->scope & REAL_HARDWARE_ONLY && (!subject->is_hardware || subject->simulated))
         return false;

@@ -10,7 +10,8 @@
 
 #define COUNT(array) (sizeof(array) / sizeof(*(array)))
 #define MAX_USER_SETTINGS 200
-#define SIMULATOR "hw_sim" /* what protocols are tried on */
+#define ROOM_FOR_FILTER 320 /* in an MTU: the largest overhead, and an envelope */
+#define SIMULATOR "hw_sim"  /* what protocols and filters are tried on */
 
 struct route {
     char name[WEFT_MAX_NAME];
@@ -25,7 +26,8 @@ struct subject {
     char name[WEFT_MAX_NAME];
     char path[PATH_MAX];
     char other_protocols[2048]; /* a list for the ini */
-    bool is_hardware;
+    bool is_hardware, is_filter;
+    bool is_local;              /* a filter that the peer need not have */
     bool simulated;             /* hardware that keeps its own clock, and so lives in one process */
     uint32_t capabilities, mtu; /* of the hardware that trials run on */
     unsigned route_count;
@@ -208,5 +210,6 @@ trial_fn try_fallback, try_close, try_faults, try_garbage, try_leaks;
 trial_fn try_sent, try_deadlock, try_pauses;
 trial_fn try_company, try_absence, try_links, try_restart;
 trial_fn try_processes;
+trial_fn try_alone, try_stumps;
 
 #endif

@@ -1,6 +1,7 @@
 tools_weft_weft_SOURCES += \
 	tools/weft/conform/busy.c \
 	tools/weft/conform/conform.c tools/weft/conform/conform.h \
+	tools/weft/conform/filters.c \
 	tools/weft/conform/isolate.c \
 	tools/weft/conform/job.c \
 	tools/weft/conform/locate.c \

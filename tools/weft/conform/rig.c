@@ -54,6 +54,10 @@ void settings_for_side(struct settings *settings, const struct trial *trial, boo
     settings_from_user(settings, trial);
     if (subject->is_hardware) {
         settings_add(settings, "weft.hardware=%s", subject->name);
+    } else if (subject->is_filter) {
+        settings_add(settings, "weft.hardware=" SIMULATOR);
+        settings_add(settings, SIMULATOR ".seed=%" PRIu64, trial->seed);
+        settings_add(settings, "weft.filters=%s", subject->name);
     } else {
         settings_add(settings, "weft.hardware=" SIMULATOR);
         settings_add(settings, SIMULATOR ".seed=%" PRIu64, trial->seed);

@@ -2,6 +2,7 @@
 #include "conform.h"
 #include <string.h>
 #include <weft/config.h>
+#include <weft/filter.h>
 #include <weft/protocol.h>
 
 static void add_routes(struct subject *subject, const struct weft_protocol *protocol, bool own)
@@ -33,6 +34,8 @@ static void note_module(void *arg, const struct weft_module_file *module)
         if (!module->info)
             broken(trial, "%s", module->problem);
         subject->is_hardware = module->info->hardware;
+        subject->is_filter = module->info->filter;
+        subject->is_local = subject->is_filter && module->info->filter->flags & WEFT_FILTER_LOCAL;
         subject->simulated = subject->is_hardware && module->info->hardware->now_ns;
     }
     if (!module->info || !module->info->protocol || !(is_subject || module->listed))
@@ -43,7 +46,7 @@ static void note_module(void *arg, const struct weft_module_file *module)
                  used ? "," : "", module->name);
 }
 
-/* A protocol is tried on its own routes, and hardware on all that it is able to carry. */
+/* A protocol is tried on its own routes, and other modules on all that they can carry. */
 static void keep_routes(struct subject *subject, uint32_t capabilities)
 {
     bool has_own = false;

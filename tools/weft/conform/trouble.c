@@ -99,7 +99,9 @@ static const char *yes_or_no(struct trial *trial)
 static void choose_faults(struct settings *settings, struct trial *trial)
 {
     settings_for_side(settings, trial, true);
-    settings_add(settings, SIMULATOR ".mtu=%d", WEFT_MIN_MTU << random_below(trial, 5));
+    settings_add(settings, SIMULATOR ".mtu=%d",
+                 (WEFT_MIN_MTU << random_below(trial, 5)) +
+                     (trial->subject->is_filter ? ROOM_FOR_FILTER : 0));
     settings_add(settings, SIMULATOR ".reorder=%" PRIu64 "us", 1 + random_below(trial, 50));
     settings_add(settings, SIMULATOR ".rnr_percent=%" PRIu64, random_below(trial, 20));
     settings_add(settings, SIMULATOR ".queue_depth=%d", 1 << random_below(trial, 7));

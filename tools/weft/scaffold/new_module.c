@@ -13,10 +13,11 @@
 #include <weft/protocol.h>
 
 static const char help[] =
-    "Usage: weft new-module NAME [--kind protocol|hardware]\n\n"
+    "Usage: weft new-module NAME [--kind protocol|hardware|filter]\n\n"
     "Creates the directory NAME with a small working module, its Makefile, and an ini that\n"
     "loads it. A protocol's route is named after the module, without \"proto_\".\n\n"
-    "  --kind KIND  protocol or hardware; not needed if NAME starts with proto_ or hw_\n\n"
+    "  --kind KIND  protocol, hardware or filter; not needed if NAME starts with proto_, hw_\n"
+    "               or filter_\n\n"
     "Example:\n"
     "  weft new-module proto_lab --kind protocol && make -C proto_lab check\n";
 
@@ -27,10 +28,12 @@ static const struct kind {
 } kinds[] = {
     {"protocol", "proto_", protocol_template},
     {"hardware", "hw_", hardware_template},
+    {"filter", "filter_", filter_template},
 };
 
 #define KIND_COUNT (sizeof(kinds) / sizeof(*kinds))
 #define PROTOCOL (&kinds[0])
+#define FILTER (&kinds[2])
 
 struct project {
     const struct kind *kind;
@@ -53,9 +56,8 @@ static bool starts_with(const char *text, const char *prefix)
 static void write_renamed(FILE *out, const struct project *project, const char *text)
 {
     const char *const renames[][2] = {
-        {"proto_lab", project->name},
-        {"hw_lab", project->name},
-        {"lab", project->route},
+        {"proto_lab", project->name},    {"hw_lab", project->name},
+        {"filter_lab", project->name},   {"lab", project->route},
         {"LAB", project->packet_prefix},
     };
 
@@ -98,7 +100,7 @@ static void write_ini(FILE *out, const struct project *project)
         fprintf(out, "protocols = %s, %s\n",
                 weft_config_find(project->config, "weft.protocols")->text, project->name);
     else
-        fprintf(out, "hardware = %s\n", project->name);
+        fprintf(out, "%s = %s\n", project->kind == FILTER ? "filters" : "hardware", project->name);
 }
 
 struct file {
@@ -245,7 +247,7 @@ static int start_project(const struct cli *cli, const char *name, const char *ki
     int status;
 
     if (!project.kind)
-        return cli_usage_error("say --kind protocol or --kind hardware");
+        return cli_usage_error("say --kind protocol, --kind hardware or --kind filter");
     for (size_t i = 0; i < WEFT_MAX_NAME - 1 && project.route[i]; i++)
         project.packet_prefix[i] = (char)toupper((unsigned char)project.route[i]);
     if ((status = weft_config_open(&cli->attr, &config)) != WEFT_OK)
