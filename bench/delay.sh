@@ -17,6 +17,9 @@ filters = filter_shape
 delay = 15us
 rate = 12G
 
+[wait]
+mode = spin
+
 [route.$route.hw_shm]
 enabled = yes
 min_size = 0

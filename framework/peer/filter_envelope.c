@@ -126,8 +126,14 @@ static void notice_send(struct peer *peer, uint32_t kind, const char *text)
 /* Ends the link's session, for the reason in the error text. */
 static void give_up(struct link *link, int status)
 {
+    struct peer *peer = link->peer;
+
     link->ended = true; /* what follows a gap must not take effect */
-    peer_lose(link->peer, status, 0);
+    /* The loss of a stranger is otherwise no news. */
+    if (!peer->inserted && !peer_is_lost(peer))
+        log_write(peer->station->context->log, WEFT_LOG_NOTICE, "%s is given up: %s",
+                  peer->who.name, weft_last_error());
+    peer_lose(peer, status, 0);
 }
 
 static int name_difference(const struct link *link, const char *theirs)

@@ -73,6 +73,15 @@ TEST(agreement, a_mismatch_is_an_error_on_both_sides)
     }
 }
 
+TEST(agreement, a_stranger_with_other_filters_is_logged)
+{
+    struct node *server = node_open(SETTINGS(CHECKED)), *client = node_open(NULL);
+
+    require_ok(weft_send(client->ep, node_connect(client, server), "message", 8, 0, 0, 0, NULL));
+    require_disagreement(client);
+    require_text(server->log, "is given up: the filters differ");
+}
+
 TEST(agreement, no_send_succeeds_before_it)
 {
     struct pair pair = pair_on(&grounds[4], CHECKED, UNFILTERED, NULL);
