@@ -69,7 +69,8 @@ static bool revives(struct peer *peer, const struct decoded *decoded)
     if (!peer->session.told_of_drop && !wire_is_greeting(decoded)) {
         peer->session.told_of_drop = true;
         log_write(peer->station->context->log, WEFT_LOG_ERROR,
-                  "%s still sends after it was lost, so its packets are dropped: insert it again on both sides, or open a new endpoint",
+                  "%s still sends after it was lost, so its packets are dropped: insert it again "
+                  "on both sides, or open a new endpoint",
                   peer->who.name);
     }
     return false;

@@ -3,7 +3,6 @@
 #include "base/sized.h"
 #include "memory/registry.h"
 #include "op.h"
-#include "peer/filter.h"
 
 /* Below this, a copy is cheaper than keeping the payload in place. */
 #define SMALLEST_GATHER 8192
@@ -461,10 +460,6 @@ void weft_link_bounce(struct weft_link *link, const void *packet, size_t length,
     bool waits = ticket && ticket_kind(ticket) != TICKET_PROBE &&
                  (ticket_kind(ticket) == TICKET_KEPT || !op_of(ticket)->status);
 
-    if (is_notice(packet, length)) {
-        notice_transmit((struct link *)link, packet, length);
-        return;
-    }
     if ((outbox_bounce(peer, packet, length, waits ? ticket : NULL) && waits) || !ticket)
         return;
 

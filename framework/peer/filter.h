@@ -85,8 +85,10 @@ int envelope_refuse(struct link *link);
 
 /* The packet by which those two tell the peer. It passes no filter. */
 bool is_notice(const uint8_t *bytes, size_t size);
-void notice_transmit(struct link *link, const void *notice, size_t size);
 void notice_receive(struct link *link, const uint8_t *bytes, size_t size);
+
+/* One has bounced. A lost peer has no outbox, so it goes again at once, while the link lasts. */
+void notice_repeat(struct peer *peer, const void *notice, size_t size);
 
 /* ---- filter_hold.c: what filters hold back ---- */
 

@@ -94,7 +94,7 @@ bool is_notice(const uint8_t *bytes, size_t size)
                                         load32(bytes + ENVELOPE_SIGNATURE) == NOTICE_REFUSAL);
 }
 
-void notice_transmit(struct link *link, const void *notice, size_t size)
+static void notice_transmit(struct link *link, const void *notice, size_t size)
 {
     link->public.hints = 0;
 
@@ -105,6 +105,14 @@ void notice_transmit(struct link *link, const void *notice, size_t size)
     if (room) {
         memcpy(room, notice, size);
         bare_hardware(link)->commit(&link->public, size, NULL);
+    }
+}
+
+void notice_repeat(struct peer *peer, const void *notice, size_t size)
+{
+    for (struct link *link = peer->links; link; link = link->next) {
+        if (port_index(link_port(link)) == peer->way.last)
+            notice_transmit(link, notice, size);
     }
 }
 

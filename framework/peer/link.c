@@ -144,8 +144,9 @@ void link_break(struct link *link, int status, int vendor_code)
         seek_again(peer, status);
 }
 
-/* Without connections and epochs, a peer cannot know that it has failed here. If nothing was lost it
- * carries on. Otherwise it stays failed, unless its packet shows that it has epochs after all. */
+/* Without connections and epochs, a peer cannot know that it has failed here. If nothing was lost
+ * it carries on. Otherwise it stays failed, unless its packet shows that it has epochs after all.
+ */
 static bool admits_failed(struct peer *peer, const struct port *port)
 {
     if (!port_can(port, WEFT_HW_RAW_ADDRESS) || peer->has_sessions) {

@@ -269,6 +269,10 @@ static void back_off(struct peer *peer)
 bool outbox_bounce(struct peer *peer, const void *packet, size_t length, struct weft_op *ticket)
 {
     peer->station->stats->retries++;
+    if (is_notice(packet, length)) {
+        notice_repeat(peer, packet, length);
+        return false;
+    }
     if (peer_is_lost(peer) || !peer->link || !keep(peer, &peer->backlog, packet, length, ticket))
         return false;
 
