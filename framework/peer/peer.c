@@ -191,6 +191,7 @@ static void peer_free(struct peer *peer)
     keyed_remove(&table->by_address, &peer->by_address);
     table->slots[slot] = NULL;
     table->vacant[table->vacant_count++] = slot;
+    outbox_clear(peer);
     free_session(peer);
     free(peer->way.cause);
     if (peer->numbering != &no_numbering)

@@ -197,3 +197,52 @@ TEST(sessions, closing_during_an_outage_reports_what_may_be_lost)
     node_close_ep(pair.a);
     require_status(await_kind(pair.a, WEFT_EVENT).status, WEFT_ERR_UNDELIVERED);
 }
+
+static void ignore(void *arg, const struct weft_completion *completion)
+{
+}
+
+/* The harness keeps every completion, which is too much here. */
+static struct weft_ep *open_forgetful(const struct node *beside)
+{
+    struct weft_ep_attr attr = {sizeof(attr), ignore};
+    struct weft_ep *ep;
+
+    require_ok(weft_ep_open(beside->context, &attr, &ep));
+    return ep;
+}
+
+static weft_peer_t send_bytes(struct weft_ep *ep, const struct node *to, unsigned count)
+{
+    struct weft_address address;
+    weft_peer_t peer;
+
+    weft_ep_address(to->ep, &address);
+    require_ok(weft_peer_insert(ep, &address, NULL, &peer));
+    for (unsigned i = 0; i < count; i++)
+        require_ok(weft_send(ep, peer, "", 1, 0, 0, 0, NULL));
+    return peer;
+}
+
+static void run_with(struct weft_ep *ep, unsigned rounds)
+{
+    for (unsigned i = 0; i < rounds; i++) {
+        weft_ep_progress(ep);
+        run_for(MS / 100);
+    }
+}
+
+TEST(sessions, a_peer_that_is_removed_before_it_was_reached_leaves_nothing)
+{
+    struct node *node = sim_open(SETTINGS(LOSSY));
+    struct weft_ep *ep = open_forgetful(node);
+    size_t before = 0;
+
+    for (int i = 0; i < 220; i++) {
+        before = i == 20 ? heap_in_use() : before;
+        require_ok(weft_peer_remove(ep, send_bytes(ep, node, 10)));
+        run_with(ep, 3);
+    }
+    require(heap_in_use() < before + 64 * KIB, "it grew by %zu bytes", heap_in_use() - before);
+    weft_ep_close(ep);
+}
