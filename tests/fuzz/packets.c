@@ -2,6 +2,7 @@
  * changed, repeated, held and lost on the way, or a puppet that says only what the input does. */
 #include "scene.h"
 
+#include <sys/param.h>
 #include <weft/inspect.h>
 #include <weft/sim.h>
 
@@ -13,14 +14,36 @@
     "hw_sim.raw_address=yes", "hw_sim.device_keys=yes", "hw_sim.pins_memory=yes",                  \
         "memory.registration_cache=no"
 #define EMULATED "route.write_direct.max_size=8", "route.read_direct.max_size=8"
+#define NUMBERED "hw_sim.loses_packets=yes", "peer.reconnect_timeout=2s"
 
 static const char *const *const flavours[] = {
     (const char *[]){COMMON, LIKE_EFA, NULL},
     (const char *[]){COMMON, LIKE_EFA, EMULATED, "memory.max_registrations=1", NULL},
     (const char *[]){COMMON, EMULATED, "hw_sim.instant=yes", "hw_sim.reports_death=yes", NULL},
     (const char *[]){COMMON, "hw_sim.read=no", "hw_sim.write=no", "hw_sim.queue_depth=2", NULL},
+    (const char *[]){COMMON, NUMBERED, "hw_sim.reports_death=yes", NULL},
+    (const char *[]){COMMON, NUMBERED, LIKE_EFA, NULL},
+    (const char *[]){COMMON, NUMBERED, EMULATED, "hw_sim.instant=yes", NULL},
+    (const char *[]){COMMON, NUMBERED, "hw_sim.read=no", "hw_sim.queue_depth=2", NULL},
 };
 #define RAW_FLAVOURS 2
+#define BARE_FLAVOURS 4
+#define FIRST_NUMBERED_STYLE 0xc0
+
+/* From docs/wire.md. The types from CREDIT on are FRAME, SYNC, GOODBYE and WRITTEN. */
+#define CREDIT 247
+#define FRAME 248
+#define SYNC 249
+#define SESSION_TYPES 5
+#define PIECE_UNIT 512
+
+struct frame {
+    uint8_t type, version;
+    uint16_t is_piece;
+    uint32_t number, received, epoch;
+    uint32_t offset, total; /* only in a piece */
+};
+#define FRAME_SIZE offsetof(struct frame, offset)
 
 struct edit {
     uint8_t offset;
@@ -45,6 +68,8 @@ static struct stage {
     enum weft_sim_verdict verdicts[16];
     unsigned packets;
     struct sighting seen[16];
+    bool numbered;
+    struct frame next_frames[2]; /* what each node would send next */
 } stage;
 
 static struct edit take_edit(struct input *input)
@@ -65,6 +90,15 @@ static void apply(struct edit edit, uint8_t *packet, size_t length)
     memcpy(packet + edit.offset, &edit.value, edit.width);
 }
 
+static void follow_numbering(const struct sighting *seen)
+{
+    struct frame frame, *next = &stage.next_frames[seen->from == stage.nodes[1]];
+
+    memcpy(&frame, seen->bytes, sizeof(frame));
+    if (frame.type == FRAME && seen->length > FRAME_SIZE)
+        *next = (struct frame){FRAME, 4, false, frame.number + 1, frame.received, frame.epoch};
+}
+
 static enum weft_sim_verdict watch(void *arg, const struct weft_sim_traffic *traffic)
 {
     unsigned turn = stage.traffic++ % COUNT(stage.edits);
@@ -76,6 +110,7 @@ static enum weft_sim_verdict watch(void *arg, const struct weft_sim_traffic *tra
         insist(traffic->length <= MAX_FORGERY);
         *seen = (struct sighting){traffic->from, traffic->to, traffic->length};
         memcpy(seen->bytes, traffic->packet, traffic->length);
+        follow_numbering(seen);
         apply(stage.edits[turn], traffic->packet, traffic->length);
     }
     stage.edits[turn] = (struct edit){0};
@@ -112,12 +147,90 @@ static void repeat(struct input *input, uint8_t age)
     inject(&packet);
 }
 
+/* A packet of the session itself, with small numbers in its fields, as real ones have. */
+static size_t forge_session_packet(struct input *input, uint32_t epoch, uint8_t *packet)
+{
+    uint8_t type = CREDIT + take_byte(input) % SESSION_TYPES;
+    uint32_t words[8] = {type | 4 << 8 | take_byte(input) << 16};
+
+    for (size_t i = 1; i < COUNT(words); i++)
+        words[i] = i % 2 && i > 1 ? 0 : (int8_t)take_byte(input) / 8;
+    words[4] += type == SYNC ? epoch : 0;
+    memcpy(packet, words, sizeof(words));
+    return sizeof(words);
+}
+
+static void inject_frame(struct sighting *forgery, struct frame frame, const uint8_t *bytes,
+                         size_t length)
+{
+    size_t header = frame.is_piece ? sizeof(frame) : FRAME_SIZE;
+
+    length = MIN(length, MAX_FORGERY - header);
+    memcpy(forgery->bytes, &frame, header);
+    memcpy(forgery->bytes + header, bytes, length);
+    forgery->length = header + length;
+    inject(forgery);
+}
+
+/* Chance would seldom hit on the epoch and number that let a frame in. */
+static void forge_in_session(struct scene *scene, struct input *input, bool from)
+{
+    uint8_t style = take_byte(input), packet[MAX_FORGERY] = {0};
+    struct sighting forgery = {stage.nodes[from], stage.nodes[!from]};
+    struct frame frame = stage.next_frames[from];
+    size_t length = style & 1 ? forge_packet(&scene->actors[!from], input, packet)
+                              : forge_session_packet(input, frame.epoch, packet);
+
+    if (style & 2)
+        apply(take_edit(input), packet, sizeof(packet));
+    if (style & 4) {
+        memcpy(forgery.bytes, packet, forgery.length = length);
+        inject(&forgery);
+        return;
+    }
+    frame.is_piece = (style & 8) != 0;
+    frame.total = sizeof(packet);
+    if (style & 16)
+        apply(take_edit(input), (uint8_t *)&frame, sizeof(frame));
+    else
+        stage.next_frames[from].number++;
+    if (!frame.is_piece) {
+        inject_frame(&forgery, frame, packet, length);
+        return;
+    }
+    for (int i = 0; i < 2 + (style >> 7); i++) {
+        struct frame piece = frame;
+        size_t offset = (style >> (5 + i) & 1) * PIECE_UNIT;
+
+        piece.offset += offset;
+        inject_frame(&forgery, piece, packet + offset, PIECE_UNIT);
+    }
+}
+
+static void upset_session(struct scene *scene, struct input *input, uint8_t how)
+{
+    const struct actor *actor = &scene->actors[how & 1];
+
+    if (how / 2 == 0)
+        weft_peer_break_link(actor->ep, actor->peer);
+    else if (how / 2 == 1)
+        stage.sim->shed(stage.world, stage.nodes[how & 1]);
+    else if (how / 2 == 2)
+        stage.sim->silence(stage.world, stage.nodes[how & 1], take_byte(input) & 1);
+    else
+        forge_in_session(scene, input, how & 1);
+}
+
 static void mischief(struct scene *scene, struct input *input)
 {
     uint8_t step = take_byte(input), detail = step >> 4;
     unsigned turn = (stage.traffic + detail) % COUNT(stage.edits);
     struct sighting forgery = {stage.nodes[1], stage.nodes[0]};
 
+    if (stage.numbered && (step & 8)) {
+        upset_session(scene, input, detail);
+        return;
+    }
     switch (step % 8) {
     case 0:
     case 1:
@@ -156,13 +269,24 @@ static struct weft_context *context_of(unsigned flavour)
     return contexts[flavour];
 }
 
+static void start_session(struct scene *scene)
+{
+    for (int i = 0; i < 2; i++) {
+        insist(!weft_send(scene->actors[i].ep, scene->actors[i].peer, "", 0, 2, 0,
+                          WEFT_TAGGED | WEFT_INJECT, NULL));
+        scene_progress(scene, 12);
+    }
+}
+
 void fuzz_packets(struct input input)
 {
-    uint8_t style = take_byte(&input), flavour = style % COUNT(flavours);
+    uint8_t style = take_byte(&input);
+    bool numbered = style >= FIRST_NUMBERED_STYLE;
+    uint8_t flavour = style % BARE_FLAVOURS + (numbered ? BARE_FLAVOURS : 0);
     struct scene scene = {.mischief = mischief};
     bool foreign = flavour < RAW_FLAVOURS && (style & 4);
 
-    stage = (struct stage){context_of(flavour)};
+    stage = (struct stage){context_of(flavour), .numbered = numbered};
     stage.sim =
         weft_hardware_service(stage.context, WEFT_SIM_SERVICE, WEFT_SIM_VERSION, &stage.world);
     actor_open(&scene.actors[0], stage.context);
@@ -177,6 +301,8 @@ void fuzz_packets(struct input input)
         stage.nodes[i] = stage.sim->node(stage.world, &scene.actors[i].address);
     stage.sim->watch(stage.world, watch, NULL);
     scene_introduce(&scene);
+    if (numbered && (style & 8))
+        start_session(&scene);
     scene_play(&scene, input);
     stage.sim->watch(stage.world, NULL, NULL);
     stage.sim->release(stage.world);
