@@ -126,6 +126,20 @@ expect_text out '# TYPE weft_failed_peers_total counter'
 expect_text out 'weft_route_bytes_total{pid="77",route="eager"} 40'
 expect_text out '{pid="78",rank="1",host="h\"\\x0a\\x1b",hardware="hw_tcp",route="eager"} 3'
 
+mkdir tidy
+rank_ends() {
+    echo "{\"endpoint\": \"e\", \"routes\": {}, \"rank\": $1, \"ranks\": 2, $2}" >"tidy/weft-9$1-e.json"
+    expect_status 0 "$WEFT" stat tidy
+}
+rank_ends 0 '"failed_peers": 1, "replayed_packets": 3'
+expect_text out "Errors: 1 lost peer."
+rank_ends 1 '"failed_operations": 1'
+expect_text out "Errors: 1 failed operation, 1 lost peer."
+rank_ends 1 '"failed_operations": 0'
+expect_text out "Reconnections: none."
+expect_text out "Errors: none."
+expect_text out "1 peer left without failing an operation"
+
 echo '{"endpoint": ' >stored/weft-79-g.json
 head -c 9000 "$(find killed -type f | head -n 1)" >stored/.weft-80-h.live
 expect_status 1 "$WEFT" stat stored

@@ -128,10 +128,24 @@ static void line_end(const struct line *line)
     puts(".");
 }
 
-static void print_trouble(const struct sums *sums)
+/* Ranks do not end at the same instant, and the later ones lose the earlier. */
+static bool ended_in_order(const struct sums *sums, const json_t *endpoints, json_int_t job_size)
+{
+    const json_t *endpoint;
+    size_t i;
+
+    json_array_foreach (endpoints, i, endpoint)
+        if (json_is_false(json_object_get(endpoint, "closed")))
+            return false;
+    return job_size && (json_int_t)json_object_size(sums->ranks) >= job_size &&
+           !number_field(sums->counters, "failed_operations");
+}
+
+static void print_trouble(const struct sums *sums, bool in_order)
 {
     struct line fallbacks = {"Fallbacks"}, links = {"Reconnections"}, errors = {"Errors"};
     const json_t *counters = sums->counters;
+    json_int_t lost = number_field(counters, "failed_peers");
     const char *name;
     json_t *count;
 
@@ -140,15 +154,20 @@ static void print_trouble(const struct sums *sums)
     line_add(&fallbacks, "to later hardware", number_field(counters, "hardware_fallbacks"));
     line_end(&fallbacks);
     line_add(&links, "after a link broke", number_field(counters, "reconnections"));
-    line_add_noun(&links, "resent packet", number_field(counters, "replayed_packets"));
+    /* Packets are also sent twice when both sides start a session at once. */
+    if (links.begun)
+        line_add_noun(&links, "resent packet", number_field(counters, "replayed_packets"));
     line_add_noun(&links, "closed idle link", number_field(counters, "evictions"));
     line_end(&links);
     line_add_noun(&errors, "failed operation", number_field(counters, "failed_operations"));
-    line_add_noun(&errors, "lost peer", number_field(counters, "failed_peers"));
+    line_add_noun(&errors, "lost peer", in_order ? 0 : lost);
     line_add_noun(&errors, "rejected request", number_field(counters, "rejected_requests"));
     line_add_noun(&errors, "dropped packet", number_field(counters, "dropped_packets"));
     line_add_noun(&errors, "damaged packet", number_field(counters, "damaged_packets"));
     line_end(&errors);
+    if (in_order && lost)
+        printf("%lld peer%s left without failing an operation, as a rank that ends first does.\n",
+               lost, plural(lost, "s"));
 }
 
 static void print_one_unclosed(const json_t *endpoint)
@@ -192,7 +211,7 @@ json_int_t summary_print(const json_t *endpoints)
     }
     print_headline(&sums, job_size);
     print_traffic(&sums);
-    print_trouble(&sums);
+    print_trouble(&sums, ended_in_order(&sums, endpoints, job_size));
     print_unclosed(endpoints);
 
     json_int_t operations = number_field(sums.counters, "operations carried");
