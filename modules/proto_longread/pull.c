@@ -45,8 +45,10 @@ int pull_receive_nack(struct weft_module *self, struct weft_op *op,
     if (!weft_op_state(op, await_answer))
         return WEFT_STRAY;
     if (weft_op_peer_is_weft(op) && packet->own[0] == (uint64_t)-WEFT_ERR_READ_DENIED)
-        return weft_fail(WEFT_ERR_READ_DENIED, "the peer is not allowed to read this process's "
-                                               "memory; `weft info` there says why");
+        return weft_fail(
+            WEFT_ERR_READ_DENIED,
+            "the peer is not allowed to read this process's memory "
+            "(`weft info` there says why), or its traffic has moved to other hardware");
     return weft_fail(WEFT_ERR_NO_REGISTRATION, "the peer cannot register its buffer: raise its "
                                                "memory.max_registrations or locked-memory limit");
 }
