@@ -5,7 +5,7 @@
 
 #define FIRST_BACKOFF_NS 50000U
 #define LONGEST_BACKOFF_NS (100 * MILLISECOND_NS)
-/* Each answers a packet, so a peer that never shakes hands could pile them up. */
+/* Of those that answer a packet, which a peer that never shakes hands could pile up. */
 #define MAX_DEFERRED UINT16_MAX
 
 struct letter {
@@ -134,8 +134,11 @@ void outbox_control(struct peer *peer, struct headers *headers, const void *payl
     copy_bytes(packet + size, payload, length);
     if (headers->packet.type < FIRST_PRIVATE_TYPE || peer_is_weft(peer) || peer_is_numbered(peer))
         outbox_send(peer, packet, size + length);
-    else if (!session->handshake_received && !peer_is_lost(peer) &&
-             session->deferred_count < MAX_DEFERRED)
+    else if (session->handshake_received || peer_is_lost(peer))
+        return;
+    else if (headers->packet.type == TYPE_ABANDON) /* later messages would wait for it for ever */
+        keep(peer, &peer->deferred, packet, size + length, NULL);
+    else if (session->deferred_count < MAX_DEFERRED)
         session->deferred_count += keep(peer, &peer->deferred, packet, size + length, NULL);
 }
 

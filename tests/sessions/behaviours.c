@@ -246,3 +246,25 @@ TEST(sessions, a_peer_that_is_removed_before_it_was_reached_leaves_nothing)
     require(heap_in_use() < before + 64 * KIB, "it grew by %zu bytes", heap_in_use() - before);
     weft_ep_close(ep);
 }
+
+TEST(sessions, sends_that_were_canceled_before_the_handshake_hold_up_no_later_one)
+{
+    struct node *node = sim_open(SETTINGS(LOSSY));
+    struct weft_ep *ep = open_forgetful(node);
+    struct weft_completion found;
+    int status = WEFT_ERR_NOT_FOUND;
+
+    send_bytes(ep, node, 1);
+    for (int i = 0; i < 100; i++)
+        weft_ep_progress(ep);
+    require_ok(weft_peer_remove(ep, send_bytes(ep, node, UINT16_MAX + 100)));
+    send_bytes(ep, node, 1);
+    for (int i = 0; i < 100000 && status; i++) {
+        weft_ep_progress(ep);
+        weft_ep_progress(node->ep);
+        sim->advance(world, MS / 100);
+        status = weft_peek(node->ep, WEFT_ANY_PEER, 0, 0, 0, &found, sizeof(found), NULL);
+    }
+    require_ok(status);
+    weft_ep_close(ep);
+}
