@@ -160,12 +160,14 @@ bool epoch_is_over(const struct peer *peer, const struct decoded *sync)
 
     if (!reconnect_timeout_ns(peer) || packet->own[OWN_EPOCH] > HIGHEST_EPOCH)
         return false;
+    /* Its frames may have overtaken this, so the epoch may be agreed by now. */
+    if (peer->session.bare_sent && (packet->flags & SYNC_DEAF) &&
+        (!numbering->on || packet->own[OWN_EPOCH] == numbering->epoch))
+        return true;
     if (numbering->on)
         return packet->own[OWN_EPOCH] > numbering->epoch;
     /* Before an epoch is agreed, only packets with no frame can be of another session. */
-    return (peer->session.bare_received &&
-            ((packet->flags & SYNC_NONE_BARE) || peer->heard_before)) ||
-           (peer->session.bare_sent && (packet->flags & SYNC_DEAF));
+    return peer->session.bare_received && ((packet->flags & SYNC_NONE_BARE) || peer->heard_before);
 }
 
 /* The peer has left other hardware, and is about to repeat its writes on this. */

@@ -1,5 +1,6 @@
 /* While a way comes back in time, nothing is lost or done twice. When none does, someone is told,
- * and the two find each other again. SEED picks the first seed, SEED_COUNT how many, and SEED_LOG shows the log. */
+ * and the two find each other again. SEED picks the first seed, SEED_COUNT how many, and SEED_LOG
+ * shows the log. */
 #include "run.h"
 #include <stdio.h>
 #include <stdlib.h>
@@ -131,6 +132,7 @@ static void play(uint64_t seed)
     }
     faults_end();
     finish_all();
+    run_for(10 * MS); /* messages that a lost session had only begun still fail their receives */
     require_contact(&run.sides[0]);
     require_contact(&run.sides[1]);
     finish_all();
