@@ -153,7 +153,7 @@ static bool admits_failed(struct peer *peer, const struct port *port)
         peer_revive(peer);
     } else if (peer->session.intact) {
         peer->state = PEER_SEEKING;
-        peer->way = (struct way){.cause = peer->way.cause};
+        peer->way = (struct way){.connectionless = true, .cause = peer->way.cause};
         peer->due_ns = 0;
         peer_schedule(peer);
     } else if (peer->way.dead || port_can(port, WEFT_HW_LOSSLESS)) {

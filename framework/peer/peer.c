@@ -167,7 +167,7 @@ void peer_revive(struct peer *peer)
     if (peer->state != PEER_FAILED)
         return;
     free(peer->way.cause);
-    peer->way = (struct way){0};
+    peer->way = (struct way){.connectionless = peer->way.connectionless};
     peer->state = PEER_IDLE;
     peer->removed_ns = 0;
     peer_restart(peer);
