@@ -61,7 +61,10 @@ static int dispatch(struct link *link, const struct decoded *decoded)
 
 static bool revives(struct peer *peer, const struct decoded *decoded)
 {
-    if (decoded->headers.packet.type == TYPE_SYNC && reconnect_timeout_ns(peer)) {
+    /* Lost before its handshake, it may have sessions, and be waiting to learn that we do. */
+    bool starts = wire_is_greeting(decoded) && !peer->session.handshake_received;
+
+    if ((decoded->headers.packet.type == TYPE_SYNC || starts) && reconnect_timeout_ns(peer)) {
         peer_revive(peer);
         return true;
     }

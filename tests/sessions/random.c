@@ -132,7 +132,9 @@ static void play(uint64_t seed)
     }
     faults_end();
     finish_all();
-    run_for(10 * MS); /* messages that a lost session had only begun still fail their receives */
+    /* Messages that a lost session had only begun still fail their receives, one at a time. */
+    for (unsigned i = 0; i < DEEDS; i++)
+        run_for(1);
     require_contact(&run.sides[0]);
     require_contact(&run.sides[1]);
     finish_all();
