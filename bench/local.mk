@@ -9,6 +9,7 @@ bench_away_LDFLAGS = -no-install
 bench_bare_SOURCES = bench/bare.c bench/bench.h
 
 # bench/run compiles mpi_bench.c itself, once for each MPI.
+EXTRA_DIST += bench/verbs-counts bench/verbs_counts.c
 EXTRA_DIST += bench/run bench/contenders.sh bench/mpi_bench.c \
 	bench/plot.awk bench/ratios.awk bench/table.awk
 EXTRA_DIST += bench/lz4.sh bench/python.py bench/ucx_gets.c

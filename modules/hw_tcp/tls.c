@@ -15,7 +15,7 @@
 #define KEY_SIZE 32
 #define RECORD_SIZE SSL3_RT_MAX_PLAIN_LENGTH
 #define SEAL_SIZE (8 * RECORD_SIZE) /* for one system call */
-#define RECORDS_PER_KEY (1u << 22) /* RFC 8446, 5.5, allows AES-GCM 2^24.5 */
+#define RECORDS_PER_KEY (1u << 22)  /* RFC 8446, 5.5, allows AES-GCM 2^24.5 */
 
 struct tls_context {
     SSL_CTX *ssl;

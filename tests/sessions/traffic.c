@@ -49,11 +49,14 @@ static void sink(void *arg, const struct weft_completion *done)
     }
 }
 
-static void ignore_log(void *arg, enum weft_log_level level, const char *text) {}
+static void ignore_log(void *arg, enum weft_log_level level, const char *text)
+{
+}
 
 void side_open(struct side *side, const char *const *settings)
 {
-    struct weft_context_attr attr = {sizeof(attr), .settings = settings, .log = getenv("SEED_LOG") ? NULL : ignore_log};
+    struct weft_context_attr attr = {sizeof(attr), .settings = settings,
+                                     .log = getenv("SEED_LOG") ? NULL : ignore_log};
 
     require_ok(weft_context_open(&attr, &side->context));
     require_ok(weft_ep_open(
