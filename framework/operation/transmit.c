@@ -155,7 +155,8 @@ static int64_t op_send(struct op *op, const struct weft_outgoing *out)
     headers.field[WEFT_FIELD_OFFSET] = out->offset;
     headers.field[WEFT_FIELD_PAYLOAD_LENGTH] = out->extra_length + length;
     memcpy(headers.packet.own, out->own, sizeof(out->own));
-    peer->link->public.hints = hints_of(public->flags);
+    peer->link->public.hints =
+        hints_of(public->flags | (out->offset + length < out->burst_end ? WEFT_MORE : 0));
 
     bool bare = sends_bare(peer);
 

@@ -25,7 +25,8 @@ static int send_whole(struct weft_module *self, struct weft_op *op)
 
 static int send_segments(struct weft_module *self, struct weft_op *op)
 {
-    struct weft_outgoing out = {.type = type_for(op, MEDIUM_RTM, DC_MEDIUM_RTM)};
+    struct weft_outgoing out = {.type = type_for(op, MEDIUM_RTM, DC_MEDIUM_RTM),
+                                .burst_end = op->length};
     uint64_t room = weft_op_room(op, out.type);
     uint64_t count = (op->length + room - 1) / room;
     /* Equal segments keep both sides' copies in step; whole cache lines keep them fast. */

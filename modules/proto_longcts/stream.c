@@ -18,7 +18,7 @@ static uint64_t at_most(uint64_t value, uint64_t limit)
 static int drive_source(struct weft_module *self, struct weft_op *op)
 {
     struct side *source = weft_op_state(op, drive_source);
-    struct weft_outgoing out = {.type = CTSDATA};
+    struct weft_outgoing out = {.type = CTSDATA, .burst_end = op->done + source->window};
 
     while (source->window) {
         out.offset = op->done;

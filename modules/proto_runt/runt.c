@@ -45,7 +45,8 @@ static int send_runt(struct weft_module *self, struct weft_op *op)
     struct weft_outgoing out = {.type = RUNTREAD_RTM + (op->flags & WEFT_TAGGED ? 1 : 0),
                                 .own = {(uint64_t)count, runt},
                                 .extra = ranges,
-                                .extra_length = (size_t)count * sizeof(*ranges)};
+                                .extra_length = (size_t)count * sizeof(*ranges),
+                                .burst_end = runt};
 
     do {
         out.offset = op->done;

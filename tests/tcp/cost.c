@@ -29,6 +29,12 @@ ssize_t send(int fd, const void *bytes, size_t length, int flags)
     return sendto(fd, bytes, length, flags, NULL, 0);
 }
 
+ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
+{
+    sends++;
+    return syscall(SYS_sendmsg, fd, message, flags);
+}
+
 int getsockopt(int fd, int level, int name, void *value, socklen_t *length)
 {
     questions++;
@@ -86,6 +92,22 @@ TEST(cost, sends_that_promise_more_leave_with_the_last)
     require_eq(sends, 1);
     pair.a->paused = true;
     await_arrival(pair.b, 99);
+}
+
+TEST(cost, the_packets_of_one_message_leave_together)
+{
+    static const char *const routes[] = {"medium", "runt", "longcts"};
+
+    for (size_t i = 0; i < COUNT(routes); i++) {
+        test_case("%s", routes[i]);
+        struct pair pair = pair_on(route_named(routes[i]), SETTINGS("hw_tcp.mtu=2K"), NULL);
+
+        pair_greet(&pair);
+        sends = 0;
+        exchange(&pair, 32 * KIB);
+        require(sends > 0 && sends < 8, "%zu system calls", sends);
+        pair_close(&pair);
+    }
 }
 
 static int send_now(const struct pair *pair, const void *bytes, size_t length, uint64_t tag)

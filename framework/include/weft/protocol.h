@@ -130,6 +130,9 @@ struct weft_outgoing {
     uint64_t own[WEFT_MAX_OWN];
     const void *extra;
     size_t extra_length;
+    /* If this packet stops short of that offset, the step sends the next at once, so hardware may
+     * take them together. 0 promises nothing. */
+    uint64_t burst_end;
 };
 
 /* ---- Routes ---- */
