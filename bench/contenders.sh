@@ -15,11 +15,12 @@ lacking() {
     case $1 in
     ucx-*) [ -x "$conda/bin/ucx_perftest" ] || echo "ucx_perftest under WEFT_CONDA_PREFIX" ;;
     mpich-*) [ -x "$conda/bin/mpiexec.hydra" ] || echo "MPICH under WEFT_CONDA_PREFIX" ;;
+    openmpi5-*) [ -x "$conda/open-mpi-5/bin/mpirun" ] || echo "Open MPI 5 under WEFT_CONDA_PREFIX" ;;
     openmpi-*) type mpirun.openmpi mpicc.openmpi &>/dev/null || echo "Open MPI (libopenmpi-dev)" ;;
     esac
     case $1 in
     ucx-* | mpich-tcp) [ -n "${BENCH_ISOLATED-}" ] || echo "root or user namespaces" ;;
-    mpich-weft* | openmpi-weft*) [ -e "$provider/libweft-fi.so" ] || echo "Weft's provider" ;;
+    mpich-weft* | openmpi*-weft*) [ -e "$provider/libweft-fi.so" ] || echo "Weft's provider" ;;
     esac
 }
 
@@ -43,6 +44,11 @@ measure() {
         --mca mtl_ofi_provider_include weft --mca osc pt2pt ;;
     openmpi-vader) open_mpi --mca pml ob1 --mca btl self,vader --mca osc ^ucx ;;
     openmpi-ucx) UCX_TLS=sm,self open_mpi --mca pml ucx --mca btl self \
+        --mca pml_ucx_tls any --mca pml_ucx_devices any --mca osc ucx ;;
+    openmpi5-weft) FI_PROVIDER=weft through_weft hw_shm open_mpi_5 --mca pml cm --mca mtl ofi \
+        --mca opal_common_ofi_provider_include weft --mca btl self,ofi --mca osc rdma ;;
+    openmpi5-sm) open_mpi_5 --mca pml ob1 --mca btl self,sm --mca osc ^ucx ;;
+    openmpi5-ucx) UCX_TLS=sm,self open_mpi_5 --mca pml ucx --mca btl self \
         --mca pml_ucx_tls any --mca pml_ucx_devices any --mca osc ucx ;;
     mpich-weft) through_weft hw_shm mpich ofi FI_PROVIDER=weft ;;
     mpich-shm) mpich ofi FI_PROVIDER=shm ;;
@@ -136,11 +142,22 @@ open_mpi() {
         "$work/openmpi" "${arguments[@]}"
 }
 
+# link_with PREFIX PROGRAM: conda's mpicc would want conda's compiler.
+link_with() {
+    [ -x "$2" ] || "${CC:-cc}" -O3 -D_GNU_SOURCE -I"$1/include" "$here/$mpi_program.c" -o "$2" \
+        -L"$1/lib" -Wl,-rpath,"$1/lib" -lmpi
+}
+
+open_mpi_5() {
+    link_with "$conda/open-mpi-5" "$work/openmpi5"
+    UCX_NET_DEVICES=lo "${limit[@]}" "$conda/open-mpi-5/bin/mpirun" -n 2 --allow-run-as-root \
+        --bind-to none --host localhost:2 --prtemca prte_if_include lo "$@" \
+        "$work/openmpi5" "${arguments[@]}"
+}
+
 # mpich NETMOD VARIABLE=VALUE. Without NOLOCAL, MPICH would use its own shared memory.
 mpich() {
-    [ -x "$work/mpich" ] ||
-        "${CC:-cc}" -O3 -D_GNU_SOURCE -I"$conda/include" "$here/$mpi_program.c" -o "$work/mpich" \
-            -L"$conda/lib" -Wl,-rpath,"$conda/lib" -lmpi
+    link_with "$conda" "$work/mpich"
     env "$2" MPIR_CVAR_CH4_NETMOD="$1" MPIR_CVAR_NOLOCAL=1 FI_TCP_IFACE=lo UCX_NET_DEVICES=lo \
         "${limit[@]}" "$conda/bin/mpiexec.hydra" -iface lo -n 2 \
         "$work/mpich" "${arguments[@]}"
