@@ -1,9 +1,10 @@
 /* One side of a conversation between two releases. It uses only 0.1.0's interface, so that it can
- * be linked with either. The leader makes first contact and starts every operation.
+ * be linked with either, unless it is compiled with BATCHES. The leader makes first contact and
+ * starts every operation.
  *
  *     conversation lead|follow BOARD HARDWARE ROUTE...
  *
- * BOARD is a file, at first empty, through which the two meet. */
+ * BOARD is a file, at first empty, through which the two meet. A ROUTE may also be "batches". */
 #include <err.h>
 #include <fcntl.h>
 #include <stdatomic.h>
@@ -231,6 +232,52 @@ static void use_route(const char *route, unsigned seed)
     require(!leading || carried_by(route) > before, "another route carried it");
 }
 
+/* ---- Batches, of which the follower may know nothing ---- */
+
+/* Moves the whole window backwards, in runs of small blocks with a large one between them. */
+static void post_batch(uint32_t kind)
+{
+#ifdef BATCHES
+    static struct weft_block blocks[LONG_SIZE / 1000];
+    struct weft_batch batch = {.size = sizeof(batch),
+                               .kind = kind,
+                               .flags = WEFT_TAGGED,
+                               .peer = peer,
+                               .tag = kind,
+                               .buffer = memory,
+                               .length = LONG_SIZE,
+                               .remote = board->window,
+                               .blocks = blocks};
+
+    for (size_t end = LONG_SIZE; end;) {
+        size_t length = batch.block_count % 50 ? 301 : 100001;
+
+        length = length < end ? length : end;
+        end -= length;
+        blocks[batch.block_count++] = (struct weft_block){end, end, length};
+    }
+    pending++;
+    check(weft_post_batch(ep, &batch));
+#else
+    require(false, "this program has no batches");
+#endif
+}
+
+static void use_batch(uint32_t kind, unsigned seed)
+{
+    stage = "batches";
+    if (leading == (kind == WEFT_WRITE))
+        fill(memory, LONG_SIZE, seed);
+    meet();
+    if (leading)
+        post_batch(kind);
+    else
+        post((struct weft_request){.kind = WEFT_RECV, .flags = WEFT_TAGGED, .tag = kind}, NULL, 0);
+    finish();
+    verify(memory, LONG_SIZE, seed);
+    meet();
+}
+
 /* ---- Trouble ---- */
 
 /* No receive is posted until all is sent. The sides meet after each wave, so that the sender has
@@ -318,8 +365,14 @@ int main(int argc, char **argv)
     require(strcmp(weft_peer_hardware(ep, peer), hardware) == 0, "other hardware carries it");
 
     flood();
-    for (int i = 4; i < argc; i++)
-        use_route(argv[i], (unsigned)i);
+    for (int i = 4; i < argc; i++) {
+        if (strcmp(argv[i], "batches") == 0) {
+            use_batch(WEFT_WRITE, 100);
+            use_batch(WEFT_READ, 101);
+        } else {
+            use_route(argv[i], (unsigned)i);
+        }
+    }
     remove_and_return();
 
     check(weft_ep_close(ep));

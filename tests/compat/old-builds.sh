@@ -31,19 +31,19 @@ routes_of() {
     [ "$1" != hw_shm ] || echo split
 }
 
-# converse HARDWARE LEADER FOLLOWER
+# converse HARDWARE LEADER FOLLOWER [ROUTE]
 converse() {
     echo "== $1: $2 leads, $3 follows"
     launcher=''
     [ "$1" != hw_efa ] || launcher=yes
     : >board
-    # shellcheck disable=SC2016,SC2046 # for the inner shell; a list of routes
+    # shellcheck disable=SC2016,SC2046,SC2086 # for the inner shell; a list of routes
     WEFT_SET="$base_settings;weft.hardware=$1" ${launcher:+"$WEFT" efasim --} sh -c '
         leader=$1 follower=$2
         shift 2
         "./$follower" follow board "$@" &
         "./$leader" lead board "$@" || { kill $!; exit 1; }
-        wait $!' sh "$2" "$3" "$1" $(routes_of "$1") || fail "$2 and $3 over $1"
+        wait $!' sh "$2" "$3" "$1" ${4:-$(routes_of "$1")} || fail "$2 and $3 over $1"
 }
 
 for release in "$top_srcdir"/tests/compat/[0-9]*/; do
@@ -52,6 +52,10 @@ for release in "$top_srcdir"/tests/compat/[0-9]*/; do
     $CC $CFLAGS -D_GNU_SOURCE -I"$old/include" -c "$top_srcdir/tests/compat/conversation.c"
     link old "$old/lib"
     link new "$library"
+    # shellcheck disable=SC2086 # a list of flags
+    $CC $CFLAGS -D_GNU_SOURCE -DBATCHES -I"$top_srcdir/framework/include" \
+        -c "$top_srcdir/tests/compat/conversation.c"
+    link batching "$library"
     wrap old-modules ";weft.module_path=$old/lib/weft" "$scratch/old"
     wrap old-tool "" "$old/bin/weft"
     ldd old | grep -qF "$old/lib/libweft.so" || fail "the old program is not on the old library"
@@ -64,6 +68,7 @@ for release in "$top_srcdir"/tests/compat/[0-9]*/; do
         converse $hardware new old
         converse $hardware old-modules new
         converse $hardware new old-modules
+        converse $hardware batching old batches
     done
 
     expect_status 0 env LD_DEBUG=files WEFT_SET="$base_settings;weft.module_path=$old/lib/weft" \
