@@ -18,7 +18,7 @@ verified() {
     shift 3
     # shellcheck disable=SC2086 # a list of options
     expect_status 0 "$@" "$WEFT" perf $across --verify --json --count 6 --window 4 --test stream \
-        --op "$operation" --route "$route" --size "$size" </dev/null
+        --op "$operation" --route "$route" --size "$size"
     expect_text out '"hardware": "hw_verbs", "verified": true'
     expect_text out '"fallbacks": []'
     grep -qE "\"routes\": \\{\"$route\": [0-9]+\\}" out || fail "not $route alone: $(cat out)"
