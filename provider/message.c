@@ -162,6 +162,13 @@ static int discard(struct endpoint *ep, struct weft_message *claimed)
     return call_result(weft_post(ep->weft, &request));
 }
 
+static int look_for(struct endpoint *ep, weft_peer_t peer, const struct fi_msg_tagged *message,
+                    struct weft_completion *found, struct weft_message **claimed)
+{
+    return weft_peek(ep->weft, peer, message->tag, message->ignore, WEFT_TAGGED, found,
+                     sizeof *found, claimed);
+}
+
 static int peek(struct endpoint *ep, const struct fi_msg_tagged *message, uint64_t flags)
 {
     struct weft_completion found = {0};
@@ -171,9 +178,13 @@ static int peek(struct endpoint *ep, const struct fi_msg_tagged *message, uint64
 
     if (result)
         return result;
-    weft_ep_progress(ep->weft);
-    int status = weft_peek(ep->weft, peer, message->tag, message->ignore, WEFT_TAGGED, &found,
-                           sizeof found, flags & (FI_CLAIM | FI_DISCARD) ? &claimed : NULL);
+    struct weft_message **claim = flags & (FI_CLAIM | FI_DISCARD) ? &claimed : NULL;
+    int status = look_for(ep, peer, message, &found, claim);
+    /* What has yet to be taken in is newer than anything found, so only a miss needs it. */
+    if (status == WEFT_ERR_NOT_FOUND) {
+        weft_ep_progress(ep->weft);
+        status = look_for(ep, peer, message, &found, claim);
+    }
     if (status == WEFT_ERR_NOT_FOUND)
         found = (struct weft_completion){.status = status, .tag = message->tag};
     else if (status)

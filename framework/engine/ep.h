@@ -43,7 +43,9 @@ struct weft_ep {
     uint64_t idle_calls;
     /* Apart from `entered`: gcc would load both at once, which stalls behind the store to that. */
     bool shared;
+    bool may_spin;
     uint64_t called_at; /* in cycles */
+    uint64_t reviewed_completions;
     uint64_t confirmed; /* how many operations had succeeded when hardware last held nothing */
     uint64_t sweep_ns;
     struct sleeper sleeper;
@@ -88,7 +90,7 @@ static inline bool gate_pass(struct weft_ep *ep)
 }
 
 /* Enters, if that takes no waiting and no work. */
-static inline bool ep_enter_quickly(struct weft_ep *ep)
+static inline __attribute__((always_inline)) bool ep_enter_quickly(struct weft_ep *ep)
 {
     if (unlikely(!ep))
         return false;

@@ -1,8 +1,15 @@
 #include "pace.h"
 #include <sched.h>
 
+/* Fewer idle calls than this are just the wait for an answer. */
+#define SHORT_IDLE_CALLS 64
 /* Time outside Weft that is only a caller's loop, such as MPI's round of its other transports. */
 #define BACK_TO_BACK_US 1
+
+/* In cycles. They are the thread's own, since one loop may poll several endpoints. */
+static _Thread_local struct {
+    uint64_t worked_at, left_at, back_to_back_since;
+} loop;
 
 void pace_catch_up(struct weft_ep *ep)
 {
@@ -10,20 +17,37 @@ void pace_catch_up(struct weft_ep *ep)
         station_tick_soon(&ep->station);
 }
 
+/* One half of wait.spin passes with no work on any endpoint, and the other with calls timed. */
+static bool half_has_passed(const struct weft_ep *ep, uint64_t since)
+{
+    uint64_t half_us = ep->station.context->settings.spin_ns / 2000;
+
+    return (ep->called_at - since) / cycles_in_us(1) >= half_us;
+}
+
+void pace_review(struct weft_ep *ep)
+{
+    /* A receive that finds its message waiting completes with no help from progress. */
+    if (ep->reviewed_completions != ep->operations.completions)
+        ep->idle_calls = 0;
+    ep->reviewed_completions = ep->operations.completions;
+    if (ep->idle_calls < SHORT_IDLE_CALLS)
+        loop.worked_at = ep->called_at;
+    ep->may_spin = ep->idle_calls >= SHORT_IDLE_CALLS && half_has_passed(ep, loop.worked_at) &&
+                   ep->station.context->settings.wait_mode != WAIT_SPIN;
+}
+
 /* With more processes than cores, the peer that we spin for may be waiting for this core. */
 void pace_leave_idle(struct weft_ep *ep)
 {
-    /* The thread's own, since one loop may spin on several endpoints. */
-    static _Thread_local uint64_t left_at, spinning_since;
-    const struct weft_context *context = ep->station.context;
-    uint64_t called_at = ep->called_at;
+    if (ep->called_at - loop.left_at > cycles_in_us(BACK_TO_BACK_US))
+        loop.back_to_back_since = ep->called_at;
+    pace_review(ep);
+
+    bool spins = ep->may_spin && half_has_passed(ep, loop.back_to_back_since);
 
     ep_leave(ep);
-    if (context->settings.wait_mode == WAIT_SPIN || context->simulator)
-        return;
-    if (called_at - left_at > cycles_in_us(BACK_TO_BACK_US))
-        spinning_since = called_at;
-    if ((called_at - spinning_since) / cycles_in_us(1) >= context->settings.spin_ns / 1000)
+    if (spins)
         sched_yield();
-    left_at = cycles_now();
+    loop.left_at = cycles_now();
 }

@@ -6,13 +6,13 @@
 #include "cycles.h"
 #include "ep.h"
 
-/* Fewer idle calls than this are just the wait for an answer. */
-#define SHORT_IDLE_CALLS 64
 /* After this long, a look at the descriptors costs about a hundredth of the time that has passed.
  */
 #define RARE_CALL_US 50
 
 void pace_catch_up(struct weft_ep *ep);
+/* Every few calls: decides whether they have been idle for so long that each is worth timing. */
+void pace_review(struct weft_ep *ep);
 void pace_leave_idle(struct weft_ep *ep);
 
 static inline void pace_begin_call(struct weft_ep *ep)
@@ -28,7 +28,7 @@ static inline void pace_begin_call(struct weft_ep *ep)
 /* In place of ep_leave(), for a call that does not block. */
 static inline void pace_leave(struct weft_ep *ep)
 {
-    if (unlikely(ep->idle_calls >= SHORT_IDLE_CALLS))
+    if (unlikely(ep->may_spin))
         pace_leave_idle(ep);
     else
         ep_leave(ep);

@@ -2,6 +2,7 @@
 #include "progress.h"
 #include "base/bytes.h"
 #include "memory/registry.h"
+#include "pace.h"
 #include <time.h>
 
 /* A caller that spins reads the clock only this often. */
@@ -81,6 +82,7 @@ void look_at_clock(struct weft_ep *ep)
         tick(ep);
         return;
     }
+    pace_review(ep);
     if (ep->stand_in.thread)
         stand_in_note_progress(ep);
     clock_gettime(CLOCK_MONOTONIC_COARSE, &coarse);

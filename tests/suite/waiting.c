@@ -93,6 +93,29 @@ TEST(waiting, only_calls_that_come_back_to_back_yield)
     require(yields);
 }
 
+static void ignore_completion(void *arg, const struct weft_completion *completion)
+{
+}
+
+/* As an MPI does that takes messages which had been waiting, and has an endpoint to spare. */
+TEST(waiting, a_loop_that_gets_completions_yields_on_none_of_its_endpoints)
+{
+    need_real_time();
+    struct node *idle = node_open(SETTINGS("wait.spin=200us"));
+    struct weft_ep_attr attr = {.size = sizeof(attr), .sink = ignore_completion};
+    struct weft_request flush = {.size = sizeof(flush), .kind = WEFT_FLUSH, .peer = WEFT_ANY_PEER};
+    struct weft_ep *working;
+    unsigned turns = 0;
+    require_ok(weft_ep_open(idle->context, &attr, &working));
+    for (uint64_t end = now_ms() + 30; now_ms() < end || turns < 10000; turns++) {
+        weft_post(working, &flush); /* it has nothing to wait for */
+        weft_ep_progress(working);
+        weft_ep_progress(idle->ep);
+    }
+    require(yields < turns / 100, "%u yields in %u turns", yields, turns);
+    require_ok(weft_ep_close(working));
+}
+
 static void *wake_soon(void *ep)
 {
     usleep(20000);
