@@ -20,8 +20,11 @@ lacking() {
     esac
     case $1 in
     ucx-* | mpich-tcp) [ -n "${BENCH_ISOLATED-}" ] || echo "root or user namespaces" ;;
+    *-bare) pkg-config --exists libfabric || echo "libfabric's headers" ;;
     mpich-weft* | openmpi*-weft*) [ -e "$provider/libweft-fi.so" ] || echo "Weft's provider" ;;
     esac
+    [ "$mpi_program" != lammps ] || { [[ $1 == openmpi-* ]] && type lmp &>/dev/null; } ||
+        echo "a LAMMPS that is built for it"
 }
 
 measure() {
@@ -45,6 +48,8 @@ measure() {
     openmpi-vader) open_mpi --mca pml ob1 --mca btl self,vader --mca osc ^ucx ;;
     openmpi-ucx) UCX_TLS=sm,self open_mpi --mca pml ucx --mca btl self \
         --mca pml_ucx_tls any --mca pml_ucx_devices any --mca osc ucx ;;
+    openmpi-bare) through_bare open_mpi ;;
+    openmpi5-bare) through_bare open_mpi_5 ;;
     openmpi5-weft) FI_PROVIDER=weft through_weft hw_shm open_mpi_5 --mca pml cm --mca mtl ofi \
         --mca opal_common_ofi_provider_include weft --mca btl self,ofi --mca osc rdma ;;
     openmpi5-sm) open_mpi_5 --mca pml ob1 --mca btl self,sm --mca osc ^ucx ;;
@@ -135,11 +140,23 @@ ucx_perf() {
 # ---- MPI ----
 
 open_mpi() {
+    local launcher=(env UCX_NET_DEVICES=lo "${limit[@]}" mpirun.openmpi -n 2 --allow-run-as-root
+        --host localhost:2 --mca oob_tcp_if_include lo "$@")
+    [ "$mpi_program" != lammps ] || { lammps "${launcher[@]}" --bind-to core; return; }
     [ -x "$work/openmpi" ] ||
         mpicc.openmpi -O3 -D_GNU_SOURCE "$here/$mpi_program.c" -o "$work/openmpi"
-    UCX_NET_DEVICES=lo "${limit[@]}" mpirun.openmpi -n 2 --allow-run-as-root --bind-to none \
-        --host localhost:2 --mca oob_tcp_if_include lo "$@" \
-        "$work/openmpi" "${arguments[@]}"
+    "${launcher[@]}" --bind-to none "$work/openmpi" "${arguments[@]}"
+}
+
+# lammps LAUNCHER...: the time of one step. Each sends at least one message.
+lammps() {
+    local cell
+    for cell in "${cells[@]}"; do
+        "$@" lmp -log none -in "$here/lammps.in" -var atoms "${cell#*:}" \
+            -var milliseconds "$milliseconds" |
+            awk -v cell="$cell" '/^Loop time of/ { seconds = $4; steps = $9 }
+                END { print cell, 1e9 * seconds / steps, steps }'
+    done
 }
 
 # link_with PREFIX PROGRAM: conda's mpicc would want conda's compiler.
@@ -177,4 +194,12 @@ through_weft() {
     [ "$(grep -l "\"$hardware\": {[^}]*\"reached\": [1-9]" "$stats"/*.json | wc -l)" -ge 2 ] ||
         die "Weft did not use $hardware"
     cat "$stats/timed"
+}
+
+# through_bare OPEN_MPI: pml cm has nothing to fall back on, so nothing needs checking.
+through_bare() {
+    [ -e "$work/libbare-fi.so" ] || "${CC:-cc}" -O2 -shared -fPIC -D_GNU_SOURCE \
+        "$here/bare_provider.c" -o "$work/libbare-fi.so" -lfabric
+    FI_PROVIDER_PATH=$work FI_PROVIDER=bare "$1" --mca pml cm --mca mtl ofi --mca btl self \
+        --mca mtl_ofi_provider_include bare
 }

@@ -14,7 +14,8 @@ EXTRA_DIST += bench/run bench/contenders.sh bench/mpi_bench.c \
 	bench/plot.awk bench/ratios.awk bench/table.awk
 EXTRA_DIST += bench/lz4.sh bench/python.py bench/ucx_gets.c
 EXTRA_DIST += bench/common.sh bench/instructions bench/one_message.c bench/fabric.h bench/native.h
-EXTRA_DIST += bench/patterns bench/patterns.c bench/patterns.awk
+EXTRA_DIST += bench/patterns bench/patterns.c bench/patterns.awk bench/lammps.in
+EXTRA_DIST += bench/bare_provider.c
 
 if HAVE_LIBFABRIC
 noinst_PROGRAMS += bench/growth

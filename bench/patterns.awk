@@ -13,6 +13,7 @@ function pattern_text(cell,    name, size) {
            name == "allreduce" ? "Allreduce of " size : \
            name == "overlap" ? size " sent while the sender computes" : \
            name == "probe" ? "2,000 unexpected of " size ", by probe" : \
+           name == "lammps" ? "A step of LAMMPS, " bytes_of(cell) " atoms" : \
            name == "get" ? "Get of " size : "Fetch-and-add, with a flush"
 }
 
