@@ -231,7 +231,6 @@ static int post_batch(struct op *op, enum weft_transfer_verb verb, uint64_t to)
     uint64_t batch_end =
         verb == WEFT_TRANSFER_WRITE_DATA ? to : min_u64(to, op->cursor + TRANSFER_BATCH);
 
-    peer->link->public.hints = hints_of(op->public.flags);
     do {
         struct weft_transfer transfer = {.write = verb != WEFT_TRANSFER_READ,
                                          .has_data = verb == WEFT_TRANSFER_WRITE_DATA,
@@ -244,6 +243,8 @@ static int post_batch(struct op *op, enum weft_transfer_verb verb, uint64_t to)
         if (transfer.has_data && transfer.remote.length != to - op->cursor)
             return weft_fail(WEFT_ERR_UNSUPPORTED,
                              "the hardware cannot write this with data in one piece");
+        peer->link->public.hints = hints_of(
+            op->public.flags | (op->cursor + transfer.remote.length < batch_end ? WEFT_MORE : 0));
 
         int result = peer->hardware->transfer(&peer->link->public, &transfer, &op->public);
 

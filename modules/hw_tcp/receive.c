@@ -1,9 +1,11 @@
 /* The incoming stream. Packets are delivered from the inbox. The payload of a read or write goes
- * from the socket straight to its place, but for the part that came along with its frame. */
+ * from the socket straight to its place, but for the part that came along with an earlier frame. */
 #include "tcp.h"
 
 /* How far to read past what is known to be needed, when a large payload may come next. */
 #define LOOKAHEAD 2048
+/* Copying so much out of the inbox costs less than a system call of its own. */
+#define SMALL_PAYLOAD (32 * 1024)
 #define MAX_READS 16     /* in one go, so that other peers get their turn */
 #define STREAK_TO_HEAT 4 /* arrivals with no sleep between them */
 
@@ -108,7 +110,8 @@ static void serve(struct connection *connection, const uint8_t *bytes)
     }
     connection->landing = (struct landing){.left = request.remote.length,
                                            .place = (uint8_t *)(uintptr_t)request.remote.address,
-                                           .write = request};
+                                           .write = request,
+                                           .small = request.remote.length <= SMALL_PAYLOAD};
     if (request.remote.length == 0)
         finish_write(connection);
 }
@@ -121,7 +124,9 @@ static void expect_bytes(struct connection *connection)
         reject(connection, "it sent bytes that nobody had asked for");
         return;
     }
-    connection->landing = (struct landing){.left = read->expected, .place = read->destination};
+    connection->landing = (struct landing){.left = read->expected,
+                                           .place = read->destination,
+                                           .small = read->expected <= SMALL_PAYLOAD};
     connection->reads_pending--;
     read->expected = 0;
 }
@@ -264,6 +269,7 @@ static void report_end(struct connection *connection, int error)
 static size_t prepare_inbox(struct connection *connection)
 {
     struct inbox *inbox = connection->inbox;
+    const struct landing *landing = &connection->landing;
     struct frame frame;
 
     inbox->end -= inbox->start;
@@ -272,7 +278,10 @@ static size_t prepare_inbox(struct connection *connection)
     inbox->start = 0;
     size_t room = inbox->capacity - inbox->end;
     size_t size = frame_size(inbox->bytes, inbox->end, &frame);
-    if (connection->reads_pending || size > 4 * LOOKAHEAD)
+    /* The last payload is the best guess at the next. */
+    bool large_is_near =
+        !landing->small && (connection->reads_pending || (landing->left && !landing->refused));
+    if (large_is_near || size > 4 * LOOKAHEAD)
         return smaller(room, size - inbox->end + LOOKAHEAD);
     return room;
 }
@@ -295,8 +304,6 @@ static bool read_socket(struct connection *connection)
     uint8_t *place = connection->landing.left ? pin_landing(connection, &region) : NULL;
     size_t direct = place ? connection->landing.left : 0;
 
-    if (direct)
-        wanted = LOOKAHEAD;
     struct iovec iov[] = {{place, direct}, {inbox->bytes + inbox->end, wanted}};
     ssize_t got = direct ? read_stream(connection, iov, 2) : read_stream(connection, iov + 1, 1);
     int error = got < 0 ? errno : 0;
@@ -337,9 +344,14 @@ static bool flowing(const struct connection *connection)
 
 static void read_batch(struct connection *connection)
 {
-    for (unsigned i = 0; i < MAX_READS; i++)
+    for (unsigned i = 0; i < MAX_READS; i++) {
         if (!flowing(connection) || !read_socket(connection))
             return;
+        /* The peer may be waiting for a reply, which should not wait for the rest of the batch. */
+        if (connection->outbox && connection->outbox->backlog && !connection->blocked &&
+            !connection->failed)
+            outbox_send(connection);
+    }
     if (!connection->tls)
         return;
     /* Epoll knows nothing of what TLS has read ahead. */
@@ -366,8 +378,10 @@ bool inbox_advance(struct connection *connection)
 
     if (!flowing(connection) || (!connection->inbox && !borrow_inbox(connection)))
         return false;
+    connection->delivering = true;
     take_frames(connection);
     read_batch(connection);
+    connection->delivering = false;
     if (connection->inbox->start == connection->inbox->end) {
         pool_put(&connection->port->pool, connection->inbox);
         connection->inbox = NULL;

@@ -293,14 +293,16 @@ void outbox_send(struct connection *connection)
 }
 
 /* With hw_tcp.hold_bursts, the first thing since the last poll leaves at once, and the rest waits
- * as if the caller had promised more. */
+ * as if the caller had promised more. Replies to what one read of the socket gave leave together.
+ */
 static bool may_hold(const struct connection *connection, bool has_ticket)
 {
     const struct tcp_port *port = connection->port;
     uint32_t hints = connection->link->hints;
     bool in_burst = port->host->hold_bursts && has_ticket && connection->sent_round == port->round;
+    bool is_reply = connection->delivering && !has_ticket;
 
-    return (hints & WEFT_HINT_MORE || in_burst) && !(hints & WEFT_HINT_NOW) &&
+    return (hints & WEFT_HINT_MORE || in_burst || is_reply) && !(hints & WEFT_HINT_NOW) &&
            connection->outbox->backlog < port->host->batch_size &&
            connection->outbox->queued_pieces < MAX_PIECES;
 }

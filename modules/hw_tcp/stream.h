@@ -102,6 +102,7 @@ struct landing {
     uint8_t *place;
     struct request_frame write; /* of type 0 for the bytes of our own read */
     bool refused;
+    bool small; /* so those behind it are read along with it; this outlasts the payload */
 };
 
 #endif

@@ -9,7 +9,7 @@
 
 SUITE(cost);
 
-static _Thread_local size_t looks, sends, questions;
+static _Thread_local size_t looks, landings, sends, questions;
 
 int epoll_wait(int fd, struct epoll_event *events, int count, int timeout)
 {
@@ -21,6 +21,12 @@ ssize_t recv(int fd, void *bytes, size_t length, int flags)
 {
     looks++;
     return recvfrom(fd, bytes, length, flags, NULL, NULL);
+}
+
+ssize_t recvmsg(int fd, struct msghdr *message, int flags)
+{
+    landings++;
+    return syscall(SYS_recvmsg, fd, message, flags);
 }
 
 ssize_t send(int fd, const void *bytes, size_t length, int flags)
@@ -108,6 +114,52 @@ TEST(cost, the_packets_of_one_message_leave_together)
         require(sends > 0 && sends < 8, "%zu system calls", sends);
         pair_close(&pair);
     }
+}
+
+TEST(cost, receipts_for_what_arrives_together_leave_together)
+{
+    struct pair pair = pair_open(NULL, NULL);
+
+    pair_greet(&pair);
+    for (uint64_t tag = 0; tag < 100; tag++)
+        start_send(pair.a, pair.to_b, "8 bytes", 8, tag, WEFT_TAGGED | WEFT_ARRIVAL);
+    pair.a->paused = true;
+    sends = 0;
+    await_arrival(pair.b, 99);
+    require(sends < 20, "%zu system calls", sends);
+    pair.a->paused = false;
+    pair.b->paused = true;
+    pump_until(untaken(pair.a) == 100);
+}
+
+TEST(cost, small_blocks_share_system_calls)
+{
+    enum {
+        BLOCKS = 200,
+        BLOCK = 8 * KIB
+    };
+    struct pair pair = pair_open(NULL, NULL);
+    struct window window = window_open(pair.b, (size_t)BLOCKS * BLOCK, READ_WRITE);
+    struct weft_block blocks[BLOCKS];
+    struct weft_batch batch = {.size = sizeof(batch),
+                               .peer = pair.to_b,
+                               .buffer = test_alloc(window.whole.length),
+                               .length = window.whole.length,
+                               .remote = window.whole,
+                               .blocks = blocks,
+                               .block_count = BLOCKS};
+
+    for (size_t i = 0; i < BLOCKS; i++)
+        blocks[i] = (struct weft_block){i * BLOCK, (BLOCKS - 1 - i) * BLOCK, BLOCK};
+    pair_greet(&pair);
+    for (size_t round = 1; round <= 2; round++) {
+        batch.kind = round == 1 ? WEFT_WRITE : WEFT_READ;
+        landings = 0;
+        require_ok(weft_post_batch(pair.a->ep, &batch));
+        pump_until(untaken(pair.a) == round);
+        require(landings < BLOCKS / 2, "%zu system calls", landings);
+    }
+    window_close(&window);
 }
 
 static int send_now(const struct pair *pair, const void *bytes, size_t length, uint64_t tag)
