@@ -26,4 +26,5 @@ endif
 
 .PHONY: check-with-thread
 check-with-thread:
-	$(MAKE) $(AM_MAKEFLAGS) check TESTS=tests/threads/suites.sh
+	$(MAKE) $(AM_MAKEFLAGS) check TESTS=
+	$(AM_TESTS_ENVIRONMENT) $(top_srcdir)/tests/threads/suites.sh
