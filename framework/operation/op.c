@@ -123,6 +123,7 @@ static void end(struct op *op)
     else if (op->public.kind == WEFT_FLUSH)
         scopes_leave(op);
     operations->room += !op->public.incoming;
+    operations->copied_bytes -= op_copied_bytes(op);
     if (op->public.incoming && op->public.kind != WEFT_SEND)
         op->peer->owed--;
     op_release(op);
@@ -207,6 +208,10 @@ void op_advance(struct op *op, int result)
         hand_back(op);
     } else if (is_fallback_reason(result) && op->route) {
         send_fall_back(op, result);
+    } else if (result == WEFT_ERR_ACCESS && op->public.kind == WEFT_SEND) {
+        /* The key was Weft's own, and the notice of its withdrawal may be behind this. */
+        op_fail(op, weft_fail(WEFT_ERR_CANCELED, "the peer has withdrawn its buffer (%s)",
+                              weft_last_error()));
     } else if (result < WEFT_ERR_AGAIN) {
         op->owner->station.stats->dropped_packets += result == WEFT_ERR_PROTOCOL;
         op_fail(op, result);

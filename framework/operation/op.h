@@ -113,6 +113,7 @@ struct operations {
     uint64_t sequence;      /* numbers operations as they are posted */
     uint64_t unpolled_cost; /* of the sends since the last progress */
     uint64_t stored_bytes;  /* by protocols, since the application's last progress */
+    uint64_t copied_bytes;  /* that injects and WEFT_COPY hold */
     struct op_store store;
     size_t room;       /* how many more it may start, by limits.operations */
     size_t unfinished; /* operations under way that close should wait for */
@@ -134,6 +135,7 @@ enum told {
     TOLD_UNEXPECTED = 1 << 2,
     TOLD_OVERDRAFT = 1 << 3,
     TOLD_UNPACKED = 1 << 4,
+    TOLD_COPIES = 1 << 5,
 };
 
 /* Part of the wire protocol: a packet of a message or an atomic costs its size and this much, for
@@ -220,6 +222,11 @@ static inline bool is_fallback_reason(int status)
 static inline bool op_is_packed(const struct op *op)
 {
     return (op->marks & OP_PIECE) && op->copy;
+}
+
+static inline uint64_t op_copied_bytes(const struct op *op)
+{
+    return op->public.flags & (WEFT_COPY | WEFT_INJECT) ? op->public.length : 0;
 }
 
 static inline bool op_is_one_sided(const struct op *op)

@@ -267,6 +267,7 @@ static void admit(struct op *op)
 
     op_activate(op);
     op->owner->room--;
+    op->owner->copied_bytes += op_copied_bytes(op);
     peer->session.addressed = true;
     if (op->public.kind == WEFT_SEND || op->public.kind == WEFT_ATOMIC) {
         op->marks |= OP_HAS_MSG_ID;

@@ -4,6 +4,8 @@
 #include "op.h"
 #include <inttypes.h>
 
+#define MAX_COPIED_MIB 256
+
 static void gather(uint8_t *to, const struct weft_request *request)
 {
     for (size_t i = 0; i < request->iov_count; to += request->iov[i++].iov_len)
@@ -89,9 +91,23 @@ static int submit_now(struct op *op)
     return WEFT_ERR_AGAIN;
 }
 
+static bool may_copy(struct operations *operations)
+{
+    if (operations->copied_bytes < (uint64_t)MAX_COPIED_MIB << 20)
+        return true;
+    if (first_time(operations, TOLD_COPIES))
+        log_write(operations->station.context->log, WEFT_LOG_NOTICE,
+                  "endpoint %s holds %d MiB of injects and copies, and takes no more until some "
+                  "end. If the program hangs, send without WEFT_INJECT and WEFT_COPY",
+                  operations->station.who.name, MAX_COPIED_MIB);
+    return false;
+}
+
 int start_outgoing(struct peer *peer, const struct weft_request *request, uint64_t length)
 {
-    if ((request->flags & WEFT_NOW) && !way_is_clear(peer, request->kind, length))
+    if (request->flags & WEFT_NOW
+            ? !way_is_clear(peer, request->kind, length)
+            : (request->flags & (WEFT_COPY | WEFT_INJECT)) && !may_copy(operations_of(peer)))
         return WEFT_ERR_AGAIN;
 
     struct op *op =

@@ -17,6 +17,7 @@ tests_sim_behaviours_SOURCES = \
 	tests/sim/libfabric_peer.c \
 	tests/sim/lost_peers.c \
 	tests/sim/ordering.c \
+	tests/sim/pending.c \
 	tests/sim/plain.c \
 	tests/sim/pressure.c \
 	tests/sim/registration_fallback.c \

@@ -255,3 +255,14 @@ TEST(lost_peers, removing_a_peer_does_not_undo_an_injected_atomic)
     run_for(10 * MS);
     require_eq(counter.bytes[0], 5);
 }
+
+TEST(lost_peers, a_withdrawn_buffer_cancels_the_receive_before_the_notice_comes)
+{
+    struct pair pair = friends(SETTINGS(PREFER("longread"), "memory.registration_cache=no"), NULL);
+
+    post_send(pair.a, pair.to_b, MIB, 1, 0);
+    run_for(MS);
+    meddle(ABANDON, WEFT_SIM_HOLD, 1);
+    require_ok(weft_peer_remove(pair.a->ep, pair.to_b));
+    await_status(pair.b, post_recv(pair.b, pair.to_a, MIB), WEFT_ERR_CANCELED);
+}

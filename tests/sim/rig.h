@@ -67,6 +67,7 @@ enum traffic_kind {
     DC_WRITE_RTA = 141,
     RUNTREAD_RTM = 145,
     ROSTER = 240,
+    ABANDON = 242,
     CREDIT = 247,
     DEVICE_READ = 256,
     DEVICE_WRITE,

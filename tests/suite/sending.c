@@ -115,6 +115,23 @@ TEST(sending, back_pressure_starts_late_and_loses_nothing)
     require_quiet(&pair);
 }
 
+TEST(sending, injects_that_cannot_leave_take_bounded_memory)
+{
+    if (!test_hardware_is("hw_shm"))
+        cr_skip_test("the hardware makes no difference");
+    need_no_thread();
+    static char bytes[WEFT_MAX_INJECT];
+    struct pair pair = pair_open(NULL, NULL);
+    size_t count = 0;
+    while (weft_send(pair.a->ep, pair.to_b, bytes, sizeof(bytes), 0, 0, WEFT_INJECT, NULL) == 0)
+        count++;
+    require_eq(count * sizeof(bytes) / MIB, 256);
+    require_eq(log_count(pair.a, "256 MiB of injects"), 1);
+
+    require_ok(weft_peer_remove(pair.a->ep, pair.to_b));
+    start_send(pair.a, node_connect(pair.a, pair.b), bytes, sizeof(bytes), 0, WEFT_INJECT);
+}
+
 TEST(sending, counters_follow_the_traffic)
 {
     struct pair pair = pair_open(NULL, NULL);
