@@ -27,7 +27,8 @@ static void report_loss(struct peer *peer, int status, bool tells)
     snprintf(text, sizeof(text), "%s", weft_last_error());
     log_write(peer->station->context->log, was_needed ? WEFT_LOG_NOTICE : WEFT_LOG_INFO, "%s",
               text);
-    peer->station->stats->failed_peers += peer->inserted || status != WEFT_ERR_CANCELED;
+    if (was_needed || !peer->way.closing)
+        peer->station->stats->failed_peers += peer->inserted || status != WEFT_ERR_CANCELED;
     messages_orphan(peer, status);
     ops_fail_all(operations, peer, status, peer->way.vendor_code, text, OP_PEER_KNOWS);
     if (was_needed || tells)
@@ -128,8 +129,12 @@ void session_part(struct peer *peer)
 void peers_disconnect(struct weft_ep *ep)
 {
     for (uint32_t slot = 0; slot < ep->station.peers.used; slot++) {
-        if (ep->station.peers.slots[slot])
-            disconnect(ep->station.peers.slots[slot]);
+        struct peer *peer = ep->station.peers.slots[slot];
+
+        if (peer) {
+            parting_for_good(peer);
+            disconnect(peer);
+        }
     }
 }
 

@@ -112,9 +112,9 @@ void link_break(struct link *link, int status, int vendor_code)
 {
     struct peer *peer = link->peer;
     bool was_in_use = link == peer->link || link == peer->trial;
-    bool dead = status == WEFT_ERR_PEER_DEAD;
+    bool dead = status == WEFT_ERR_PEER_DEAD || peer->way.closing;
     bool mendable =
-        is_mendable(status) && session_outlives_links(peer) &&
+        !dead && is_mendable(status) && session_outlives_links(peer) &&
         (peer_is_numbered(peer) || (epoch_is_wanted(link) && status != WEFT_ERR_UNREACHABLE));
 
     if (link->broken || peer_is_lost(peer))

@@ -78,6 +78,8 @@ int peer_error(const struct peer *peer)
     } else if (status == WEFT_ERR_NO_HANDSHAKE) {
         what = "stopped answering before the handshake";
         advice = " Its process has probably ended, or makes no progress: look at its output.";
+    } else if (status == WEFT_ERR_PEER_LOST && peer->way.closing) {
+        what = "has closed its endpoint";
     } else if (status == WEFT_ERR_PEER_LOST) {
         what = "stopped answering after the handshake";
         advice = " Its process has probably ended, or its host or network has failed.";

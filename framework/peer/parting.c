@@ -118,11 +118,22 @@ void parting_attend(struct peer *peer)
     }
 }
 
+void parting_for_good(struct peer *peer)
+{
+    if (peer->link && peer_has(peer, EXTENSION_GOODBYE) &&
+        port_can(link_port(peer->link), WEFT_HW_REPORTS_DEATH))
+        say(peer, GOODBYE_CLOSING);
+}
+
 bool parting_receive(struct peer *peer, const struct decoded *goodbye)
 {
     struct session *session = &peer->session;
     const struct weft_packet *packet = &goodbye->headers.packet;
 
+    if (packet->flags & GOODBYE_CLOSING) {
+        peer->way.closing = true;
+        return false;
+    }
     if (packet->flags & GOODBYE_DECLINED) {
         session->parting = session->holds = false;
         handshake_replan(peer);

@@ -67,7 +67,8 @@ struct way {
     bool ran_short;      /* hardware was passed over for want of something in this process */
     bool parked;         /* the link was closed on purpose */
     bool connectionless; /* it has been reached without a connection */
-    bool dead;           /* hardware knows that the peer is gone */
+    bool dead : 1;       /* hardware knows that the peer is gone */
+    bool closing : 1;    /* it has said that its endpoint closes */
     uint8_t last_words;  /* times that it was heard after it was lost */
     uint32_t pause_ns;
     uint64_t broken_since_ns;
@@ -343,6 +344,9 @@ void parting_attend(struct peer *peer);
 
 /* Returns whether the session is over, with nothing lost. */
 bool parting_receive(struct peer *peer, const struct decoded *goodbye);
+
+/* The endpoint closes. Its peer should not take that for a broken link, or for a failure. */
+void parting_for_good(struct peer *peer);
 
 /* Closes the link of a numbered session until it is needed again. */
 void parting_park(struct peer *peer);

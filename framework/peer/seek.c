@@ -66,7 +66,7 @@ void seek_pass_over(struct peer *peer, struct port *port, int status)
     way->ran_short |= status == WEFT_ERR_SYSTEM || status == WEFT_ERR_NO_MEMORY;
     way->hopeful |= status == WEFT_ERR_LINK_DOWN;
     way->dead |= shows_death(peer, port, status);
-    port_stats(port)->passed_over++;
+    port_stats(port)->passed_over += !way->proved;
     peer->state = PEER_SEEKING;
 }
 

@@ -70,6 +70,7 @@ enum sync_flag {
 enum goodbye_flag {
     GOODBYE_ACCEPTED = 0x0001,
     GOODBYE_DECLINED = 0x0002,
+    GOODBYE_CLOSING = 0x0004, /* its endpoint ends, and wants no answer */
 };
 
 static inline bool wire_is_frame(const uint8_t *bytes, size_t size)

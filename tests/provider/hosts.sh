@@ -8,12 +8,12 @@ netns_isolate "$0" "$@"
 . "$top_srcdir/tests/provider/lib.sh"
 use_two_hosts
 
-# Shared memory is tried first, and fails for just the two ranks on the other host. A rank that
-# has ended may be dialled once more, which passes over hardware too.
+# Shared memory is tried first, and fails for just the two ranks on the other host.
 across_hosts() {
     configure ''
     exercise "$1" 4 messages collectives windows
-    expect_every '.hardware | .hw_shm.passed_over >= 2 and .hw_shm.reached >= 1 and .hw_tcp.reached == 2'
+    expect_every '.hardware | .hw_shm.passed_over == 2 and .hw_tcp.passed_over == 0'
+    expect_every '.hardware | .hw_shm.reached >= 1 and .hw_tcp.reached == 2'
 }
 
 use_open_mpi

@@ -80,6 +80,19 @@ TEST(closing, is_clean_when_only_a_dead_peer_remains)
     pair.a->ep = NULL;
 }
 
+TEST(closing, is_no_failure_or_outage_to_the_peer)
+{
+    if (!hardware_has(WEFT_HW_REPORTS_DEATH))
+        cr_skip_test("the peer does not notice");
+    struct pair pair = pair_open(SETTINGS("log.level=info"), NULL);
+    pair_greet(&pair);
+    exchange(&pair, 8);
+    node_close(pair.b);
+    require_text(await_status(pair.a, NULL, WEFT_ERR_PEER_LOST).error, "has closed its endpoint");
+    require_eq(weft_ep_stats(pair.a->ep)->failed_peers, 0);
+    require_eq(log_count(pair.a, "does not reach"), 0);
+}
+
 TEST(closing, a_context_outlives_its_endpoints)
 {
     struct pair pair = pair_open(NULL, NULL);
