@@ -1,5 +1,5 @@
-/* The soak: workers exchange verified traffic while their supervisor kills, pauses and restarts
- * them. */
+/* The soak: workers exchange verified traffic, and upset their own links and routes, while their
+ * supervisor kills, pauses and restarts them. */
 #ifndef TESTS_SOAK_H
 #define TESTS_SOAK_H
 
@@ -15,6 +15,7 @@ struct life {
     struct weft_address address;
     uint64_t region_start, region_key;
     atomic_bool doomed; /* set before it is killed, so errors about it are expected */
+    bool reckless;      /* it ends sessions, so its messages may be lost, but never misordered */
     /* Once it has stopped sending: how many messages went to each worker's last life. */
     uint64_t sent[WORKERS];
     atomic_bool quiet, finished;
@@ -22,10 +23,12 @@ struct life {
 
 /* Memory that all processes share. */
 struct board {
+    unsigned seed;
     _Atomic unsigned current[WORKERS]; /* each worker's life, once it is listening; 0 before */
     unsigned starts[WORKERS];
     atomic_bool stop;
     _Atomic uint64_t messages, bytes, one_sided, expected_errors;
+    _Atomic uint64_t resets, removals, swaps;
     struct life lives[MAX_LIVES];
 };
 

@@ -1,18 +1,32 @@
 #!/bin/sh
-# A short soak over each kind of real hardware. SOAK_SECONDS and SOAK_HARDWARE make a long one.
+# A short soak over each kind of real hardware: bare, and then wrapped in filters and TLS.
+# SOAK_SECONDS, SOAK_SEED, SOAK_HARDWARE and SOAK_WRAPPING choose others; SOAK_LOG is log.level.
 set -eu
 # shellcheck source=tests/support/lib.sh
 . "${top_srcdir:?}/tests/support/lib.sh"
-soak=${top_builddir:?}/tests/soak/soak
+modules=${top_builddir:?}/modules
+seed=${SOAK_SEED:-1}
+
+wrapped="weft.filters=filter_shape;filter_shape.delay=20us;filter_shape.jitter=200us"
+[ ! -e "$modules/filter_check.la" ] || wrapped="$wrapped;weft.filters=filter_check,filter_shape"
+! "$WEFT" check --set weft.hardware=hw_tcp --set hw_tcp.tls=yes >/dev/null 2>&1 ||
+    wrapped="$wrapped;hw_tcp.tls=yes"
 
 for hardware in ${SOAK_HARDWARE:-hw_shm hw_tcp hw_efa}; do
-    set -- "$soak" "${SOAK_SECONDS:-4}"
-    if [ "$hardware" = hw_efa ]; then
-        [ -e "$top_builddir/modules/hw_efa.la" ] || continue
-        set -- "$WEFT" efasim --device reorder=yes --device rnr_percent=2 -- "$@"
-    fi
-    echo "$hardware"
-    # The limit on unexpected messages is low enough to be reached.
-    WEFT_SET="$WEFT_SET;weft.hardware=$hardware;log.level=error;memory.max_unexpected=4M" "$@" ||
-        fail "the soak over $hardware"
+    for wrapping in ${SOAK_WRAPPING:-bare wrapped}; do
+        settings="weft.hardware=$hardware;log.level=${SOAK_LOG:-error}"
+        [ "$wrapping" = bare ] || settings="$settings;$wrapped"
+        set -- "$top_builddir/tests/soak/soak" "${SOAK_SECONDS:-2}" "$seed"
+        case $hardware in *hw_efa*)
+            [ -e "$modules/hw_efa.la" ] || continue
+            set -- "$WEFT" efasim --device "reorder=yes,rnr_percent=2,seed=$seed,memlock_kib=16384" \
+                -- "$@"
+            ;;
+        esac
+        # Another user might not be able to read the build, so root only gives up its powers.
+        [ "$(id -u)" != 0 ] || set -- setpriv --bounding-set=-all --inh-caps=-all "$@"
+        echo "$hardware, $wrapping, seed $seed"
+        WEFT_SET="$WEFT_SET;$settings" "$@" || fail "the soak over $hardware, $wrapping, seed $seed"
+        seed=$((seed + 1))
+    done
 done

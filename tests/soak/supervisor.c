@@ -1,5 +1,5 @@
-/* Usage: soak SECONDS. The hardware comes from the configuration. Worker 0 is paused but never
- * killed, and its memory and descriptors must stay level. */
+/* Usage: soak SECONDS SEED. The hardware and filters come from the configuration. Worker 0 is
+ * paused but never killed, and its memory and descriptors must stay level. */
 #include "soak.h"
 #include <dirent.h>
 #include <err.h>
@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -17,6 +18,7 @@
 /* Peers that have just died, and caches that have yet to fill, come and go within these. */
 #define SPARE_DESCRIPTORS 16
 #define SPARE_KIB (48 << 10)
+#define MAX_DESCRIPTORS 64
 
 static struct board *board;
 static pid_t pids[WORKERS];
@@ -125,13 +127,17 @@ static void finish(void)
 
 int main(int argc, char **argv)
 {
-    uint64_t length_ms = argc == 2 ? strtoull(argv[1], NULL, 10) * 1000 : 0;
+    uint64_t length_ms = argc == 3 ? strtoull(argv[1], NULL, 10) * 1000 : 0;
 
     if (!length_ms)
-        errx(2, "usage: soak SECONDS");
+        errx(2, "usage: soak SECONDS SEED");
     board = mmap(NULL, sizeof(*board), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (board == MAP_FAILED)
         err(1, "mmap");
+    if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){MAX_DESCRIPTORS, MAX_DESCRIPTORS}))
+        err(1, "setrlimit");
+    board->seed = (unsigned)strtoul(argv[2], NULL, 10);
+    srandom(board->seed);
     board->lives[0].doomed = true; /* stands for peers that were never inserted, or removed */
     for (unsigned worker = 0; worker < WORKERS; worker++)
         start(worker);
@@ -145,13 +151,14 @@ int main(int argc, char **argv)
     struct usage late = usage_of(pids[0]);
 
     finish();
-    printf("%" PRIu64 " messages (%" PRIu64 " MiB) and %" PRIu64
-           " one-sided operations verified; %u kills, "
-           "%u pauses, %" PRIu64 " errors about the dead\n"
-           "worker 0 after a quarter: %ld KiB, %ld descriptors; at the end: %ld KiB, %ld "
-           "descriptors\n",
-           board->messages, board->bytes >> 20, board->one_sided, lives - WORKERS, pauses,
-           board->expected_errors, early.kib, early.descriptors, late.kib, late.descriptors);
+    printf("%" PRIu64 " messages (%" PRIu64 " MiB) and %" PRIu64 " one-sided operations verified\n",
+           board->messages, board->bytes >> 20, board->one_sided);
+    printf("%u kills, %u pauses, %" PRIu64 " resets, %" PRIu64 " removals, %" PRIu64
+           " swaps, %" PRIu64 " true errors\n",
+           lives - WORKERS, pauses, board->resets, board->removals, board->swaps,
+           board->expected_errors);
+    printf("worker 0 after a quarter: %ld KiB, %ld descriptors; at the end: %ld KiB, %ld\n",
+           early.kib, early.descriptors, late.kib, late.descriptors);
     if (!board->messages || !board->one_sided)
         errx(1, "nothing moved");
     if (late.descriptors > early.descriptors + SPARE_DESCRIPTORS ||
