@@ -1,5 +1,6 @@
 #include "fuzz.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -36,11 +37,14 @@ target_fn *target_prepare(const char *name)
     static const struct {
         const char *name;
         target_fn *run;
-    } targets[] = {{"address", fuzz_address}, {"ini", fuzz_ini}, {"packets", fuzz_packets},
-                   {"shm", fuzz_shm},         {"tcp", fuzz_tcp}, {"trace", fuzz_trace}};
+    } targets[] = {{"address", fuzz_address}, {"filters", fuzz_filters}, {"ini", fuzz_ini},
+                   {"packets", fuzz_packets}, {"shm", fuzz_shm},         {"tcp", fuzz_tcp},
+                   {"trace", fuzz_trace}};
     /* libFuzzer keeps pointers into every module that it has seen. */
     static struct weft_config *keeper;
-    const char *settings[] = {"weft.hardware=hw_shm,hw_tcp,hw_sim", NULL};
+    bool filters = name && strcmp(name, "filters") == 0;
+    const char *settings[] = {"weft.hardware=hw_shm,hw_tcp,hw_sim",
+                              filters ? "weft.filters=filter_check,filter_shape" : NULL, NULL};
 
     insist(!weft_config_open(
         &(struct weft_context_attr){sizeof(struct weft_context_attr), .settings = settings},
@@ -53,15 +57,17 @@ target_fn *target_prepare(const char *name)
 
 const char *file_with(struct input contents, unsigned slot)
 {
-    static char paths[2][32];
-    static int files[2];
+    static char paths[FILE_SLOTS][32];
+    int file = FIRST_FILE + (int)slot;
 
     if (!*paths[slot]) {
-        files[slot] = memfd_create("input", MFD_CLOEXEC);
-        snprintf(paths[slot], sizeof(paths[slot]), "/proc/self/fd/%d", files[slot]);
+        int created = memfd_create("input", MFD_CLOEXEC);
+
+        insist(fcntl(created, F_DUPFD_CLOEXEC, file) == file && !close(created));
+        snprintf(paths[slot], sizeof(paths[slot]), "/proc/self/fd/%d", file);
     }
-    insist(ftruncate(files[slot], 0) == 0);
-    insist(pwrite(files[slot], contents.bytes, contents.left, 0) == (ssize_t)contents.left);
+    insist(ftruncate(file, 0) == 0);
+    insist(pwrite(file, contents.bytes, contents.left, 0) == (ssize_t)contents.left);
     return paths[slot];
 }
 

@@ -27,12 +27,15 @@ static inline uint8_t take_byte(struct input *input)
 }
 
 typedef void target_fn(struct input input);
-target_fn fuzz_address, fuzz_ini, fuzz_packets, fuzz_shm, fuzz_tcp, fuzz_trace;
+target_fn fuzz_address, fuzz_filters, fuzz_ini, fuzz_packets, fuzz_shm, fuzz_tcp, fuzz_trace;
 
 /* Loads the modules for good, and returns the target with that name. */
 target_fn *target_prepare(const char *name);
 
-/* A file in memory with these bytes. Its path lasts until the slot, 0 or 1, is used again. */
+/* A file in memory with these bytes. Its path lasts until the slot is used again, and ends with the
+ * number FIRST_FILE + slot. */
+#define FILE_SLOTS 3
+#define FIRST_FILE 100
 const char *file_with(struct input contents, unsigned slot);
 
 /* A context that logs into the void. */

@@ -15,6 +15,9 @@
         "memory.registration_cache=no"
 #define EMULATED "route.write_direct.max_size=8", "route.read_direct.max_size=8"
 #define NUMBERED "hw_sim.loses_packets=yes", "peer.reconnect_timeout=2s"
+#define CHECKED "hw_sim.mtu=1100", "weft.filters=filter_check,filter_shape"
+#define SHAPED "weft.filters=filter_shape", "filter_shape.delay=5us", "filter_shape.rate=100M"
+#define LARGEST_MTU 1100
 
 static const char *const *const flavours[] = {
     (const char *[]){COMMON, LIKE_EFA, NULL},
@@ -25,9 +28,19 @@ static const char *const *const flavours[] = {
     (const char *[]){COMMON, NUMBERED, LIKE_EFA, NULL},
     (const char *[]){COMMON, NUMBERED, EMULATED, "hw_sim.instant=yes", NULL},
     (const char *[]){COMMON, NUMBERED, "hw_sim.read=no", "hw_sim.queue_depth=2", NULL},
+    /* Only filter_shape lets a forgery through to the layers above. */
+    (const char *[]){COMMON, CHECKED, "hw_sim.reports_death=yes", NULL},
+    (const char *[]){COMMON, CHECKED, LIKE_EFA, NULL},
+    (const char *[]){COMMON, SHAPED, "hw_sim.instant=yes", "hw_sim.reports_death=yes", NULL},
+    (const char *[]){COMMON, SHAPED, LIKE_EFA, NULL},
+    (const char *[]){COMMON, NUMBERED, CHECKED, "hw_sim.reports_death=yes", NULL},
+    (const char *[]){COMMON, NUMBERED, CHECKED, LIKE_EFA, NULL},
+    (const char *[]){COMMON, NUMBERED, SHAPED, "hw_sim.reports_death=yes", NULL},
+    (const char *[]){COMMON, NUMBERED, SHAPED, LIKE_EFA, NULL},
 };
 #define RAW_FLAVOURS 2
 #define BARE_FLAVOURS 4
+#define FILTERED_FLAVOURS 8 /* the first of them */
 #define FIRST_NUMBERED_STYLE 0xc0
 
 /* From docs/wire.md. The types from CREDIT on are FRAME, SYNC, GOODBYE and WRITTEN. */
@@ -55,7 +68,7 @@ struct edit {
 struct sighting {
     weft_sim_node_t from, to;
     size_t length;
-    uint8_t bytes[MAX_FORGERY];
+    uint8_t bytes[LARGEST_MTU];
 };
 
 static struct stage {
@@ -107,7 +120,7 @@ static enum weft_sim_verdict watch(void *arg, const struct weft_sim_traffic *tra
     if (traffic->packet) {
         struct sighting *seen = &stage.seen[stage.packets++ % COUNT(stage.seen)];
 
-        insist(traffic->length <= MAX_FORGERY);
+        insist(traffic->length <= LARGEST_MTU);
         *seen = (struct sighting){traffic->from, traffic->to, traffic->length};
         memcpy(seen->bytes, traffic->packet, traffic->length);
         follow_numbering(seen);
@@ -278,11 +291,11 @@ static void start_session(struct scene *scene)
     }
 }
 
-void fuzz_packets(struct input input)
+static void play(struct input input, unsigned first_flavour)
 {
     uint8_t style = take_byte(&input);
     bool numbered = style >= FIRST_NUMBERED_STYLE;
-    uint8_t flavour = style % BARE_FLAVOURS + (numbered ? BARE_FLAVOURS : 0);
+    unsigned flavour = first_flavour + style % BARE_FLAVOURS + (numbered ? BARE_FLAVOURS : 0);
     struct scene scene = {.mischief = mischief};
     bool foreign = flavour < RAW_FLAVOURS && (style & 4);
 
@@ -307,4 +320,14 @@ void fuzz_packets(struct input input)
     stage.sim->watch(stage.world, NULL, NULL);
     stage.sim->release(stage.world);
     scene_close(&scene);
+}
+
+void fuzz_packets(struct input input)
+{
+    play(input, 0);
+}
+
+void fuzz_filters(struct input input)
+{
+    play(input, FILTERED_FLAVOURS);
 }

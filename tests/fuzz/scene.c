@@ -1,6 +1,8 @@
 #include "scene.h"
 
 #define MAX_STEPS 200
+#define MAX_BLOCKS 100
+#define FIRST_BATCH_SHAPE 0xe0
 
 struct operation {
     uint8_t *pieces[2];
@@ -88,6 +90,25 @@ static int submit(struct weft_ep *ep, const struct weft_request *request, bool b
     return weft_post(ep, request);
 }
 
+/* Blocks of ever greater length with gaps between them, so that some are packed and some not. */
+static int submit_batch(struct weft_ep *ep, const struct weft_request *request, uint8_t style)
+{
+    const struct iovec *buffer = request->iov;
+    struct weft_block blocks[MAX_BLOCKS];
+    size_t count = 0, length = 1 + style % 16;
+
+    for (size_t at = 0; count < MAX_BLOCKS && at + length <= buffer->iov_len; count++) {
+        blocks[count] = (struct weft_block){at, buffer->iov_len - at - length, length};
+        at += length + 1;
+        length += length * (style >> 4 & 3) / 2;
+    }
+    return weft_post_batch(ep,
+                           &(struct weft_batch){sizeof(struct weft_batch), request->kind,
+                                                style & 64 ? WEFT_TAGGED : 0, request->peer,
+                                                request->context, buffer->iov_base, buffer->iov_len,
+                                                *request->remote, blocks, count});
+}
+
 static void post(struct actor *actor, const struct actor *other, uint32_t kind, struct input *input)
 {
     static const size_t lengths[] = {0, 8, 32, 900, 2500, 3500, 5000, 8000, 12000, REGION_SIZE};
@@ -120,7 +141,11 @@ static void post(struct actor *actor, const struct actor *other, uint32_t kind, 
         request.result = shape & 4 ? operation->result : NULL;
     }
     actor->in_flight++;
-    if (submit(actor->ep, &request, (shape & 9) == 8) != WEFT_OK) {
+
+    bool is_batch = (kind == WEFT_WRITE || kind == WEFT_READ) && shape >= FIRST_BATCH_SHAPE;
+
+    if (is_batch ? submit_batch(actor->ep, &request, size)
+                 : submit(actor->ep, &request, (shape & 9) == 8)) {
         actor->in_flight--;
         operation_free(operation);
     }

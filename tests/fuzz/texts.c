@@ -7,6 +7,16 @@
 #include <weft/config.h>
 #include <weft/inspect.h>
 
+/* Form feeds divide an input into files. */
+static const char *take_file(struct input *input, unsigned slot)
+{
+    const uint8_t *end = memchr(input->bytes, '\f', input->left);
+    struct input contents = take_bytes(input, end ? (size_t)(end - input->bytes) : input->left);
+
+    take_byte(input);
+    return file_with(contents, slot);
+}
+
 /* ---- Addresses. Nothing is ever sent to one. ---- */
 
 static void check_round_trip(const struct weft_address *address)
@@ -86,12 +96,21 @@ static void ask_about_routes(const struct weft_config *config, uint32_t kind)
     }
 }
 
+/* The files include each other by their numbers, and without a slash nothing else of the host's. */
 void fuzz_ini(struct input input)
 {
+    if (memmem(input.bytes, input.left, "include", 7) && memchr(input.bytes, '/', input.left))
+        return;
+
     const char *defaults[] = {"weft.hardware=hw_shm,hw_tcp", NULL};
-    struct weft_context_attr attr = {sizeof(attr), file_with(input, 0), .defaults = defaults};
+    uint32_t kind = input.left % (WEFT_ATOMIC + 1);
+    struct weft_context_attr attr = {sizeof(attr), take_file(&input, 0), .defaults = defaults};
     const struct weft_setting *setting;
     struct weft_config *config;
+
+    for (unsigned slot = 1; slot < FILE_SLOTS; slot++)
+        take_file(&input, slot);
+
     int status = weft_config_open(&attr, &config);
 
     if (status) {
@@ -100,11 +119,11 @@ void fuzz_ini(struct input input)
     }
     for (size_t i = 0; (setting = weft_config_setting(config, i)); i++)
         insist(weft_config_find(config, setting->name) == setting && *setting->origin);
-    ask_about_routes(config, input.left % (WEFT_ATOMIC + 1));
+    ask_about_routes(config, kind);
     weft_config_close(config);
 }
 
-/* ---- Traces. A form feed divides the input into two files. ---- */
+/* ---- Traces ---- */
 
 static void print_trace(int argc, char **argv)
 {
@@ -128,13 +147,11 @@ static void print_trace(int argc, char **argv)
 
 void fuzz_trace(struct input input)
 {
-    const uint8_t *divide = memchr(input.bytes, '\f', input.left);
-    struct input first = take_bytes(&input, divide ? (size_t)(divide - input.bytes) : input.left);
+    bool divide = memchr(input.bytes, '\f', input.left);
+    char *paths[2];
 
-    take_byte(&input);
-
-    char *paths[] = {(char *)file_with(first, 0), (char *)file_with(input, 1)};
-
+    for (unsigned slot = 0; slot < COUNT(paths); slot++)
+        paths[slot] = (char *)take_file(&input, slot);
     print_trace(divide ? 3 : 2, (char *[]){"trace", paths[0], paths[1], NULL});
     print_trace(divide ? 4 : 3, (char *[]){"trace", "--perfetto", paths[0], paths[1], NULL});
 }
