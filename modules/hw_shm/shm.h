@@ -150,7 +150,8 @@ struct port {
     const struct shm *shm;
     struct events events;
     struct listener listener;
-    int listener_fd; /* the listener's to close */
+    int listener_fd;     /* the listener's to close */
+    struct list callers; /* oldest first */
     struct watch wake;
     bool told_of_shortage, told_of_rounds;
 

@@ -8,6 +8,9 @@
 struct socket_caller {
     struct caller base;
     uint64_t short_since_ns;
+    struct list node;
+    bool listed, named;
+    uint8_t who[WEFT_SECRET_SIZE]; /* the start of its address */
 };
 
 static void read_wake_up(struct peer *peer, int socket)
@@ -149,8 +152,22 @@ static int open_hello(struct port *port, int socket, const struct greeting *hell
     return greeting_learn(*peer, hello, files[TABLE_FILE]);
 }
 
-static int admit(struct port *port, struct caller *caller, struct greeting *hello)
+/* A peer that keeps starting afresh leaves several calls, whose messages must keep their order. */
+static bool is_behind(const struct port *port, const struct socket_caller *caller)
 {
+    weft_list_each (node, &port->callers) {
+        const struct socket_caller *earlier = container_of(node, struct socket_caller, node);
+
+        if (earlier->named ? memcmp(earlier->who, caller->who, sizeof(caller->who)) == 0
+                           : is_readable(earlier->base.watch.fd))
+            return earlier != caller;
+    }
+    return false;
+}
+
+static int admit(struct port *port, struct socket_caller *waiting, struct greeting *hello)
+{
+    struct caller *caller = &waiting->base;
     struct ring ring = {0};
     struct peer *peer = NULL;
     int files[HELLO_FILES];
@@ -160,6 +177,10 @@ static int admit(struct port *port, struct caller *caller, struct greeting *hell
         return is_shortage(error) ? EAGAIN : error;
     if (!knows_secret(port, hello->your_secret) || hello->address_length > WEFT_MAX_ADDRESS)
         error = EPROTO;
+    memcpy(waiting->who, hello->address, sizeof(waiting->who));
+    waiting->named = true;
+    if (!error && is_behind(port, waiting))
+        error = EBUSY;
     if (!error)
         error = open_hello(port, caller->watch.fd, hello, files, &peer, &ring);
     for (int i = 0; !peeked && i < HELLO_FILES; i++)
@@ -174,13 +195,18 @@ static int admit(struct port *port, struct caller *caller, struct greeting *hell
 static bool hear(struct caller *caller)
 {
     struct port *port = container_of(caller->listener, struct port, listener);
-    uint64_t *short_since_ns = &container_of(caller, struct socket_caller, base)->short_since_ns;
+    struct socket_caller *waiting = container_of(caller, struct socket_caller, base);
     struct greeting hello;
-    int error = same_user(caller->watch.fd) ? admit(port, caller, &hello) : EACCES;
+
+    if (!waiting->listed)
+        list_append(&port->callers, &waiting->node);
+    waiting->listed = true;
+
+    int error = same_user(caller->watch.fd) ? admit(port, waiting, &hello) : EACCES;
 
     if (error == EAGAIN)
         return true;
-    if (error == EBUSY || port_waits_out(port, error, short_since_ns)) {
+    if (error == EBUSY || port_waits_out(port, error, &waiting->short_since_ns)) {
         caller_pause(caller, RETRY_NS);
         return true;
     }
@@ -193,6 +219,10 @@ static bool hear(struct caller *caller)
 
 static void leave(struct caller *caller, bool overdue)
 {
+    struct socket_caller *waiting = container_of(caller, struct socket_caller, base);
+
+    if (waiting->listed)
+        list_remove(&waiting->node);
     if (overdue)
         weft_port_drop(caller->listener->events->port);
 }
@@ -207,6 +237,7 @@ int sockets_listen(struct port *port)
     static const struct listener_rules rules = {sizeof(struct socket_caller), hear, leave};
     struct socket_name name = socket_name(LISTENER_PREFIX, port->public->identity->name);
 
+    list_init(&port->callers);
     listener_init(&port->listener, &port->events, &rules, HELLO_TIMEOUT_NS);
 
     int fd = port->listener_fd = socket_open(SOCK_SEQPACKET);

@@ -82,6 +82,36 @@ TEST(starts, a_new_call_waits_for_the_old_link_to_close)
     require_new_call_waits(SETTINGS(BY_SOCKET));
 }
 
+static void require_calls_in_order(const char *const *settings)
+{
+    enum {
+        CALLS = 12
+    };
+    struct pair pair = pair_open(settings, settings);
+
+    pair.b->paused = true;
+    for (uint64_t call = 0; call < CALLS; call++) {
+        /* Half of the calls come while b is working its way through the others. */
+        pair.b->paused = call < CALLS / 2;
+        start_send(pair.a, pair.to_b, NULL, 0, call, WEFT_TAGGED | WEFT_INJECT);
+        require_ok(weft_peer_break_link(pair.a->ep, pair.to_b));
+        await_kind(pair.a, WEFT_EVENT);
+        pair.to_b = node_connect(pair.a, pair.b);
+    }
+    for (uint64_t next = 0, tag; next < CALLS / 2; next = tag + 1) {
+        require_ok(weft_recv(pair.b->ep, WEFT_ANY_PEER, NULL, 0, 0, UINT64_MAX, WEFT_TAGGED, &tag));
+        tag = await_ok(pair.b, &tag).tag;
+        require_eq(tag, next);
+    }
+    pair_close(&pair);
+}
+
+TEST(starts, calls_that_pile_up_are_delivered_in_their_order)
+{
+    require_calls_in_order(NULL);
+    require_calls_in_order(SETTINGS(BY_SOCKET));
+}
+
 TEST(starts, an_answer_to_a_closed_link_is_refused)
 {
     struct pair pair = pair_open(NULL, NULL);
