@@ -13,7 +13,8 @@ kit_libportkit_la_SOURCES = \
 	kit/greeter.c \
 	kit/greeting.c \
 	kit/listener.c \
-	kit/nearby.c
+	kit/nearby.c \
+	kit/switchboard.c
 
 lib_LIBRARIES = kit/libweft-kit.a
 kit_libweft_kit_a_AR = $(AR) cr
@@ -34,4 +35,5 @@ kitinclude_HEADERS = \
 	kit/include/weft/kit/listener.h \
 	kit/include/weft/kit/lock.h \
 	kit/include/weft/kit/nearby.h \
-	kit/include/weft/kit/pool.h
+	kit/include/weft/kit/pool.h \
+	kit/include/weft/kit/switchboard.h

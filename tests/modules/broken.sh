@@ -12,7 +12,7 @@ breaks() {
     mv spoilt.c "$1/$1.c"
     expect_status 0 make -C "$1" CFLAGS="$CFLAGS -O0 -w"
     # Only a stall has to wait for the time-out, so the others can afford a long one.
-    case $3 in hung | never* | not\ woken | sender* | stuck*) patience=3s ;; *) patience=30s ;; esac
+    case $3 in hung | never* | not\ woken | sender* | stuck* | nobody*) patience=3s ;; *) patience=30s ;; esac
     expect_status 1 timeout 120 weft conform "$1/$1.so" --promise "$2" --timeout $patience
     expect_text err "$1 broke the promise \"$2\" with seed"
     expect_text err "$3"
@@ -37,16 +37,27 @@ cmp first err || fail "the seed did not replay"
 expect_status 0 weft conform proto_lab --promise sizes
 
 breaks hw_lab sizes 'byte' 's/memcpy(frame->bytes, request->local, carried)/memset(frame->bytes, 1, carried)/'
-breaks hw_lab pressure 'never completed' 's/ || errno != EAGAIN;/ || true;/'
-breaks hw_lab sent 'sender was away' 's/link->hints & WEFT_HINT_NOW/false/'
-breaks hw_lab deadlock 'stuck behind' 's/^    length -= sizeof(\*frame);/& static int taken; if (length > 9000 \&\& ++taken > 60) return false;/'
-breaks hw_lab pauses 'not ok' 's/^    if (!add_channel(link, fd, false))/    started = events_now_ns(\&((struct station *)link->port->state)->events);\n&/
-    s/^#define BATCH.*/&\nstatic uint64_t started;/
-    s/^    if (result == GREETER_PROVEN) {/    if (events_now_ns(channel->watch.events) - started > 150000000)\n weft_link_fail(channel->link, WEFT_ERR_PEER_DEAD, 0, "too long");\n else if (result == GREETER_PROVEN) {/'
+breaks hw_lab pressure 'never completed' 's/return has_room(link->state) ?/return true ?/; /shutdown(/s/.*/;/'
+# It holds each packet back until the next, or until the next progress.
+breaks hw_lab sent 'sender was away' 's/^    send_frame(link->state, &station->reserved, length);/    held = link; held_length = length;/
+    s/? station->reserved.bytes :/\&\& let_go(link->port) == WEFT_DONE &/
+    s/^    \.commit = commit,/&.flush = let_go,/
+    s/^static void \*reserve/static struct weft_link *held; static size_t held_length;\
+static int let_go(struct weft_port *port) {\
+    if (held \&\& held->port == port) send_frame(held->state, \&((struct station *)port->state)->reserved, held_length), held = NULL;\
+    return WEFT_DONE;\
+}\n&/'
+breaks hw_lab deadlock 'stuck behind' 's/^    length -= HEADER_SIZE;/& static int taken; if (length > 9000 \&\& ++taken > 60) return false;/'
+breaks hw_lab pauses 'not ok' 's/^    return switchboard_call(/    called_ns = weft_now_ns(link->port->device->module);\n&/
+    s/^#define BATCH.*/&\nstatic uint64_t called_ns;/
+    s/^    if (happened & EPOLLOUT)/    if (called_ns \&\& events_now_ns(line->watch.events) - called_ns > 150000000)\
+        weft_link_fail(line->link, WEFT_ERR_PEER_DEAD, 0, "too long");\n    called_ns = 0;\n&/'
 breaks hw_lab links 'not ok' 's/WEFT_ERR_LINK_DOWN, 0, "the peer hung up"/WEFT_ERR_PEER_DEAD, 0, "the peer hung up"/'
-breaks hw_lab company 'crashed' 's/if (link->locator_length != LOCATOR_SIZE)/if (link->identity->connid == link->port->identity->connid) abort(); &/'
-breaks hw_lab absence 'never completed' 's/^        return status;/        return WEFT_POSTED;/'
-breaks hw_lab processes 'not woken' 's/^    \.flush = flush,/.arm = oversleep,/
-    s/^static int open_device/static int oversleep(struct weft_port *port) { return sleep(4); }\n&/'
+# It goes on with a peer's old connection, and takes no notice of the next.
+breaks hw_lab restart 'nobody was told' '/"the peer hung up"/d'
+breaks hw_lab company 'crashed' 's/if (link->locator_length != LOCATOR_SIZE)/if (link->identity->connid == link->port->identity->connid) __builtin_trap(); &/'
+breaks hw_lab absence 'never completed' 's/return \(switchboard_call(.*)\);/return \1 == WEFT_DONE ? WEFT_DONE : WEFT_POSTED;/'
+breaks hw_lab processes 'not woken' 's/^    \.commit = commit,/&.arm = oversleep,/
+    s/^static int open_device/static int oversleep(struct weft_port *port) { return poll(NULL, 0, 4000); }\n&/'
 breaks hw_lab processes 'never noticed' '/"the peer hung up"/d'
-breaks hw_lab leaks 'descriptors stayed open' 's/events_fini(&station->events);//'
+breaks hw_lab leaks 'descriptors stayed open' 's/^    port->locator_length = LOCATOR_SIZE;/& epoll_create1(0);/'

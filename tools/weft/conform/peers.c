@@ -4,6 +4,7 @@
 
 #define BREAKS 6
 #define JOBS_PER_BREAK 5
+#define RETRY_MS 50
 
 static void start_both_ends(struct job *job)
 {
@@ -137,28 +138,51 @@ static bool send_across_restart(struct rig *rig, bool reverse)
     rig_wait(rig, has_arrived_or_failed, &watch, "it never arrived, and nobody was told");
     weft_cancel(job->to->ep, &job->responder);
     rig_pump(rig, 100);
-    return job->responder.ended && job->responder.status == WEFT_OK;
+    if (job->responder.ended && job->responder.status == WEFT_OK)
+        return true;
+    /* A call to a side that is still losing its peer would be lost with it, and so on for ever. */
+    for (uint64_t end_ms = clock_ms() + RETRY_MS; clock_ms() < end_ms;)
+        rig_pump(rig, 1);
+    return false;
 }
 
-void try_restart(struct trial *trial)
+static void remove_peer(struct rig *rig, struct side *side)
+{
+    must(rig->trial, weft_peer_remove(side->ep, side->peers[SIDE_B]), "removing a peer");
+}
+
+static void restart_by(struct trial *trial, void (*forget)(struct rig *rig, struct side *side),
+                       const struct settings *settings)
 {
     struct rig rig;
 
-    rig_open(&rig, trial, NULL, NULL);
+    rig_open(&rig, trial, settings, settings);
     rig.turbulent = true;
     for (int reverse = 0; reverse < 2; reverse++) {
         unsigned arrived = 0;
 
         for (int i = 0; i < 20 && arrived < 6; i++)
             arrived += send_across_restart(&rig, (reverse + arrived) % 2);
-        must(trial, weft_peer_remove(rig.a.ep, rig.a.peers[SIDE_B]), "removing a peer");
+        forget(&rig, &rig.a);
         rig_pump(&rig, random_below(trial, 2) * 100);
         arrived = 0;
         for (int i = 0; i < 20 && arrived < 4; i++)
             arrived += send_across_restart(&rig, (reverse + arrived) % 2);
         if (arrived < 4)
-            broken(trial,
-                   "messages kept failing after one side had removed and inserted the other");
+            broken(trial, "messages kept failing after one side had started afresh");
     }
     rig_close(&rig);
+}
+
+void try_restart(struct trial *trial)
+{
+    struct settings fragile;
+
+    restart_by(trial, remove_peer, NULL);
+    if (trial->subject->simulated || trial->subject->capabilities & WEFT_HW_RAW_ADDRESS)
+        return; /* there are no connections */
+    /* With no epochs to compare, only the end of its link tells the other side. */
+    settings_for_side(&fragile, trial, true);
+    settings_add(&fragile, "peer.reconnect_timeout=0");
+    restart_by(trial, break_link, &fragile);
 }
