@@ -1,49 +1,10 @@
 /* Opening a context's hardware, and the filters above it. */
 #include "assembly.h"
 #include "config/announce.h"
-#include "config/filters.h"
 #include "routing/select.h"
 #include <stdlib.h>
 #include <string.h>
 #include <weft/config.h>
-
-int device_start(struct device *device, struct weft_context *context,
-                 const struct weft_config *config, unsigned listed)
-{
-    const struct config_module *loaded = config->hardware[listed];
-
-    *device = (struct device){
-        .public = {.module = &device->module.public,
-                   .capabilities = loaded->hardware.capabilities,
-                   .mtu = loaded->hardware.mtu},
-        .hardware = &loaded->hardware,
-        .index = context->device_count,
-        .listed = listed,
-    };
-    return module_start(&device->module, context, config, loaded);
-}
-
-int device_open(struct device *device)
-{
-    const struct weft_hardware *hardware = device->hardware;
-    int status = hardware->open_device ? hardware->open_device(&device->public) : WEFT_OK;
-
-    if (!status && device->public.mtu < WEFT_MIN_MTU)
-        return weft_fail(WEFT_ERR_NO_DEVICE, "its MTU of %u is below the %d that Weft needs",
-                         device->public.mtu, WEFT_MIN_MTU);
-
-    const struct weft_config *config = device->module.config;
-    uint32_t overhead = filters_overhead(config, device->public.capabilities);
-
-    if (!status && device->public.mtu < WEFT_MIN_MTU + overhead)
-        return weft_fail(WEFT_ERR_CONFIG,
-                         "weft.filters take %u bytes of its MTU of %u, and Weft needs %d", overhead,
-                         device->public.mtu, WEFT_MIN_MTU);
-    device->public.capabilities = filters_capabilities(config, device->public.capabilities);
-    if (!hardware->transfer)
-        device->public.capabilities &= ~(uint32_t)(WEFT_HW_READ | WEFT_HW_WRITE);
-    return status;
-}
 
 static int add_device(struct weft_context *context, const struct weft_config *config,
                       unsigned listed)
@@ -103,7 +64,7 @@ void devices_close(struct weft_context *context)
         module_stop(&context->filters[--context->filter_count]);
     context->simulator = NULL;
     while (context->device_count)
-        module_stop(&context->devices[--context->device_count].module);
+        device_close(&context->devices[--context->device_count]);
 }
 
 const void *weft_hardware_service(struct weft_context *context, const char *name, uint32_t version,

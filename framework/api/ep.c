@@ -3,6 +3,7 @@
 #include "memory/registry.h"
 #include "observe/stats.h"
 #include "peer/filter.h"
+#include "peer/rails.h"
 #include "sized.h"
 #include <stdlib.h>
 
@@ -26,26 +27,14 @@ static void name_counters(struct port *port, struct weft_module_stats *stats)
     *stats = (struct weft_module_stats){0};
     for (unsigned i = 0; names && i < WEFT_MAX_COUNTERS && names[i]; i++)
         snprintf(stats->names[i], sizeof(stats->names[i]), "%s", names[i]);
-    port->public.counters = stats->values;
 }
 
 static int open_port(struct weft_ep *ep, struct device *device)
 {
     struct port *port = &ep->station.ports[ep->station.port_count];
 
-    *port = (struct port){
-        .public = {.device = &device->public,
-                   .identity = &ep->station.who.identity,
-                   .address = &ep->station.address,
-                   .fd = -1,
-                   .polled = true,
-                   .service_at_ns = WEFT_UNLIMITED,
-                   .locator_room = locator_room(&ep->station, device)},
-        .hardware = device->hardware,
-        .device = device,
-        .station = &ep->station,
-        .outages_seen = device->outages,
-    };
+    port_init(port, &ep->station, device, ep->station.port_count);
+    port->public.locator_room = locator_room(&ep->station, device);
     name_counters(port, &ep->station.stats->modules[ep->station.port_count]);
 
     const char *name = device->module.public.name;
@@ -62,7 +51,7 @@ static int open_port(struct weft_ep *ep, struct device *device)
     }
     snprintf(ep->station.stats->hardware[ep->station.port_count].name, WEFT_MAX_NAME, "%s", name);
     ep->station.carried[device->listed] = ep->station.stats->carried[ep->station.port_count];
-    ep->station.stats->hardware_count = ++ep->station.port_count;
+    ep->station.stats->hardware_count = ep->station.polled_count = ++ep->station.port_count;
     return WEFT_OK;
 }
 
@@ -99,6 +88,8 @@ static int open_ports(struct weft_ep *ep)
 
 static void close_ports(struct weft_ep *ep)
 {
+    yard_close(&ep->station);
+    ep->station.polled_count = 0;
     while (ep->station.port_count) {
         struct port *port = &ep->station.ports[--ep->station.port_count];
 
@@ -125,7 +116,8 @@ static void ep_free(struct weft_ep *ep)
     free(ep);
 }
 
-static const struct above above = {sizeof(struct sender), peers_prepare, weft_op_transmitted};
+static const struct above above = {sizeof(struct sender), peers_prepare, weft_op_transmitted,
+                                   sleeper_watch};
 
 static int ep_init(struct weft_ep *ep)
 {

@@ -6,6 +6,7 @@ framework_libweft_la_SOURCES += \
 	framework/config/catalog.c framework/config/catalog.h \
 	framework/config/config.c framework/config/config.h \
 	framework/config/descriptor.c \
+	framework/config/device.c framework/config/device.h \
 	framework/config/entries.c framework/config/entries.h \
 	framework/config/files.c framework/config/files.h \
 	framework/config/filters.c \

@@ -1,6 +1,18 @@
 /* The core's own options, and settling them and the modules'. */
 #include "private.h"
+#include <stdlib.h>
 #include <string.h>
+
+static const char *check_rails(const char *text)
+{
+    char *end;
+    unsigned long count = strtoul(text, &end, 10);
+
+    _Static_assert(WEFT_MAX_RAILS == 32, "the text says so");
+    return strcasecmp(text, "auto") == 0 || (!*end && count >= 1 && count <= WEFT_MAX_RAILS)
+               ? NULL
+               : "auto, or a number from 1 to 32";
+}
 
 static const struct weft_option core_options[] = {
     {"weft.hardware", WEFT_OPTION_TEXT, "",
@@ -37,8 +49,13 @@ static const struct weft_option core_options[] = {
      "How long an operation waits for the handshake of a peer that lives but makes no progress."},
     {"peer.reconnect_timeout", WEFT_OPTION_TIME, "30s",
      "How long to look for another way to a peer whose link has broken. With 0, a broken link "
-     "loses "
-     "the peer, and packets are not kept."},
+     "loses the peer, and packets are not kept."},
+    {"peer.rails", WEFT_OPTION_TEXT, "auto",
+     "The most rails that carry one peer's traffic. With auto, all that the hardware has, but the "
+     "ranks of a host share out devices that pin memory. With 1, nothing is spread.",
+     .check = check_rails},
+    {"peer.stripe_min_size", WEFT_OPTION_SIZE, "256K",
+     "The shortest message, read, write or batch that is spread over rails.", 1},
     {"peer.probe_interval", WEFT_OPTION_TIME, "1s",
      "How often to probe a silent peer that operations wait for, on hardware that does not report "
      "a lost peer."},
@@ -83,6 +100,8 @@ void fill_core_settings(struct weft_config *config)
         .max_peers = number(config, "limits.peers"),
         .handshake_timeout_ns = number(config, "peer.handshake_timeout"),
         .reconnect_timeout_ns = number(config, "peer.reconnect_timeout"),
+        .max_rails = strtoul(weft_config_find(config, "peer.rails")->text, NULL, 10),
+        .stripe_min_size = number(config, "peer.stripe_min_size"),
         .probe_interval_ns = number(config, "peer.probe_interval"),
         .drain_timeout_ns = number(config, "peer.drain_timeout"),
         .first_msg_id = number(config, "peer.first_msg_id"),

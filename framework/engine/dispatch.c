@@ -2,6 +2,7 @@
 #include "ep.h"
 #include "match/plain.h"
 #include "peer/filter.h"
+#include "peer/rails.h"
 
 static void receive_handshake(struct link *link, const struct decoded *decoded)
 {
@@ -52,6 +53,10 @@ static int dispatch(struct link *link, const struct decoded *decoded)
         flow_receive(peer, &decoded->headers.packet);
     else if (number == TYPE_WRITTEN)
         receive_written(link, &decoded->headers.packet);
+    else if (number == TYPE_RAIL)
+        rail_receive(peer, &decoded->headers.packet);
+    else if (number == TYPE_KEYS)
+        keys_receive(peer, &decoded->headers.packet);
     else if (number != TYPE_GOODBYE)
         receive_reply(peer, decoded);
     else if (parting_receive(peer, decoded))
@@ -107,6 +112,10 @@ static int receive_packet(struct link *link, const uint8_t *bytes, size_t size, 
     }
     if (!framed && decoded.headers.packet.type == TYPE_SYNC) {
         receive_sync(link, &decoded);
+        return WEFT_OK;
+    }
+    if (decoded.headers.packet.type == TYPE_PING) {
+        ping_receive(link, &decoded.headers.packet);
         return WEFT_OK;
     }
     if (!framed && !epoch_admit_bare(link, &decoded))

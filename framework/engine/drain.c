@@ -14,7 +14,7 @@ static bool holds_packets(struct station *station)
 {
     bool holds = station->backlog;
 
-    for (unsigned i = 0; i < station->port_count; i++)
+    for (unsigned i = 0; i < station->polled_count; i++)
         holds |= port_holds_packets(&station->ports[i]);
     weft_list_each (node, &station->watched)
         holds |= owes_replay(container_of(node, struct peer, watched));
@@ -23,7 +23,7 @@ static bool holds_packets(struct station *station)
 
 static void set_closing(struct station *station, bool closing)
 {
-    for (unsigned i = 0; i < station->port_count; i++)
+    for (unsigned i = 0; i < station->polled_count; i++)
         station->ports[i].public.closing = closing;
 }
 
@@ -72,17 +72,19 @@ static bool was_sent_to(const struct peer *peer)
 /* Counts the living peers whose data may be among what is held, and names one. */
 static size_t find_unconfirmed(struct station *station, const struct peer **one)
 {
-    bool holds[WEFT_MAX_HARDWARE];
+    bool holds[WEFT_MAX_HARDWARE + 1] = {0};
     size_t count = 0;
 
-    for (unsigned i = 0; i < station->port_count; i++)
+    for (unsigned i = 0; i < station->polled_count; i++)
         holds[i] = port_holds_packets(&station->ports[i]);
     weft_list_each (node, &station->active) {
         const struct peer *peer = container_of(node, struct peer, active);
 
         if (was_sent_to(peer) && !peer_is_lost(peer) &&
-            (owes_replay(peer) || (peer->link && (holds[port_index(link_port(peer->link))] ||
-                                                  !list_empty(&peer->backlog))))) {
+            (owes_replay(peer) ||
+             (peer->link && (holds[port_index(link_port(peer->link))] ||
+                             (holds[station->port_count] && !list_empty(&peer->numbering->kept)) ||
+                             !list_empty(&peer->backlog))))) {
             *one = peer;
             count++;
         }

@@ -131,6 +131,9 @@ int stand_in_open(struct weft_ep *ep);
 /* The endpoint must be entered. */
 void stand_in_close(struct weft_ep *ep);
 
+/* The thread watches them anew before it next sleeps. */
+void stand_in_unwatch_ports(struct weft_ep *ep);
+
 /* Runs on the thread, when the alarm or a watched port is readable. */
 void stand_in_serve(struct weft_ep *ep);
 
@@ -197,6 +200,7 @@ uint64_t ep_next_deadline_ns(struct weft_ep *ep);
 void timer_set_at(int fd, uint64_t due_ns);
 
 int sleeper_open(struct weft_ep *ep);
+int sleeper_watch(const struct port *port, unsigned number);
 void sleeper_close(struct weft_ep *ep);
 
 /* Calls service() on the ports whose descriptor is readable. */

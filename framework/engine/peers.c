@@ -1,6 +1,7 @@
 /* Attending to the peers that have asked for it. */
 #include "base/bytes.h"
 #include "ep.h"
+#include "peer/rails.h"
 
 /* One that was given up while it is still talking cannot keep its operations waiting for ever. */
 #define MAX_LAST_WORDS 200
@@ -57,6 +58,8 @@ static bool attend(struct peer *peer)
         attend_dying(peer);
         return false;
     }
+    if (unlikely(rails_of(peer)) && !rails_attend(peer))
+        look_again(peer, WEFT_UNLIMITED);
     if (!peer->link)
         kept_flush(peer);
     if (peer->state != PEER_FAILED)

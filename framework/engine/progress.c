@@ -53,16 +53,8 @@ static void tick(struct weft_ep *ep)
     uint64_t now_ns = context_now_ns(ep->station.context);
 
     sleeper_service_ports(ep);
-    for (unsigned i = 0; i < ep->station.port_count; i++) {
-        struct port *port = &ep->station.ports[i];
-
-        port_heed_outage(port);
-        if (port->public.service_at_ns > now_ns)
-            continue;
-        port->public.service_at_ns = WEFT_UNLIMITED;
-        if (port->hardware->service)
-            port->hardware->service(&port->public);
-    }
+    for (unsigned i = 0; i < ep->station.port_count; i++)
+        port_keep_time(&ep->station.ports[i], now_ns);
     if (now_ns >= ep->matcher.review_ns)
         flow_review(&ep->matcher, now_ns);
     if (now_ns >= ep->sweep_ns)

@@ -9,7 +9,7 @@ void follow_bulk(struct weft_ep *ep);
 
 static inline bool progress(struct weft_ep *ep)
 {
-    struct port *end = ep->station.ports + ep->station.port_count;
+    struct port *end = ep->station.ports + ep->station.polled_count;
     bool may_hold = false;
     int moved = 0;
 

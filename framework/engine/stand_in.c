@@ -32,11 +32,14 @@ static void put_off_alarm(struct weft_ep *ep)
     set_alarm(ep, after(ep, AWAY_NS));
 }
 
-static void unwatch_ports(struct weft_ep *ep)
+void stand_in_unwatch_ports(struct weft_ep *ep)
 {
-    for (unsigned i = 0; ep->stand_in.watches_ports && i < ep->station.port_count; i++) {
-        if (ep->station.ports[i].public.fd >= 0)
-            thread_unwatch(ep->stand_in.thread, ep->station.ports[i].public.fd);
+    const struct port *port;
+
+    for (unsigned i = 0; ep->stand_in.watches_ports && (port = station_port(&ep->station, i));
+         i++) {
+        if (port->public.fd >= 0)
+            thread_unwatch(ep->stand_in.thread, port->public.fd);
     }
     ep->stand_in.watches_ports = false;
 }
@@ -46,11 +49,11 @@ static bool watch_ports(struct weft_ep *ep)
     if (ep->stand_in.watches_ports)
         return true;
     ep->stand_in.watches_ports = true;
-    for (unsigned i = 0; i < ep->station.port_count; i++) {
-        int fd = ep->station.ports[i].public.fd;
+    for (unsigned i = 0; station_port(&ep->station, i); i++) {
+        int fd = station_port(&ep->station, i)->public.fd;
 
         if (fd >= 0 && !thread_watch(ep->stand_in.thread, fd, ep)) {
-            unwatch_ports(ep);
+            stand_in_unwatch_ports(ep);
             return false;
         }
     }
@@ -67,7 +70,7 @@ static uint64_t stand_down(struct weft_ep *ep)
                   "more, so traffic waits for the application: call weft_ep_progress() more often",
                   ep->stand_in.mailbox.count, ep->station.who.name);
     ep->stand_in.has_stood_down = true;
-    unwatch_ports(ep);
+    stand_in_unwatch_ports(ep);
     return WEFT_UNLIMITED;
 }
 
@@ -125,7 +128,7 @@ void stand_in_serve(struct weft_ep *ep)
     if (atomic_exchange(&ep->gate, NULL))
         lock_barrier();
     if (atomic_load_explicit(&ep->entered, memory_order_acquire)) {
-        unwatch_ports(ep);
+        stand_in_unwatch_ports(ep);
         set_alarm(ep, after(ep, AWAY_NS));
     } else if (ep->sleeper.count) {
         set_alarm(ep, WEFT_UNLIMITED); /* weft_ep_wait() does the work */
@@ -150,7 +153,7 @@ int stand_in_take_back(struct weft_ep *ep)
     pthread_mutex_lock(&ep->stand_in.turn);
     if (ep->stand_in.has_come) {
         ep->stand_in.has_come = false;
-        unwatch_ports(ep);
+        stand_in_unwatch_ports(ep);
         put_off_alarm(ep);
     }
     ep_follow_plan(ep);

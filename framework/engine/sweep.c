@@ -1,6 +1,7 @@
 /* What peers need as time passes: time-outs, probes and acknowledgements. */
 #include "base/bytes.h"
 #include "ep.h"
+#include "peer/rails.h"
 
 #define LONG_WAIT_NS (60000 * MILLISECOND_NS)
 #define FRESH_START_NS (30000 * MILLISECOND_NS)
@@ -141,6 +142,7 @@ void peers_sweep(struct weft_ep *ep, uint64_t now_ns, uint64_t absent_ns)
         again |= watch_silence(peer, now_ns);
         again |= watch_acknowledgements(peer, now_ns);
         again |= seek_home(peer, now_ns);
+        again |= rails_sweep(peer, now_ns);
         again |= parting_sweep(peer, now_ns);
         if (again)
             peer_watch(peer);

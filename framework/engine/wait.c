@@ -10,9 +10,9 @@
 #include <unistd.h>
 #include <weft/kit/descriptor.h>
 
-/* Other events have their port's index. */
-#define WAKE_EVENT WEFT_MAX_HARDWARE
-#define TIMER_EVENT (WEFT_MAX_HARDWARE + 1)
+/* Other events have their port's number. */
+#define WAKE_EVENT (WEFT_MAX_HARDWARE + WEFT_MAX_RAIL_PORTS)
+#define TIMER_EVENT (WAKE_EVENT + 1)
 #define SPINS_PER_CLOCK 16
 #define MAX_COURTESIES 64
 
@@ -52,6 +52,17 @@ int sleeper_open(struct weft_ep *ep)
     return WEFT_OK;
 }
 
+int sleeper_watch(const struct port *port, unsigned number)
+{
+    struct weft_ep *ep = (struct weft_ep *)port->station;
+
+    stand_in_unwatch_ports(ep);
+    if (port->public.fd < 0 || watch(&ep->sleeper, port->public.fd, number))
+        return WEFT_OK;
+    return weft_fail(WEFT_ERR_SYSTEM, "cannot wait for its port: %s",
+                     error_explain(errno, (char[ERROR_TEXT_SIZE]){0}));
+}
+
 void sleeper_close(struct weft_ep *ep)
 {
     int fds[] = {ep->sleeper.timer_fd, ep->sleeper.wake_fd, ep->sleeper.epoll_fd};
@@ -64,18 +75,14 @@ void sleeper_close(struct weft_ep *ep)
 
 void sleeper_service_ports(struct weft_ep *ep)
 {
-    struct epoll_event events[WEFT_MAX_HARDWARE + 2];
-    int count = ep->sleeper.has_port_fds
-                    ? epoll_wait(ep->sleeper.epoll_fd, events, WEFT_MAX_HARDWARE + 2, 0)
-                    : 0;
+    struct epoll_event events[TIMER_EVENT + 1];
+    int count =
+        ep->sleeper.has_port_fds ? epoll_wait(ep->sleeper.epoll_fd, events, TIMER_EVENT + 1, 0) : 0;
 
     for (int i = 0; i < count; i++) {
-        if (events[i].data.u32 >= WEFT_MAX_HARDWARE)
-            continue;
+        struct port *port = station_port(&ep->station, events[i].data.u32);
 
-        struct port *port = &ep->station.ports[events[i].data.u32];
-
-        if (port->hardware->service)
+        if (port && port->hardware->service)
             port->hardware->service(&port->public);
     }
 }
@@ -105,7 +112,7 @@ uint64_t ep_next_deadline_ns(struct weft_ep *ep)
 
     if (!list_empty(&ep->station.busy) || !list_empty(&ep->operations.paused))
         due_ns = min_u64(due_ns, ep->station.peers_due_ns);
-    for (unsigned i = 0; i < ep->station.port_count; i++)
+    for (unsigned i = 0; i < ep->station.polled_count; i++)
         due_ns = min_u64(due_ns, ep->station.ports[i].public.service_at_ns);
     if (!can_wake_us(ep))
         due_ns = min_u64(due_ns, context_now_ns(ep->station.context) + MILLISECOND_NS);
@@ -133,7 +140,7 @@ bool ports_arm(struct weft_ep *ep)
     station_tick_soon(&ep->station);
     if (has_work(ep) || ep->station.context->simulator)
         return false;
-    for (unsigned i = 0; i < ep->station.port_count; i++) {
+    for (unsigned i = 0; i < ep->station.polled_count; i++) {
         struct port *port = &ep->station.ports[i];
 
         if (port->hardware->flush)

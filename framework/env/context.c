@@ -1,6 +1,7 @@
 /* What every part may ask of a context: the time, chance and the log. */
 #include "context.h"
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
 #include <time.h>
@@ -49,4 +50,17 @@ void weft_log(const struct weft_module *self, enum weft_log_level level, const c
 uint64_t weft_now_ns(const struct weft_module *self)
 {
     return context_now_ns(self->context);
+}
+
+int32_t launcher_number(const char *const *variables)
+{
+    for (; *variables; variables++) {
+        const char *text = secure_getenv(*variables);
+        char *end;
+        long number = text ? strtol(text, &end, 10) : -1;
+
+        if (number >= 0 && number <= INT32_MAX && end != text && !*end)
+            return (int32_t)number;
+    }
+    return -1;
 }

@@ -25,10 +25,12 @@ struct device {
     struct weft_device public;
     struct module module;
     const struct weft_hardware *hardware;
-    unsigned index;  /* of weft_context.devices */
+    unsigned index;  /* of weft_context.devices; a rail has that of its first */
     unsigned listed; /* of weft_config.hardware */
     atomic_uint outages;
-    char outage[192]; /* the cause of the last, under the context's lock */
+    char outage[192];     /* the cause of the last, under the context's lock */
+    struct device *rails; /* NULL until they have been opened */
+    unsigned open_rails;
 };
 
 struct weft_context {
@@ -58,5 +60,8 @@ uint64_t context_now_ns(struct weft_context *context);
 
 /* Bytes that are hard to guess. */
 int context_random(struct weft_context *context, void *bytes, size_t length);
+
+/* The number in the first of these environment variables that holds one, or -1. */
+int32_t launcher_number(const char *const *variables);
 
 #endif

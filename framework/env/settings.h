@@ -27,6 +27,8 @@ struct core_settings {
     uint64_t max_peers;
     uint64_t handshake_timeout_ns;
     uint64_t reconnect_timeout_ns;
+    uint64_t max_rails; /* 0: auto */
+    uint64_t stripe_min_size;
     uint64_t probe_interval_ns;
     uint64_t drain_timeout_ns;
     uint64_t first_msg_id;

@@ -208,7 +208,7 @@ bool region_withdraw(struct weft_region *region)
     for (uint32_t left = region->registered; left; left &= left - 1)
         if (!device_has(region->registry, __builtin_ctz(left), WEFT_HW_PINS_MEMORY))
             return false;
-    return true;
+    return !region->on_rails;
 }
 
 void region_return(struct weft_region *region)

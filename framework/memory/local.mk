@@ -7,6 +7,7 @@ framework_libweft_la_SOURCES += \
 	framework/memory/mappings.h \
 	framework/memory/monitor.c \
 	framework/memory/monitor.h \
+	framework/memory/on_rails.c \
 	framework/memory/region.c \
 	framework/memory/region.h \
 	framework/memory/registry.c \

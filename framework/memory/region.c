@@ -59,15 +59,11 @@ static int register_where(struct weft_region *region, bool choose_keys)
 
     for (unsigned i = 0; i < registry->context->device_count; i++) {
         if (!device_access(registry, i, region->access) ||
-            device_has(registry, i, WEFT_HW_DEVICE_KEYS) != choose_keys)
+            (i == registry->key_device) != choose_keys)
             continue;
 
-        int status =
-            choose_keys && region->registered
-                ? weft_fail(WEFT_ERR_UNSUPPORTED,
-                            "two of the devices choose their own keys, and a region has only "
-                            "one; list just one of them in weft.hardware")
-                : region_register(region, i, true);
+        int status = region_register(region, i, true);
+
         if (status && !go_without(region, i))
             return status;
     }

@@ -48,6 +48,7 @@ struct weft_region {
 
     uint32_t without;    /* the optional devices that refused it */
     uint32_t registered; /* one bit for each device */
+    _Atomic(struct rail_registration *) on_rails;
     struct weft_registration on[];
 };
 
@@ -68,7 +69,8 @@ struct cache {
 
 struct registry {
     struct weft_context *context;
-    bool pins_memory; /* on some device */
+    bool pins_memory;    /* on some device */
+    unsigned key_device; /* the one that may choose half of an application's key */
     /* Regions by index. No key has index 0: that region stands for memory left unregistered. */
     _Atomic(struct weft_region *) *_Atomic shelves[WEFT_MAX_KEYS / SHELF_SIZE];
     /* By a hash of the short key: the region that was last found with it. */
@@ -138,6 +140,8 @@ struct weft_region *region_take_locked(struct registry *registry, struct span sp
 void region_recycle_locked(struct weft_region *region);
 /* The part of `access` that the device can honour. */
 uint32_t device_access(const struct registry *registry, unsigned device, uint32_t access);
+/* What the device is to be offered. */
+struct weft_registration registration_for(const struct weft_region *region, unsigned device);
 /* With WEFT_HW_DEVICE_KEYS, the key gets the device's half. With `insist`, idle registrations are
  * given up to make room. */
 int region_register(struct weft_region *region, unsigned device, bool insist);
@@ -146,6 +150,11 @@ int region_register(struct weft_region *region, unsigned device, bool insist);
 int region_deregister(struct weft_region *region);
 /* Keeps trying that for a second. */
 void region_wait_out(struct weft_region *region);
+
+/* ---- on_rails.c ---- */
+
+/* Returns as region_deregister(). */
+int region_leave_rails(struct weft_region *region);
 
 /* ---- borrow.c ---- */
 

@@ -67,6 +67,20 @@ void region_recycle_locked(struct weft_region *region)
 
 /* ---- The registry ---- */
 
+/* A peer with a raw address may be libfabric, which cannot ask for another key. */
+static unsigned choose_key_device(const struct registry *registry)
+{
+    unsigned choice = 0;
+
+    for (unsigned i = registry->context->device_count; i-- > 0;)
+        if (device_has(registry, i, WEFT_HW_DEVICE_KEYS)) {
+            choice = i;
+            if (device_has(registry, i, WEFT_HW_RAW_ADDRESS))
+                break;
+        }
+    return choice;
+}
+
 int registry_open(struct weft_context *context, struct registry **opened)
 {
     struct registry *registry = calloc(1, sizeof(*registry));
@@ -76,6 +90,7 @@ int registry_open(struct weft_context *context, struct registry **opened)
     registry->context = context;
     for (unsigned i = 0; i < context->device_count; i++)
         registry->pins_memory |= device_has(registry, i, WEFT_HW_PINS_MEMORY);
+    registry->key_device = choose_key_device(registry);
     pthread_mutex_init(&registry->lock, NULL);
     list_init(&registry->spare);
     list_init(&registry->retired);
@@ -127,26 +142,35 @@ uint32_t device_access(const struct registry *registry, unsigned device, uint32_
     return access & WEFT_REMOTE_WRITABLE ? access | WEFT_LOCAL_WRITABLE : access;
 }
 
+bool registry_has_other_keys(const struct registry *registry, unsigned device)
+{
+    return device != registry->key_device && device_has(registry, device, WEFT_HW_DEVICE_KEYS);
+}
+
+struct weft_registration registration_for(const struct weft_region *region, unsigned device)
+{
+    const struct buffer *buffer = region->buffer;
+
+    return (struct weft_registration){
+        .start = (void *)region->span.start,
+        .length = span_length(region->span),
+        .access = device_access(region->registry, device, region->access),
+        .fd = buffer ? buffer->fd : -1,
+        .fd_offset = buffer ? region->span.start - buffer->place.span.start : 0,
+        .fd_id = buffer ? buffer->id : 0,
+        .key = region->key};
+}
+
 int region_register(struct weft_region *region, unsigned index, bool insist)
 {
     struct registry *registry = region->registry;
     struct device *device = &registry->context->devices[index];
     struct weft_registration *registration = &region->on[index];
-    const struct buffer *buffer = region->buffer;
-    uint32_t access = device_access(registry, index, region->access);
     bool pins = device_has(registry, index, WEFT_HW_PINS_MEMORY);
 
-    *registration = (struct weft_registration){.start = (void *)region->span.start,
-                                               .length = span_length(region->span),
-                                               .access = access,
-                                               .fd = -1,
-                                               .key = region->key};
-    if (buffer) {
-        registration->fd = buffer->fd;
-        registration->fd_id = buffer->id;
-        registration->fd_offset = region->span.start - buffer->place.span.start;
-    }
-    bool needed = pins ? registration->length > 0 : access & REMOTE_ACCESS;
+    *registration = registration_for(region, index);
+
+    bool needed = pins ? registration->length > 0 : registration->access & REMOTE_ACCESS;
     if (!needed || !device->hardware->register_memory)
         return WEFT_OK;
 
@@ -159,7 +183,8 @@ int region_register(struct weft_region *region, unsigned index, bool insist)
     region->registered |= 1u << index;
     if (pins)
         registry->registrations++;
-    if (device_has(registry, index, WEFT_HW_DEVICE_KEYS))
+    if (device_has(registry, index, WEFT_HW_DEVICE_KEYS) &&
+        (region->borrowed || index == registry->key_device))
         region->key = registration->key =
             (region->key & ~(uint64_t)UINT32_MAX) | (uint32_t)registration->key;
     return WEFT_OK;
@@ -185,7 +210,9 @@ int region_deregister(struct weft_region *region)
             failure = status;
     }
     if (!failure)
-        return region->registered || region->pins ? WEFT_ERR_AGAIN : WEFT_OK;
+        failure = region_leave_rails(region);
+    if (!failure || failure == WEFT_ERR_AGAIN)
+        return region->registered ? WEFT_ERR_AGAIN : failure;
     log_write(registry->context->log, WEFT_LOG_ERROR, "the %zu bytes at %p stay registered: %s",
               span_length(region->span), (void *)region->span.start, weft_last_error());
     return failure;

@@ -5,6 +5,7 @@
 
 #include <weft/hardware.h>
 
+struct device;
 struct registry;
 
 /* No other region's key has index 0. */
@@ -21,6 +22,9 @@ void registry_close(struct registry *registry);
  * open that the device would not register. */
 int registry_admit_port(struct registry *registry, unsigned device);
 void registry_dismiss_port(struct registry *registry, unsigned device);
+
+/* Whether the device chooses keys, and another has chosen those of the application's regions. */
+bool registry_has_other_keys(const struct registry *registry, unsigned device);
 
 /* How many registrations have been made on hardware that pins memory. */
 uint64_t registry_registrations(const struct registry *registry);
@@ -42,6 +46,13 @@ void region_revoke(struct weft_region *region);
 bool region_withdraw(struct weft_region *region);
 const struct weft_registration *region_registration(const struct weft_region *region,
                                                     unsigned device);
+
+/* The same memory as in a borrowed region's registration, on a rail of its device. */
+const struct weft_registration *registration_on_rail(const struct weft_registration *registration,
+                                                     struct device *rail);
+/* What lets a peer reach a pinned region through the device or rail. Both return NULL if nothing
+ * can. */
+const struct weft_registration *region_for_peer(struct weft_region *region, struct device *device);
 
 /* Takes a reference to the application's region that allows a peer's request, or returns
  * WEFT_ERR_ACCESS. With `short_key`, the device's half of the key is enough. The reference keeps

@@ -72,6 +72,26 @@ static void print_module(FILE *out, const struct weft_module_stats *module)
     fputc('}', out);
 }
 
+static void print_rails(FILE *out, const struct weft_stats *stats, unsigned hardware)
+{
+    bool any = false;
+
+    for (unsigned i = 0; i < MIN(stats->rail_count, WEFT_MAX_RAIL_PORTS); i++) {
+        const struct weft_rail_stats *rail = &stats->rails[i];
+
+        if (rail->hardware != hardware)
+            continue;
+        fputs(any ? ", " : ", \"rails\": {", out);
+        print_name(out, rail->name, sizeof(rail->name));
+        fprintf(out,
+                ": {\"peers\": %" PRIu32 ", \"failures\": %" PRIu64 ", \"bytes_sent\": %" PRIu64
+                ", \"bytes_received\": %" PRIu64 "}",
+                rail->peers, rail->failures, rail->bytes_sent, rail->bytes_received);
+        any = true;
+    }
+    fputs(any ? "}" : "", out);
+}
+
 static void print_hardware(FILE *out, const struct weft_stats *stats, bool whole)
 {
     fputs(", \"hardware\": {", out);
@@ -87,6 +107,7 @@ static void print_hardware(FILE *out, const struct weft_stats *stats, bool whole
             print_routes(out, stats, stats->carried[i], false);
             print_routes(out, stats, stats->carried[i], true);
             print_module(out, &stats->modules[i]);
+            print_rails(out, stats, i);
         }
         fputc('}', out);
     }

@@ -1,4 +1,5 @@
 #include "stats.h"
+#include "env/context.h"
 #include "output.h"
 #include <errno.h>
 #include <fcntl.h>
@@ -22,19 +23,6 @@
 
 /* ---- The process ---- */
 
-static int32_t first_number(const char *const *variables)
-{
-    for (; *variables; variables++) {
-        const char *text = secure_getenv(*variables);
-        char *end;
-        long number = text ? strtol(text, &end, 10) : -1;
-
-        if (number >= 0 && number <= INT32_MAX && end != text && !*end)
-            return (int32_t)number;
-    }
-    return -1;
-}
-
 static void describe_process(struct weft_stats *stats)
 {
     /* Slurm's come last: under another launcher they describe that launcher's daemon. */
@@ -46,8 +34,8 @@ static void describe_process(struct weft_stats *stats)
     stats->size = sizeof(*stats);
     gethostname(stats->host, sizeof(stats->host) - 1);
     stats->pid = (uint32_t)getpid();
-    stats->rank = first_number(rank);
-    stats->ranks = first_number(ranks);
+    stats->rank = launcher_number(rank);
+    stats->ranks = launcher_number(ranks);
 }
 
 /* ---- Opening ---- */

@@ -146,13 +146,14 @@ void trace_end(struct trace *trace, const struct trace_point *at, uint32_t id, i
 void trace_link(struct trace *trace, const struct trace_point *at, enum trace_link_event event,
                 const char *text)
 {
-    static const char *const events[] = {"broke", "replaced", "moved", "idle"};
+    static const char *const events[] = {"broke",   "replaced",  "moved", "idle",
+                                         "rail_up", "rail_down", "rail"};
 
     begin_record(trace, at, "link");
     add_text(trace, events[event]);
     add_text(trace, text);
     end_record(trace);
     /* The process may not outlive the trouble. */
-    if (event != TRACE_LINK_IDLE)
+    if (event != TRACE_LINK_IDLE && event != TRACE_RAIL_CARRIED)
         trace_flush(trace);
 }

@@ -34,6 +34,9 @@ enum trace_link_event {
     TRACE_LINK_REPLACED, /* by another on the same hardware */
     TRACE_LINK_MOVED,    /* to the hardware that `at` names */
     TRACE_LINK_IDLE,     /* closed to save descriptors */
+    TRACE_RAIL_UP,
+    TRACE_RAIL_DOWN,
+    TRACE_RAIL_CARRIED, /* bytes have arrived over it */
 };
 
 /* `text` gives the cause or other detail, and may be NULL. */

@@ -3,9 +3,12 @@
 #include "base/sized.h"
 #include "memory/registry.h"
 #include "op.h"
+#include "peer/rails.h"
 
 /* Below this, a copy is cheaper than keeping the payload in place. */
 #define SMALLEST_GATHER 8192
+/* A shorter payload steers its operation, and stays on the session's link. */
+#define SMALLEST_SPREAD 512
 /* One turn of a transfer, which bounds how long progress takes and a region stays pinned. */
 #define TRANSFER_BATCH (16U << 20)
 #define BOUNCE_PAUSE_NS 100000
@@ -18,6 +21,16 @@ static bool asks_on_arrival(const struct op *op, const struct packet_type *type)
            (type->declared->flags & WEFT_PACKET_RECEIPT) &&
            (!type->declared->receive || type_has(type, WEFT_FIELD_OFFSET)) &&
            peer_has(op->peer, EXTENSION_ARRIVAL);
+}
+
+static uint32_t spread_hint(const struct op *op)
+{
+    const struct op *whole = op->marks & OP_PIECE ? op->parent : op;
+
+    return whole->public.length >= op->owner->station.context->settings.stripe_min_size &&
+                   peer_is_numbered(op->peer) && !(op->public.flags & WEFT_NOW)
+               ? HINT_SPREAD
+               : 0;
 }
 
 static void fill_headers(const struct op *op, const struct packet_type *type,
@@ -156,7 +169,8 @@ static int64_t op_send(struct op *op, const struct weft_outgoing *out)
     headers.field[WEFT_FIELD_PAYLOAD_LENGTH] = out->extra_length + length;
     memcpy(headers.packet.own, out->own, sizeof(out->own));
     peer->link->public.hints =
-        hints_of(public->flags | (out->offset + length < out->burst_end ? WEFT_MORE : 0));
+        hints_of(public->flags | (out->offset + length < out->burst_end ? WEFT_MORE : 0)) |
+        (length >= SMALLEST_SPREAD ? spread_hint(op) : 0);
 
     bool bare = sends_bare(peer);
 
@@ -243,8 +257,10 @@ static int post_batch(struct op *op, enum weft_transfer_verb verb, uint64_t to)
         if (transfer.has_data && transfer.remote.length != to - op->cursor)
             return weft_fail(WEFT_ERR_UNSUPPORTED,
                              "the hardware cannot write this with data in one piece");
-        peer->link->public.hints = hints_of(
-            op->public.flags | (op->cursor + transfer.remote.length < batch_end ? WEFT_MORE : 0));
+        peer->link->public.hints =
+            hints_of(op->public.flags |
+                     (op->cursor + transfer.remote.length < batch_end ? WEFT_MORE : 0)) |
+            spread_hint(op);
 
         int result = peer->hardware->transfer(&peer->link->public, &transfer, &op->public);
 
@@ -416,6 +432,10 @@ void weft_op_transmitted(struct weft_op *ticket, int status, int vendor_code)
 {
     if (ticket_kind(ticket) == TICKET_KEPT) {
         kept_returned(ticket, status);
+        return;
+    }
+    if (ticket_kind(ticket) == TICKET_SLICE) {
+        slice_returned(ticket, status, vendor_code);
         return;
     }
     if (ticket_kind(ticket) == TICKET_PROBE) {

@@ -2,7 +2,7 @@
  * used, and the higher wins. So a higher epoch than the agreed one means that the peer has started
  * afresh, and a lower one is old news. */
 #include "base/bytes.h"
-#include "peer.h"
+#include "rails.h"
 #include <stdlib.h>
 
 /* The fields of a SYNC. */
@@ -170,15 +170,20 @@ bool epoch_is_over(const struct peer *peer, const struct decoded *sync)
     return peer->session.bare_received && ((packet->flags & SYNC_NONE_BARE) || peer->heard_before);
 }
 
-/* The peer has left other hardware, and is about to repeat its writes on this. */
+/* The peer has left another link, and is about to repeat its writes on this. */
 static void fence(struct link *arrival)
 {
     struct peer *peer = arrival->peer;
 
     for (struct link *link = peer->links; link; link = link->next) {
-        if (link != arrival && link->inbound && !link->broken && link_is_lossy(link))
+        if (link != arrival && (link->inbound || link_is_rail(arrival)) && !link->broken &&
+            link_is_lossy(link) && !link_is_rail(link)) {
+            link->public.abandoned = true;
             link_retire(link);
+        }
     }
+    if (link_is_rail(arrival) && arrival != peer->link && rail_can_send(arrival))
+        seek_rail(arrival, false);
     if (!peer->link && peer->state != PEER_CONNECTING) {
         peer->way.port = (uint8_t)port_index(link_port(arrival));
         peer->way.in_round = false;
@@ -199,9 +204,13 @@ static void resume(struct link *link, const struct weft_packet *sync)
     kept_acknowledge(peer, (uint32_t)sync->own[OWN_RECEIVED]);
     if (sync->flags & SYNC_FENCE)
         fence(link);
+    if ((sync->flags & SYNC_NEW_LINK) && peer->link && link_is_rail(peer->link) &&
+        !link_is_rail(link) && !link->broken)
+        seek_scout(peer, link_port(link));
     if (sync->flags & SYNC_PARK) {
         peer->way.parked = true;
         link_retire(link);
+        rails_halt(peer);
         if (sync->own[OWN_NEXT] != numbering->received)
             epoch_sync(peer, SYNC_ASK);
         return;

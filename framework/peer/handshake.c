@@ -1,6 +1,7 @@
 /* The handshake: what the two sides have, and so which route table holds between them. */
 #include "base/bytes.h"
 #include "filter.h"
+#include "rails.h"
 #include <stdlib.h>
 
 #define FEATURE_DELIVERY_COMPLETE (1U << 1)
@@ -31,6 +32,9 @@ static uint32_t capabilities_towards(const struct peer *peer, const struct port 
         return capabilities;
     /* Its feature bits are about its own choice of hardware, and say nothing of ours. */
     if (session->handshake_port != port_index(port))
+        return capabilities & ~(uint32_t)TRANSFER_CAPABILITIES;
+    /* Only a numbered session can ask for keys. */
+    if (peer_has(peer, EXTENSION_OTHER_KEYS) && !peer_is_numbered(peer))
         return capabilities & ~(uint32_t)TRANSFER_CAPABILITIES;
     if (port->hardware->capabilities_with)
         capabilities &= port->hardware->capabilities_with(&port->device->public,
@@ -100,6 +104,7 @@ static struct handshake own_handshake(const struct peer *peer)
 
     return (struct handshake){.features = features_with(peer, device->capabilities),
                               .extensions = OWN_EXTENSIONS |
+                                            rails_extensions(link_port(peer->link)) |
                                             (reconnect_timeout_ns(peer) ? EXTENSION_SESSIONS : 0),
                               .weft = true,
                               .connid = peer->station->who.identity.connid,

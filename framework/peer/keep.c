@@ -1,6 +1,6 @@
 /* Numbering outgoing packets, and keeping them until they are acknowledged. */
 #include "base/bytes.h"
-#include "peer.h"
+#include "rails.h"
 
 struct kept {
     struct own_ticket own;
@@ -188,25 +188,52 @@ static bool fits(const struct link *link, size_t length)
 
 static bool send_unsent(struct peer *peer);
 
-static void *numbered_reserve(struct weft_link *public, size_t length)
+/* The link for a packet of this length, or NULL if it has to wait. */
+static struct link *carrier_for(struct link *link, size_t length)
 {
-    struct link *link = (struct link *)public;
+    if (likely(!(link->public.hints & HINT_SPREAD)))
+        return link;
+    link->public.hints &= ~HINT_SPREAD;
+    rails_want(link->peer);
+    return load_carrier(link, FRAME_SIZE + length);
+}
+
+static void *reserve_on(struct link *link, size_t length)
+{
     struct numbering *numbering = link->peer->numbering;
 
-    if (!has_room(link->peer, length))
-        return NULL;
+    numbering->carrier = link;
     if (unlikely(!fits(link, length))) {
         numbering->room = NULL;
         return numbering->spare->bytes;
     }
-    numbering->room = link_port(link)->hardware->reserve(public, FRAME_SIZE + length);
+    numbering->room = link_port(link)->hardware->reserve(&link->public, FRAME_SIZE + length);
     return numbering->room ? numbering->room + FRAME_SIZE : NULL;
+}
+
+static int sent_on(struct link *link, struct kept *kept, int result)
+{
+    bool is_spread = rails_of(link->peer) && link_is_rail(link);
+
+    note_result(link, kept, result);
+    if (unlikely(is_spread))
+        load_carried(link, kept->length);
+    return outcome(kept);
+}
+
+static void *numbered_reserve(struct weft_link *public, size_t length)
+{
+    struct link *link = (struct link *)public;
+
+    if (!has_room(link->peer, length) || !(link = carrier_for(link, length)))
+        return NULL;
+    return reserve_on(link, length);
 }
 
 static int numbered_commit(struct weft_link *public, size_t length, struct weft_op *ticket)
 {
-    struct link *link = (struct link *)public;
-    struct numbering *numbering = link->peer->numbering;
+    struct numbering *numbering = ((struct link *)public)->peer->numbering;
+    struct link *link = numbering->carrier;
     struct kept *kept = keep(link->peer, length, ticket);
 
     if (unlikely(!numbering->room)) {
@@ -218,22 +245,28 @@ static int numbered_commit(struct weft_link *public, size_t length, struct weft_
     }
     copy_bytes(kept->bytes, numbering->room + FRAME_SIZE, length);
     write_frame(numbering, numbering->room, 0, kept->number);
-    note_result(link, kept,
-                link_port(link)->hardware->commit(public, FRAME_SIZE + length, ticket_for(kept)));
-    return outcome(kept);
+    return sent_on(
+        link, kept,
+        link_port(link)->hardware->commit(&link->public, FRAME_SIZE + length, ticket_for(kept)));
 }
 
 static int numbered_gather(struct weft_link *public, const void *header, size_t header_length,
                            const void *payload, size_t payload_length, struct weft_op *ticket)
 {
     struct link *link = (struct link *)public;
-    const struct weft_hardware *hardware = link_port(link)->hardware;
     struct numbering *numbering = link->peer->numbering;
     size_t length = header_length + payload_length;
     uint8_t framed[FRAME_SIZE + WIRE_MAX_HEADERS];
 
-    if (!hardware->send_gather || !fits(link, length)) {
-        uint8_t *room = numbered_reserve(public, length);
+    if (!has_room(link->peer, length) || !(link = carrier_for(link, length)))
+        return WEFT_ERR_AGAIN;
+
+    const struct weft_hardware *hardware = link_port(link)->hardware;
+
+    /* The payload is not registered with a rail's device. */
+    if (!hardware->send_gather || !fits(link, length) ||
+        (link_is_rail(link) && port_can(link_port(link), WEFT_HW_GATHERS_REGISTERED))) {
+        uint8_t *room = reserve_on(link, length);
 
         if (!room)
             return WEFT_ERR_AGAIN;
@@ -241,15 +274,13 @@ static int numbered_gather(struct weft_link *public, const void *header, size_t 
         copy_bytes(room + header_length, payload, payload_length);
         return numbered_commit(public, length, ticket);
     }
-    if (!has_room(link->peer, length))
-        return WEFT_ERR_AGAIN;
 
     bool owed_ack = numbering->owes_ack || numbering->unacknowledged_cost;
 
     write_frame(numbering, framed, 0, numbering->next);
     memcpy(framed + FRAME_SIZE, header, header_length);
 
-    int result = hardware->send_gather(public, framed, FRAME_SIZE + header_length, payload,
+    int result = hardware->send_gather(&link->public, framed, FRAME_SIZE + header_length, payload,
                                        payload_length, (struct weft_op *)numbering->spare);
 
     if (result == WEFT_ERR_AGAIN) {
@@ -262,8 +293,7 @@ static int numbered_gather(struct weft_link *public, const void *header, size_t 
     memcpy(kept->bytes, header, header_length);
     kept->payload = payload;
     kept->payload_length = payload_length;
-    note_result(link, kept, result);
-    return outcome(kept);
+    return sent_on(link, kept, result);
 }
 
 static int numbered_transfer(struct weft_link *public, const struct weft_transfer *transfer,
@@ -275,7 +305,7 @@ static int numbered_transfer(struct weft_link *public, const struct weft_transfe
     if (link->peer->numbering->awaits_sync)
         return WEFT_ERR_AGAIN;
     link->peer->numbering->in_use = true;
-    return link_port(link)->hardware->transfer(public, transfer, ticket);
+    return stripe_transfer(link, transfer, ticket);
 }
 
 const struct weft_hardware numbered_hardware = {.reserve = numbered_reserve,
@@ -398,6 +428,7 @@ void numbering_clear(struct peer *peer)
         return;
     frames_clear(peer);
     numbering->awaits_sync = true; /* what the tickets set off must not be added */
+    rails_clear(peer);
     for (struct kept *kept; (kept = list_first(&numbering->kept, struct kept, node));) {
         kept->status = WEFT_ERR_PEER_LOST;
         finish(kept);

@@ -1,6 +1,7 @@
 /* Links, and what hardware reports about them. */
 #include "base/bytes.h"
 #include "filter.h"
+#include "rails.h"
 #include <stdlib.h>
 #include <string.h>
 
@@ -60,6 +61,8 @@ void links_close(struct peer *peer, bool only_unwanted)
         *slot = link->next;
         link->broken = true;
         link_port(link)->hardware->close_link(&link->public);
+        if (link_is_rail(link))
+            yard_forget_link(link);
         free(link);
     }
 }
@@ -80,6 +83,8 @@ void link_retire(struct link *link)
     bool was_needed = link == peer->link || (link == peer->trial && !peer->link);
 
     link->broken = true;
+    if (rails_of(peer))
+        rails_note_retired(link);
     if (link == peer->trial)
         peer->trial = NULL;
     if (link == peer->link) {
@@ -109,6 +114,15 @@ static bool is_mendable(int status)
 }
 
 void link_break(struct link *link, int status, int vendor_code)
+{
+    /* What becomes of a rail says nothing of the peer. */
+    if (link_is_rail(link))
+        rail_break(link);
+    else
+        link_replace(link, status, vendor_code);
+}
+
+void link_replace(struct link *link, int status, int vendor_code)
 {
     struct peer *peer = link->peer;
     bool was_in_use = link == peer->link || link == peer->trial;
@@ -168,6 +182,8 @@ struct weft_link *weft_port_link(struct weft_port *public, const void *address, 
     struct port *port = (struct port *)public;
     struct peer *peer = NULL;
 
+    if (port_is_rail(port))
+        return yard_find_link(port, address, length);
     peer_meet(port->station, address, length, &peer);
     if (!peer || (peer->state == PEER_FAILED && !admits_failed(peer, port)))
         return NULL;
@@ -192,7 +208,9 @@ void weft_link_ready(struct weft_link *public)
 {
     struct link *link = (struct link *)public;
 
-    if (link == link->peer->trial)
+    if (link_is_rail(link))
+        rail_connected(link);
+    else if (link == link->peer->trial)
         seek_succeed(link->peer);
 }
 

@@ -10,11 +10,18 @@ framework_libweft_la_SOURCES += \
 	framework/peer/link.c \
 	framework/peer/loss.c \
 	framework/peer/numbering.h \
-	framework/peer/outage.c \
 	framework/peer/outbox.c \
 	framework/peer/parting.c \
 	framework/peer/peer.c \
 	framework/peer/peer.h \
+	framework/peer/port.c \
+	framework/peer/rail.c \
+	framework/peer/rail_keys.c \
+	framework/peer/rail_load.c \
+	framework/peer/rail_watch.c \
+	framework/peer/rails.h \
 	framework/peer/seek.c \
 	framework/peer/station.h \
-	framework/peer/take.c
+	framework/peer/stripe.c \
+	framework/peer/take.c \
+	framework/peer/yard.c

@@ -1,5 +1,5 @@
 /* Marking a peer lost, and saying why. What was tied to it is ended by the engine. */
-#include "peer.h"
+#include "rails.h"
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -18,7 +18,7 @@ void peer_await_last_words(struct peer *peer)
 static void drop_link(struct peer *peer)
 {
     if (peer->link)
-        peer->station->stats->hardware[link_port(peer->link) - peer->station->ports].peers--;
+        peer->station->stats->hardware[port_index(link_port(peer->link))].peers--;
     peer->link = peer->trial = NULL;
     peer->plain_limit = 0;
 }
@@ -95,6 +95,7 @@ void peer_disconnect(struct peer *peer)
 {
     peer->state = PEER_FAILED;
     drop_link(peer);
+    rails_clear(peer);
     links_close(peer, false);
     outbox_clear(peer);
     numbering_clear(peer);

@@ -26,6 +26,7 @@ struct own_ticket {
 enum {
     TICKET_PROBE = WEFT_EVENT,
     TICKET_KEPT,
+    TICKET_SLICE,
 };
 
 static inline uint32_t ticket_kind(const struct weft_op *ticket)
@@ -51,8 +52,9 @@ struct numbering {
     struct list lent;      /* those whose payload is still in an operation's buffer */
     struct kept *unsent;   /* the first that the link has not been given */
     size_t unsent_offset, kept_bytes;
-    struct kept *spare; /* for the reserved packet */
-    uint8_t *room;      /* the hardware's, or NULL if the packet goes in pieces */
+    struct kept *spare;   /* for the reserved packet */
+    uint8_t *room;        /* the hardware's, or NULL if the packet goes in pieces */
+    struct link *carrier; /* whose room it is */
     uint64_t ask_at_ns, ask_pause_ns;
 
     uint32_t received; /* all before this number have been taken */
@@ -60,6 +62,8 @@ struct numbering {
     uint64_t *ahead; /* a bit for each later one that has */
     struct list assemblies;
     size_t assembly_bytes;
+
+    struct rails *rails; /* NULL until an operation needs them */
 };
 
 /* ---- keep.c: the sending side ---- */

@@ -154,6 +154,14 @@ int outbox_probe(struct link *link, struct weft_op *ticket)
     return WEFT_DONE;
 }
 
+int outbox_send_on(struct link *link, struct headers *headers)
+{
+    uint8_t packet[WIRE_MAX_HEADERS];
+    size_t size = encode(link->peer, headers, packet);
+
+    return transmit(link, link_port(link)->hardware, packet, size, NULL);
+}
+
 static struct letter *first_letter(const struct list *list)
 {
     return list_empty(list) ? NULL : container_of(list->next, struct letter, node);

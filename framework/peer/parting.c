@@ -1,6 +1,6 @@
 /* Closing on purpose. A goodbye ends a session in which nothing is under way, and parking closes
  * only the link of a numbered one, which the next use opens again. */
-#include "peer.h"
+#include "rails.h"
 
 /* Removed peers that may keep their links while they have not answered. */
 #define MAX_LEAVING 64
@@ -27,6 +27,7 @@ void parting_park(struct peer *peer)
     peer->numbering->told_of_park = peer->numbering->next;
     peer->way.parked = true;
     link_retire(link);
+    rails_halt(peer);
 }
 
 static void stop_waiting_for(struct peer *peer)
@@ -81,6 +82,7 @@ void parting_begin(struct peer *peer)
         kept_let_go(peer);
         if (peer->link)
             link_retire(peer->link);
+        rails_halt(peer);
     }
     peer_watch(peer);
     peer_schedule(peer);
@@ -171,8 +173,9 @@ bool parting_sweep(struct peer *peer, uint64_t now_ns)
 
 static bool can_park(const struct peer *peer, const struct port *port)
 {
-    return peer->link && link_port(peer->link) == port && peer_is_numbered(peer) &&
-           !peer->numbering->awaits_sync && !peer->owed && list_empty(&peer->busy);
+    return peer->link && port_index(link_port(peer->link)) == port_index(port) &&
+           peer_is_numbered(peer) && !peer->numbering->awaits_sync && !peer->owed &&
+           list_empty(&peer->busy);
 }
 
 bool weft_port_shed(struct weft_port *public)

@@ -14,6 +14,7 @@ struct link {
     bool passed_over; /* it did not reach the peer */
     bool proving;     /* a probe is out to test it */
     bool broken;      /* to be closed on the next progress */
+    bool heard;       /* since the last look at the rails */
     bool ended;       /* so has its session: what still comes on it is dropped */
 };
 
@@ -187,7 +188,7 @@ static inline bool owes_replay(const struct peer *peer)
 
 static inline unsigned port_index(const struct port *port)
 {
-    return (unsigned)(port - port->station->ports);
+    return port->index;
 }
 
 static inline const char *port_name(const struct port *port)
@@ -279,6 +280,9 @@ void link_retire(struct link *link);
  * says why. */
 void link_break(struct link *link, int status, int vendor_code);
 
+/* The same, also for a rail that is the session's link. */
+void link_replace(struct link *link, int status, int vendor_code);
+
 void link_trace(struct peer *peer, const struct port *port, enum trace_link_event event,
                 const char *text);
 void links_close(struct peer *peer, bool only_unwanted);
@@ -302,6 +306,12 @@ void seek_again(struct peer *peer, int status);
 /* Tries now and then whether the hardware that a peer fell back from works again. Returns whether
  * it has fallen back. */
 bool seek_home(struct peer *peer, uint64_t now_ns);
+
+/* Makes a rail's link the session's. The side that does so first has the other follow. */
+void seek_rail(struct link *link, bool is_first);
+
+/* Tries, beside the link in use, whether this port reaches the peer. */
+void seek_scout(struct peer *peer, struct port *port);
 
 static inline struct weft_op *probe_ticket(struct peer *peer)
 {
@@ -384,6 +394,9 @@ void outbox_control(struct peer *peer, struct headers *headers, const void *payl
 /* The empty write, which asks for a handshake and shows whether the peer is there. Returns as
  * commit() does, or WEFT_ERR_AGAIN. */
 int outbox_probe(struct link *link, struct weft_op *ticket);
+
+/* Sends one of the core's own packets on this link, with no frame. Returns as the last. */
+int outbox_send_on(struct link *link, struct headers *headers);
 
 /* Returns whether the backlog is now empty. */
 bool outbox_flush(struct peer *peer);

@@ -1,7 +1,7 @@
 /* Finding hardware that reaches a peer: at first in the ini's order, again when a link breaks, and
  * in the background for a way back after a fallback. */
 #include "base/bytes.h"
-#include "peer.h"
+#include "rails.h"
 #include <stdlib.h>
 
 #define FIRST_PAUSE_NS MILLISECOND_NS
@@ -98,7 +98,9 @@ void seek_succeed(struct peer *peer)
     const struct port *port = link_port(link), *previous = &peer->station->ports[way->last];
 
     peer->trial = NULL;
-    if (peer->link)
+    if (peer->link && link_is_rail(peer->link))
+        port_stats(link_port(peer->link))->peers--; /* it goes on as a rail */
+    else if (peer->link)
         link_retire(peer->link);
     peer->link = link;
     peer->hardware = peer_is_numbered(peer) ? &numbered_hardware : port->hardware;
@@ -120,7 +122,7 @@ void seek_succeed(struct peer *peer)
     if (peer_is_numbered(peer)) {
         peer->numbering->awaits_sync = true;
         epoch_sync(peer, SYNC_ASK | SYNC_NEW_LINK);
-        if (port != previous)
+        if (port_index(port) != port_index(previous))
             note_move(peer, previous, port);
     }
     handshake_on_link(peer);
@@ -247,7 +249,11 @@ void peer_connect(struct peer *peer)
     station_tick_soon(station);
     peer->state = PEER_SEEKING;
     if (!way->in_round) {
-        way->untried = (uint8_t)((1U << station->port_count) - 1);
+        const struct rails *rails = rails_of(peer);
+
+        /* A rail is better than the next hardware, and takes over once it has answered. */
+        way->untried = (uint8_t)(rails && rails->up ? 1U << port_index(rails->base)
+                                                    : (1U << station->port_count) - 1);
         way->hopeful = false;
     }
     /* The first round adds to the cause of the break. Later ones would only repeat it. */
@@ -277,17 +283,36 @@ void peer_connect(struct peer *peer)
     }
 }
 
+void seek_rail(struct link *link, bool is_first)
+{
+    struct peer *peer = link->peer;
+
+    if (peer->trial)
+        link_retire(peer->trial);
+    peer->trial = link;
+    peer->numbering->scouted_ns = peer_now_ns(peer);
+    seek_succeed(peer);
+    if (is_first)
+        epoch_sync(peer, SYNC_FENCE);
+}
+
+void seek_scout(struct peer *peer, struct port *port)
+{
+    if (peer->trial || has_link_to_close(peer))
+        return;
+    peer->numbering->scouted_ns = peer_now_ns(peer);
+    if (try_port(peer, port) == WEFT_ERR_AGAIN)
+        link_retire(peer->trial);
+}
+
 bool seek_home(struct peer *peer, uint64_t now_ns)
 {
     struct way *way = &peer->way;
 
-    if (!peer->link || way->port == way->home || !peer_is_numbered(peer))
+    if (!peer->link || (way->port == way->home && !link_is_rail(peer->link)) ||
+        !peer_is_numbered(peer))
         return false;
-    if (!peer->trial && !has_link_to_close(peer) &&
-        now_ns - peer->numbering->scouted_ns >= SCOUT_INTERVAL_NS) {
-        peer->numbering->scouted_ns = now_ns;
-        if (try_port(peer, &peer->station->ports[way->home]) == WEFT_ERR_AGAIN)
-            link_retire(peer->trial);
-    }
+    if (now_ns - peer->numbering->scouted_ns >= SCOUT_INTERVAL_NS)
+        seek_scout(peer, &peer->station->ports[way->home]);
     return true;
 }

@@ -23,6 +23,7 @@ struct port {
     struct device *device;
     struct station *station;
     unsigned outages_seen;
+    unsigned index; /* of station.ports; a rail port has that of its hardware */
 };
 
 struct peer_table {
@@ -38,11 +39,13 @@ struct above {
     size_t peer_size;                                /* with their state behind it */
     void (*prepare)(struct peer *peer, bool is_new); /* a session starts */
     void (*transmitted)(struct weft_op *ticket, int status, int vendor_code);
+    int (*watch)(const struct port *port, unsigned number); /* a port has opened late */
 };
 
 struct station {
     bool restless; /* a busy peer has work that no hardware event will announce */
     uint8_t calls_to_clock;
+    uint8_t polled_count; /* port_count, and one more for the yard once there is one */
     unsigned port_count;
     struct weft_context *context;
     const struct plan *plan;
@@ -52,7 +55,8 @@ struct station {
     struct trace *trace;
     struct list busy; /* peers with something to do on the next progress */
     struct peer_table peers;
-    struct port ports[WEFT_MAX_HARDWARE];
+    struct port ports[WEFT_MAX_HARDWARE + 1];
+    struct yard *yard;
 
     const struct above *above;
     size_t backlog;      /* packets that wait for room */
@@ -72,8 +76,14 @@ struct station {
     struct weft_address address;
 };
 
-/* Breaks the port's links if its device has failed since the last look. */
-void port_heed_outage(struct port *port);
+/* Readies a port for its hardware to open. */
+void port_init(struct port *port, struct station *station, struct device *device, unsigned index);
+
+/* Breaks the port's links if its device has failed since the last look, and serves it if due. */
+void port_keep_time(struct port *port, uint64_t now_ns);
+
+/* Counts through the ports, rail ports last. NULL after the last. */
+struct port *station_port(const struct station *station, unsigned number);
 
 /* Makes the next progress look at the clock and the descriptors. */
 static inline void station_tick_soon(struct station *station)

@@ -122,6 +122,7 @@ int frame_take(struct link *link, const uint8_t *frame, size_t size, frame_deliv
 
     struct numbering *numbering = peer->numbering;
 
+    link->heard = true;
     kept_acknowledge(peer, load32(frame + FRAME_RECEIVED));
     if (!length || number - numbering->received >= WINDOW_PACKETS || is_ahead(numbering, number))
         return WEFT_OK;

@@ -53,6 +53,23 @@ static const struct weft_packet_type own_types[] = {
         {"error",      8, 4, WEFT_FIELD_OWN},
         {"length",    16, 8, WEFT_FIELD_OWN},
         {"connid",    12, 4, WEFT_FIELD_CONNID}}},
+    {"RAIL", TYPE_RAIL, 24, .fields = {
+        {"hardware",   4, 4, WEFT_FIELD_OWN},
+        {"rail",       8, 4, WEFT_FIELD_OWN},
+        {"device",    16, 4, WEFT_FIELD_OWN},
+        {"partner",   20, 4, WEFT_FIELD_OWN},
+        {"connid",    12, 4, WEFT_FIELD_CONNID}}},
+    {"KEYS", TYPE_KEYS, 32, .fields = {
+        {"hardware",   4, 4, WEFT_FIELD_OWN},
+        {"key",       16, 8, WEFT_FIELD_OWN},
+        {"known",     24, 8, WEFT_FIELD_OWN},
+        {"connid",    12, 4, WEFT_FIELD_CONNID}}},
+    {"PING", TYPE_PING, 40, .fields = {
+        {"rail",       4, 4, WEFT_FIELD_OWN},
+        {"mark",      16, 8, WEFT_FIELD_OWN},
+        {"sent",      24, 8, WEFT_FIELD_OWN},
+        {"received",  32, 8, WEFT_FIELD_OWN},
+        {"connid",    12, 4, WEFT_FIELD_CONNID}}},
 };
 // clang-format on
 

@@ -42,7 +42,10 @@ enum core_type {
     TYPE_SYNC,
     TYPE_GOODBYE,
     TYPE_WRITTEN,
-    TYPE_ENVELOPE = 254, /* around a packet that filters have changed */
+    TYPE_RAIL,
+    TYPE_KEYS,
+    TYPE_ENVELOPE, /* around a packet that filters have changed */
+    TYPE_PING,
 };
 
 /* A frame's offsets. A piece has two more fields. */
@@ -67,6 +70,18 @@ enum sync_flag {
     SYNC_DEAF = 0x0020,      /* I take nothing without a frame, as we have met before */
 };
 
+/* The flags of a RAIL packet. */
+enum rail_verb {
+    RAIL_WISH = 1, /* offer me your ports */
+    RAIL_OFFER,
+    RAIL_OPEN,
+    RAIL_CLOSED,
+};
+
+#define RAIL_VERBS 0x0007
+#define KEYS_ANSWER 0x0001
+#define PING_ANSWER 0x0001
+
 enum goodbye_flag {
     GOODBYE_ACCEPTED = 0x0001,
     GOODBYE_DECLINED = 0x0002,
@@ -89,6 +104,10 @@ enum extension {
     EXTENSION_CREDITS = 1 << 1,
     EXTENSION_GOODBYE = 1 << 2,
     EXTENSION_SESSIONS = 1 << 3, /* unless peer.reconnect_timeout is 0 */
+    /* These speak of the hardware that the handshake came on. */
+    EXTENSION_RAILS = 1 << 8,
+    EXTENSION_SEVERAL_RAILS = 1 << 9,
+    EXTENSION_OTHER_KEYS = 1 << 10, /* a region's key does not work on it as it is */
 };
 
 #define OWN_EXTENSIONS (EXTENSION_ARRIVAL | EXTENSION_CREDITS | EXTENSION_GOODBYE)

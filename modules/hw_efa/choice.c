@@ -75,15 +75,30 @@ static bool try_device(struct device *device, struct ibv_device *candidate,
     return false;
 }
 
+static bool is_wanted(const char *wanted, const char *name)
+{
+    static const char separators[] = ", \t";
+
+    if (strcasecmp(wanted, "auto") == 0)
+        return true;
+    while (*(wanted += strspn(wanted, separators))) {
+        size_t length = strcspn(wanted, separators);
+
+        if (length == strlen(name) && strncmp(wanted, name, length) == 0)
+            return true;
+        wanted += length;
+    }
+    return false;
+}
+
 /* Returns how many of the list will do. */
 static size_t survey(struct ibv_device **list, const char *wanted, struct nearby *usable,
                      struct refusals *refusals)
 {
-    const bool any = strcasecmp(wanted, "auto") == 0;
     size_t count = 0;
 
     for (struct device trial; *list; list++) {
-        if (!any && strcmp(wanted, ibv_get_device_name(*list)) != 0) {
+        if (!is_wanted(wanted, ibv_get_device_name(*list))) {
             note_refusal(refusals, ibv_get_device_name(*list), "has another name", 0);
         } else if (try_device(&trial, *list, refusals)) {
             usable[count++] = (struct nearby){(*list)->ibdev_path, trial.limits.max_qp, *list};
@@ -93,6 +108,7 @@ static size_t survey(struct ibv_device **list, const char *wanted, struct nearby
     return count;
 }
 
+/* The one that it opens becomes the first of `usable`. */
 static bool open_best(struct device *device, struct nearby *usable, size_t count,
                       struct refusals *refusals)
 {
@@ -100,8 +116,13 @@ static bool open_best(struct device *device, struct nearby *usable, size_t count
     for (size_t i = 0; i < count; i++) {
         if (!try_device(device, usable[i].item, refusals))
             continue;
-        if ((device->pd = ibv_alloc_pd(device->verbs)))
+        if ((device->pd = ibv_alloc_pd(device->verbs))) {
+            struct nearby opened = usable[i];
+
+            usable[i] = usable[0];
+            usable[0] = opened;
             return true;
+        }
         note_refusal(refusals, ibv_get_device_name(usable[i].item),
                      "has no protection domain to spare", errno);
         refusals->of_efa = true;
@@ -112,21 +133,38 @@ static bool open_best(struct device *device, struct nearby *usable, size_t count
     return false;
 }
 
+void device_forget_others(struct device *device)
+{
+    free(device->usable);
+    if (device->list)
+        ibv_free_device_list(device->list);
+}
+
+/* Rail 0 is the first device again. Each further one takes the best that is left. */
+int device_choose_rail(struct device *device, struct device *first, uint32_t rail)
+{
+    struct refusals refusals = {""};
+
+    if (open_best(device, first->usable + rail, rail ? first->usable_count - rail : 1, &refusals))
+        return WEFT_OK;
+    return weft_fail(WEFT_ERR_HARDWARE, "%s", refusals.text);
+}
+
 int device_choose(struct device *device, const char *wanted)
 {
     int listed = 0;
-    struct ibv_device **list = ibv_get_device_list(&listed);
-    struct nearby *usable = calloc(listed + 1, sizeof(*usable));
     struct refusals refusals = {""};
-    bool found = list && usable &&
-                 open_best(device, usable, survey(list, wanted, usable, &refusals), &refusals);
-    bool lacks_memory = !usable;
 
-    free(usable);
-    if (list)
-        ibv_free_device_list(list);
-    if (found)
+    device->list = ibv_get_device_list(&listed);
+    device->usable = calloc(listed + 1, sizeof(*device->usable));
+    if (device->list && device->usable)
+        device->usable_count = survey(device->list, wanted, device->usable, &refusals);
+    if (open_best(device, device->usable, device->usable_count, &refusals))
         return WEFT_OK;
+
+    bool lacks_memory = !device->usable;
+
+    device_forget_others(device);
     if (lacks_memory)
         return weft_fail(WEFT_ERR_NO_MEMORY, "no memory to choose an EFA device");
     if (!refusals.text[0])

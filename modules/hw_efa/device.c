@@ -1,5 +1,6 @@
 /* The device in one context, and registering memory with it. */
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -13,7 +14,8 @@ int device_open(struct weft_device *core)
 
     if (!device)
         return weft_fail(WEFT_ERR_NO_MEMORY, "no memory for an EFA device");
-    int status = device_choose(device, weft_option_text(core->module, "device"));
+    int status = core->first ? device_choose_rail(device, core->first->module->state, core->rail)
+                             : device_choose(device, weft_option_text(core->module, "device"));
     if (status != WEFT_OK) {
         free(device);
         return status;
@@ -32,6 +34,8 @@ int device_open(struct weft_device *core)
         core->capabilities &= ~WEFT_HW_WRITE;
     if (!device->unsolicited)
         core->capabilities &= ~WEFT_HW_UNSOLICITED_WRITE;
+    core->rail_count = (uint32_t)device->usable_count;
+    snprintf(core->name, sizeof(core->name), "%s", ibv_get_device_name(device->verbs->device));
     core->mtu = device->mtu;
     core->max_transfer = device->efa.max_rdma_size;
     core->version = device->limits.vendor_part_id;
@@ -46,6 +50,7 @@ void device_close(struct weft_module *self)
         return;
     ibv_dealloc_pd(device->pd);
     ibv_close_device(device->verbs);
+    device_forget_others(device);
     if (device->seat >= 0)
         close(device->seat);
     keyed_fini(&device->hosts_by_gid);

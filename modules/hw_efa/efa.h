@@ -50,6 +50,10 @@ struct device {
     bool unsolicited;
     int seat; /* shows other processes that this one uses the device, or -1 */
     atomic_bool has_had_port;
+    /* In the first device: all that will do, with those that rails have taken in front. */
+    struct ibv_device **list;
+    struct nearby *usable;
+    size_t usable_count;
 
     pthread_mutex_t hosts_lock;
     struct keyed hosts_by_gid, hosts_by_ahn;
@@ -153,6 +157,8 @@ struct port {
 
 /* choice.c */
 int device_choose(struct device *device, const char *wanted);
+int device_choose_rail(struct device *device, struct device *first, uint32_t rail);
+void device_forget_others(struct device *device);
 
 /* device.c */
 int device_open(struct weft_device *core);

@@ -7,7 +7,8 @@
 
 static const struct weft_option options[] = {
     {"device", WEFT_OPTION_TEXT, "auto",
-     "The device's name, or auto for the nearest, with processes spread over equals"},
+     "The devices to use, by name, or auto for all; the nearest comes first, with processes spread "
+     "over equals, and the others are rails"},
     {"unsolicited_write_recv", WEFT_OPTION_BOOL, "no",
      "Let a write with data use up no receive buffer, where the device can; peers must agree, and "
      "too many between polls end the endpoint's EFA traffic"},
@@ -43,6 +44,9 @@ static void report_device(const struct inspection *to)
              device->efa.inline_buf_size, device->efa.max_sq_wr, device->efa.max_rq_wr,
              device->limits.max_mr, device->limits.max_ah, device->limits.max_qp);
     to->report(to->arg, "limits", text, NULL);
+    snprintf(text, sizeof(text), "%zu devices", device->usable_count);
+    if (device->usable_count > 1)
+        to->report(to->arg, "rails", text, NULL);
 }
 
 static void report_capability(const struct inspection *to, const char *subject, uint32_t capability,

@@ -58,8 +58,8 @@ static int kill_node(struct weft_module *self, weft_sim_node_t id)
 {
     world_lock();
     struct node *node = node_find(id);
-    if (node)
-        node_kill(node);
+    for (struct node *rail = node; rail; rail = rail->next_rail)
+        node_kill(rail);
     world_unlock();
     return node ? WEFT_OK : no_such_node(id);
 }
@@ -158,6 +158,26 @@ static bool shed(struct weft_module *self, weft_sim_node_t id)
     return port && weft_port_shed(port);
 }
 
+static weft_sim_node_t find_rail(struct weft_module *self, weft_sim_node_t id, uint32_t rail)
+{
+    world_lock();
+    const struct node *node = node_find(id);
+    for (uint64_t steps = rail + 1ULL; node && steps; steps--)
+        node = node->next_rail;
+    world_unlock();
+    return node ? node->id : 0;
+}
+
+static int limit_bandwidth(struct weft_module *self, weft_sim_node_t id, uint64_t bandwidth)
+{
+    world_lock();
+    struct node *node = node_find(id);
+    if (node)
+        node->behaviour.bandwidth = bandwidth ? bandwidth : 1;
+    world_unlock();
+    return node ? WEFT_OK : no_such_node(id);
+}
+
 const struct weft_sim_service sim_controls = {
     .node = find_node,
     .watch = watch,
@@ -171,4 +191,6 @@ const struct weft_sim_service sim_controls = {
     .registrations = registrations,
     .limit_registrations = limit_registrations,
     .shed = shed,
+    .rail = find_rail,
+    .limit_bandwidth = limit_bandwidth,
 };

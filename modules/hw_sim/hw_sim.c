@@ -34,6 +34,8 @@ static const struct weft_option options[] = {
      "Links can break while their peers live, so the core numbers packets and reconnects"},
     {"device_keys", WEFT_OPTION_BOOL, "no", "The device chooses the low half of each key"},
     {"pins_memory", WEFT_OPTION_BOOL, "no", "Local buffers need registering too"},
+    {"rails", WEFT_OPTION_NUMBER, "0", "How many devices there are for rails, if links can break",
+     .max = WEFT_MAX_RAILS},
     {0},
 };
 
@@ -104,6 +106,7 @@ static int open_device(struct weft_device *device)
     device->capabilities = self->behaviour.capabilities;
     device->mtu = weft_option_number(device->module, "mtu");
     device->max_transfer = weft_option_number(device->module, "max_transfer");
+    device->rail_count = weft_option_number(device->module, "rails");
     return WEFT_OK;
 }
 

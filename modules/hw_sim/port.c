@@ -3,6 +3,22 @@
 #include <stdlib.h>
 #include <string.h>
 
+static void join_endpoint(struct node *rail)
+{
+    const struct weft_device *first = rail->port->device->first;
+
+    for (weft_sim_node_t id = rail->id; first && id; id--) {
+        struct node *node = node_find(id);
+
+        if (node->port && node->port->device == first && node->connid == rail->connid) {
+            while (node->next_rail)
+                node = node->next_rail;
+            node->next_rail = rail;
+            return;
+        }
+    }
+}
+
 int sim_open_port(struct weft_port *port)
 {
     uint8_t *reserved = malloc(port->device->mtu);
@@ -15,6 +31,7 @@ int sim_open_port(struct weft_port *port)
         node->port = port;
         node->connid = port->identity->connid;
         node->reserved = reserved;
+        join_endpoint(node);
     }
     world_unlock();
     if (!node) {
@@ -150,6 +167,8 @@ void sim_close_link(struct weft_link *link)
         return;
     world_lock();
     path->link = NULL;
+    if (link->abandoned)
+        path->abandoned_generation = path->generation;
     trips_release(path);
     /* Like the end of a connection: the peer hears of it, and what it still sends is lost. */
     if (node_has(path->to, WEFT_HW_REPORTS_DEATH) && !path->hung_up && path->to != path->from) {

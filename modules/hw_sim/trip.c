@@ -178,7 +178,10 @@ static enum outcome land(struct trip *trip)
     if (is_orphan(trip))
         return UNANSWERED;
     if (receiver->silent || (trip->muted && sender->silent))
-        return world.now_ns < trip->give_up_ns ? UNDER_WAY : UNANSWERED;
+        return world.now_ns < trip->give_up_ns &&
+                       trip->generation > trip->path->abandoned_generation
+                   ? UNDER_WAY
+                   : UNANSWERED;
     trip->path->answered = trip->path->reverse->answered = true;
     if (trip->verdict == WEFT_SIM_FAIL)
         return FAULTED;

@@ -54,6 +54,7 @@ struct node {
     struct behaviour behaviour;
     struct weft_address address; /* known once it is needed: see node_address() */
     struct weft_port *port;      /* NULL for a puppet, and once closed */
+    struct node *next_rail;      /* an endpoint's first node leads to those of its rails */
     bool silent;
     bool dead;
     struct path *paths;
@@ -71,8 +72,9 @@ struct path {
     struct path *reverse;
     struct path *next; /* of the same sender */
     struct weft_link *link;
-    uint32_t generation;         /* counts the links, so that a trip knows when its own is gone */
-    uint32_t ignored_generation; /* the receiver hung up on links up to this one */
+    uint32_t generation;           /* counts the links, so that a trip knows when its own is gone */
+    uint32_t ignored_generation;   /* the receiver hung up on links up to this one */
+    uint32_t abandoned_generation; /* its sender wants nothing of that link to be tried again */
     bool answered;
     bool hung_up;        /* by the other end, which need not be told in turn */
     uint64_t unread;     /* trips that count against queue_depth */

@@ -215,8 +215,10 @@ void connection_free(struct connection *connection)
 static void connection_close(struct connection *connection)
 {
     struct tcp_port *port = connection->port;
-    bool failed = connection->failed;
+    bool failed = connection->failed || connection->link->abandoned;
 
+    if (connection->link->abandoned)
+        socket_abort(connection->socket.fd);
     if (!failed && connection->outbox)
         outbox_send(connection);
     retire(connection);

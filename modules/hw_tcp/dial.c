@@ -127,7 +127,8 @@ static void start(struct attempt *attempt, uint64_t now_ns)
     dial->next_start_ns = now_ns + HEAD_START_NS;
     if (ip_is_local(&opening->ip, &port->host->interfaces))
         socket_favour_local(fd);
-    if ((connect(fd, &address.any, length) != 0 && errno != EINPROGRESS) ||
+    if (!rail_bind(port->host, fd) ||
+        (connect(fd, &address.any, length) != 0 && errno != EINPROGRESS) ||
         !watch_want(&attempt->socket, EPOLLIN))
         cannot_connect(attempt, errno);
 }

@@ -12,6 +12,7 @@ modules_hw_tcp_la_SOURCES = \
 	modules/hw_tcp/opening.c \
 	modules/hw_tcp/outbox.c \
 	modules/hw_tcp/port.c \
+	modules/hw_tcp/rail.c \
 	modules/hw_tcp/receive.c \
 	modules/hw_tcp/send.c \
 	modules/hw_tcp/socket.c \

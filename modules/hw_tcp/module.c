@@ -111,6 +111,13 @@ static int open_device(struct weft_device *device)
     if (status != WEFT_OK)
         return status;
     device->mtu = host->mtu;
+    if (device->first) {
+        rail_open(device);
+        return WEFT_OK;
+    }
+    while (device->rail_count < WEFT_MAX_RAILS &&
+           rail_interface(device->module, device->rail_count))
+        device->rail_count++;
     return locator_choose(&host->interfaces, weft_option_text(device->module, "interface"),
                           MAX_ROOM, &(struct locator){0});
 }
@@ -174,6 +181,7 @@ static void inspect(struct weft_module *self, weft_report_fn *report, void *arg)
     locator_choose(&host->interfaces, choice, ROOM_BESIDE_ALL, &surely);
     for (size_t i = 0; i < host->interfaces.count; i++)
         report_interface(&locator, &surely, &host->interfaces.all[i], choice, report, arg);
+    rails_inspect(self, report, arg);
     report_buffer("send_buffer", host->send_buffer, "wmem_max", report, arg);
     report_buffer("receive_buffer", host->receive_buffer, "rmem_max", report, arg);
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
@@ -203,6 +211,7 @@ static const struct weft_hardware hardware = {
     .commit = link_commit,
     .send_gather = link_send_gather,
     .transfer = link_transfer,
+    .nearness = rail_nearness,
 };
 
 WEFT_MODULE(.name = "hw_tcp", .help = "Any network, through TCP", .wire_version = 1,

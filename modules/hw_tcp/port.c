@@ -150,9 +150,13 @@ static int offer(struct tcp_port *port)
 {
     struct weft_port *core = port->core;
     const char *choice = weft_option_text(core->device->module, "interface");
-    struct locator locator;
-    int status = locator_choose(&port->host->interfaces, choice, core->locator_room, &locator);
+    struct locator locator = {.count = 1};
+    int status = WEFT_OK;
 
+    if (port->host->rail)
+        locator.candidates[0] = port->host->rail->ip;
+    else
+        status = locator_choose(&port->host->interfaces, choice, core->locator_room, &locator);
     if (status == WEFT_OK)
         status = listeners_open(port, &locator);
     if (locator.incomplete)

@@ -50,6 +50,12 @@ int socket_open(const struct host *host, int family)
     int fd = descriptor_lift(socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
     if (fd < 0)
         return -1;
+    if (!rail_confine(host, fd)) {
+        int error = errno;
+        close(fd);
+        errno = error;
+        return -1;
+    }
     tune(fd, IPPROTO_TCP, TCP_NODELAY, 1);
     tune(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, INT_MAX); /* only the buffer limits a send */
     tune(fd, SOL_SOCKET, SO_REUSEADDR, 1);

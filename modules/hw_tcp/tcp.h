@@ -31,6 +31,8 @@ struct host {
     uint64_t connect_timeout_ns;
     uint64_t greeting_timeout_ns;
     uint64_t timeout_ns;
+    const struct interface *rail; /* NULL in the first device, which uses them all */
+    bool keeps_to_interface;
 };
 
 struct tcp_port {
@@ -130,6 +132,17 @@ static inline int64_t socket_charge(const struct connection *connection, size_t 
     size_t heads = length < connection->segment_size ? 1 : 2 + length / connection->segment_size;
     return (int64_t)(length + heads * head_size);
 }
+
+/* ---- rail.c ---- */
+
+/* The interface for that rail of the first device's module, or NULL after the last. */
+const struct interface *rail_interface(const struct weft_module *module, uint32_t rail);
+void rail_open(struct weft_device *device);
+/* For a new socket, and for one that is about to call. Both set errno if they return false. */
+bool rail_confine(const struct host *host, int fd);
+bool rail_bind(const struct host *host, int fd);
+uint32_t rail_nearness(const struct weft_device *device, const uint8_t *bytes, uint32_t length);
+void rails_inspect(struct weft_module *self, weft_report_fn *report, void *arg);
 
 /* ---- port.c ---- */
 

@@ -17,7 +17,8 @@ tests_sessions_behaviours_CFLAGS = $(HARNESS_CFLAGS) \
 	-DTWIN_DIRECTORY='"$(abs_top_builddir)/tests/sessions/.libs"'
 tests_sessions_behaviours_LDADD = $(HARNESS_LIBS)
 tests_sessions_behaviours_LDFLAGS = -no-install
-tests_sessions_behaviours_SOURCES = tests/sessions/behaviours.c tests/sim/rig.c
+tests_sessions_behaviours_SOURCES = tests/sessions/behaviours.c tests/sessions/rails.c \
+	tests/sim/rig.c
 
 check_LTLIBRARIES += tests/sessions/hw_twin.la
 tests_sessions_hw_twin_la_CPPFLAGS = $(AM_CPPFLAGS) -DSIM_NAME='"hw_twin"'

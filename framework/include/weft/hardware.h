@@ -12,6 +12,7 @@
 
 #define WEFT_MIN_MTU 1024
 #define WEFT_SECRET_SIZE 16
+#define WEFT_MAX_RAILS 32 /* to one peer */
 
 enum weft_capability {
     WEFT_HW_READ = 1 << 0,
@@ -48,6 +49,14 @@ struct weft_device {
     uint32_t mtu;
     uint64_t max_transfer; /* bytes in one read or write; 0: no limit */
     uint32_t version;      /* the handshake's device_version */
+    /* To have rails, open_device() says how many devices or interfaces it could open, its own
+     * among them. For each that the core wants, it later starts the module once more, and opens a
+     * device with `first` set, one at a time. Each must be able to do what the first does. */
+    uint32_t rail_count;
+    const struct weft_device *first; /* NULL in the first itself; it outlives the others */
+    uint32_t rail;                   /* with `first`: which one to open, the best first */
+    char name[WEFT_MAX_NAME];        /* of a rail, for people; set by open_device() */
+    uint32_t padding;
 };
 
 /* What an endpoint is known by. */
@@ -93,6 +102,8 @@ struct weft_link {
     uint32_t mtu; /* where the peer takes less than the device: set before the link is ready */
     /* With WEFT_HW_GATHERS_REGISTERED, in send_gather(): covers the payload. */
     const struct weft_registration *registration;
+    /* For close_link(): all that it still holds is sent another way, and had better not arrive. */
+    bool abandoned;
 };
 
 /* Beside enum weft_access: the hardware will write to this memory for a local read. */
@@ -201,6 +212,10 @@ struct weft_hardware {
 
     /* Optional: up to WEFT_MAX_COUNTERS names, and NULL. They join the endpoint's counters. */
     const char *const *counters;
+
+    /* Optional, for rails: how well this device suits a peer's port with that locator, which has to
+     * be checked. Only the highest are tried, and 0 never is. */
+    uint32_t (*nearness)(const struct weft_device *device, const uint8_t *locator, uint32_t length);
 };
 
 /* ---- Calls into the core. Those that deliver may send, so keep the port consistent. ---- */

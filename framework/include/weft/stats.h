@@ -17,6 +17,7 @@
 #define WEFT_MAX_ROUTES 64
 #define WEFT_MAX_FALLBACK_KINDS 64
 #define WEFT_MAX_PENDING 16
+#define WEFT_MAX_RAIL_PORTS 64
 
 /* How the names of an open endpoint's files in WEFT_STATS end. Each holds a struct weft_stats: the
  * live one, or on a file system that is not safe to map, a recent copy. */
@@ -80,6 +81,15 @@ struct weft_module_stats {
     uint64_t values[WEFT_MAX_COUNTERS];
 };
 
+/* A device or interface that carries rails. What peers move over it is counted when they tell. */
+struct weft_rail_stats {
+    char name[WEFT_MAX_NAME];
+    uint32_t hardware; /* an index of hardware[] */
+    uint32_t peers;    /* to which it is up now */
+    uint64_t failures; /* times that it went silent, or broke under load */
+    uint64_t bytes_sent, bytes_received;
+};
+
 struct weft_stats {
     uint64_t magic;
     char endpoint[64]; /* its public name */
@@ -132,6 +142,9 @@ struct weft_stats {
     struct weft_traffic_stats carried[WEFT_MAX_HARDWARE][WEFT_MAX_ROUTES];
 
     struct weft_module_stats modules[WEFT_MAX_HARDWARE]; /* by the index of hardware[] */
+
+    uint64_t rail_count; /* 0 until the first operation that could use them */
+    struct weft_rail_stats rails[WEFT_MAX_RAIL_PORTS];
 };
 
 /* The live counters, valid until the endpoint closes. On the endpoint's thread. */

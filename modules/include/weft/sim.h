@@ -83,6 +83,12 @@ struct weft_sim_service {
     /* The node's port runs short, and asks for an idle link to be closed. On its endpoint's thread,
      * between calls. Returns whether one will be. */
     bool (*shed)(struct weft_module *self, weft_sim_node_t node);
+
+    /* With `hw_sim.rails`: the node of one of that endpoint's rails, or 0 until it has opened them.
+     * kill() takes an endpoint's rails with it, and silence() does not. */
+    weft_sim_node_t (*rail)(struct weft_module *self, weft_sim_node_t node, uint32_t rail);
+    /* Gives one node its own `hw_sim.bandwidth`. */
+    int (*limit_bandwidth)(struct weft_module *self, weft_sim_node_t node, uint64_t bandwidth);
 };
 
 #endif

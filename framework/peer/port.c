@@ -1,7 +1,25 @@
-/* A device that fails on one thread takes down its links in every endpoint. */
+/* Ports, and the failure of their device, which takes its links down in every endpoint. */
 #include "env/context.h"
 #include "peer.h"
 #include <stdarg.h>
+
+void port_init(struct port *port, struct station *station, struct device *device, unsigned index)
+{
+    *port = (struct port){
+        .public = {.device = &device->public,
+                   .identity = &station->who.identity,
+                   .address = &station->address,
+                   .fd = -1,
+                   .polled = true,
+                   .service_at_ns = WEFT_UNLIMITED,
+                   .counters = station->stats->modules[index].values},
+        .hardware = device->hardware,
+        .device = device,
+        .station = station,
+        .outages_seen = device->outages,
+        .index = index,
+    };
+}
 
 void weft_device_fail(struct weft_device *public, const char *format, ...)
 {
@@ -20,7 +38,7 @@ void weft_device_fail(struct weft_device *public, const char *format, ...)
     pthread_mutex_unlock(lock);
 }
 
-void port_heed_outage(struct port *port)
+static void heed_outage(struct port *port)
 {
     struct device *device = port->device;
     pthread_mutex_t *lock = &port->station->context->lock;
@@ -37,4 +55,14 @@ void port_heed_outage(struct port *port)
              link = link->next)
             if (link_port(link) == port)
                 weft_link_fail(&link->public, WEFT_ERR_LINK_DOWN, 0, "%s", cause);
+}
+
+void port_keep_time(struct port *port, uint64_t now_ns)
+{
+    heed_outage(port);
+    if (port->public.service_at_ns > now_ns)
+        return;
+    port->public.service_at_ns = WEFT_UNLIMITED;
+    if (port->hardware->service)
+        port->hardware->service(&port->public);
 }
