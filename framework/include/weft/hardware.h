@@ -99,11 +99,11 @@ struct weft_link {
     uint32_t hints;        /* enum weft_hint; valid in reserve, commit, send_gather and transfer */
     /* The core can replace this link and lose nothing, so silence need not be borne for long. */
     bool replaceable;
+    /* For close_link(): all that it still holds is sent another way, and had better not arrive. */
+    bool abandoned;
     uint32_t mtu; /* where the peer takes less than the device: set before the link is ready */
     /* With WEFT_HW_GATHERS_REGISTERED, in send_gather(): covers the payload. */
     const struct weft_registration *registration;
-    /* For close_link(): all that it still holds is sent another way, and had better not arrive. */
-    bool abandoned;
 };
 
 /* Beside enum weft_access: the hardware will write to this memory for a local read. */
