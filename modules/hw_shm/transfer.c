@@ -3,6 +3,9 @@
 #include <sys/uio.h>
 
 #define CHUNK_SIZE (2u << 20)
+#define MAX_SPANS 64
+/* Above this, a system call of its own adds little to a transfer. */
+#define LARGEST_SHARED (256u << 10)
 
 /* A transfer under way. */
 struct job {
@@ -11,6 +14,7 @@ struct job {
     struct weft_transfer rest; /* what is left to move */
     struct written notice;
     bool refused_once;
+    bool shares; /* it has yet to try a system call together with those behind it */
     struct list of_port, of_peer;
 };
 
@@ -18,37 +22,53 @@ struct job {
  * A PID can come to mean another process, or another program after exec. The nonce is what says
  * that it is still the peer: it is read before a write, and along with a read. */
 
-/* Reads the nonce and then `length` bytes. Returns 0 or an errno, ESRCH for the wrong process. */
-static int read_with_nonce(const struct peer *peer, void *local, uint64_t address, size_t length)
+/* The arguments of one system call. Each array starts with a place for the nonce. */
+struct spans {
+    struct iovec here[1 + MAX_SPANS], there[1 + MAX_SPANS];
+    size_t count, length;
+    uint64_t nonce;
+};
+
+static void spans_add(struct spans *spans, const struct weft_transfer *transfer, size_t length)
 {
-    uint64_t nonce = 0;
-    struct iovec here[] = {{&nonce, sizeof(nonce)}, {local, length}};
-    struct iovec there[] = {{(void *)peer->memory.nonce_address, sizeof(nonce)},
-                            {(void *)address, length}};
-    ssize_t moved = process_vm_readv(peer->pid, here, 2, there, 2, 0);
+    spans->count++;
+    spans->here[spans->count] = (struct iovec){transfer->local, length};
+    spans->there[spans->count] = (struct iovec){(void *)transfer->remote.address, length};
+    spans->length += length;
+}
+
+/* Reads the nonce and perhaps the spans. Returns 0 or an errno, ESRCH for the wrong process. */
+static int read_with_nonce(const struct peer *peer, struct spans *spans, bool only_nonce)
+{
+    size_t count = only_nonce ? 1 : 1 + spans->count;
+
+    spans->nonce = 0;
+    spans->here[0] = (struct iovec){&spans->nonce, sizeof(spans->nonce)};
+    spans->there[0] = (struct iovec){(void *)peer->memory.nonce_address, sizeof(spans->nonce)};
+
+    ssize_t moved = process_vm_readv(peer->pid, spans->here, count, spans->there, count, 0);
 
     if (moved < 0 && errno != EFAULT)
         return errno;
-    if (!nonce || nonce != peer->memory.nonce)
+    if (!spans->nonce || spans->nonce != peer->memory.nonce)
         return ESRCH;
-    return (size_t)moved == sizeof(nonce) + length ? 0 : EFAULT;
+    return only_nonce || (size_t)moved == sizeof(spans->nonce) + spans->length ? 0 : EFAULT;
 }
 
-static int attach_and_copy(struct peer *peer, const struct weft_transfer *transfer, size_t length)
+static int attach_and_copy(struct peer *peer, struct spans *spans, bool write)
 {
-    if (transfer->write || !peer->memory.verified) {
-        int error = read_with_nonce(peer, NULL, 0, 0);
+    if (write || !peer->memory.verified) {
+        int error = read_with_nonce(peer, spans, true);
         if (error)
             return error;
         peer->memory.verified = true;
     }
-    if (!transfer->write)
-        return read_with_nonce(peer, transfer->local, transfer->remote.address, length);
+    if (!write)
+        return read_with_nonce(peer, spans, false);
 
-    struct iovec here = {transfer->local, length};
-    struct iovec there = {(void *)transfer->remote.address, length};
-    ssize_t moved = process_vm_writev(peer->pid, &here, 1, &there, 1, 0);
-    return moved < 0 ? errno : (size_t)moved == length ? 0 : EFAULT;
+    ssize_t moved = process_vm_writev(peer->pid, spans->here + 1, spans->count, spans->there + 1,
+                                      spans->count, 0);
+    return moved < 0 ? errno : (size_t)moved == spans->length ? 0 : EFAULT;
 }
 
 static int deny(bool write, const char *cause, const char *remedy)
@@ -74,7 +94,12 @@ static int explain_fault(const struct peer *peer, const struct weft_transfer *tr
 static int copy_across(struct peer *peer, const struct weft_transfer *transfer, size_t length)
 {
     int *denied = &peer->memory.denied[transfer->write];
-    int error = *denied ? *denied : attach_and_copy(peer, transfer, length);
+    struct spans spans;
+
+    spans.count = spans.length = 0;
+    spans_add(&spans, transfer, length);
+
+    int error = *denied ? *denied : attach_and_copy(peer, &spans, transfer->write);
 
     if (!error)
         return WEFT_OK;
@@ -177,6 +202,68 @@ static void job_end(struct port *port, struct job *job, int status)
     weft_op_transmitted(ticket, status, 0);
 }
 
+/* ---- Jobs that share a system call ---- */
+
+/* Nobody polls for an inject, and a mapped copy makes no system call. */
+static bool may_share(const struct weft_link *link, const struct weft_transfer *transfer)
+{
+    struct peer *peer = link->state;
+    uint64_t length = transfer->remote.length;
+
+    return link->hints == WEFT_HINT_MORE && !transfer->has_data && length > WEFT_MAX_INJECT &&
+           length <= LARGEST_SHARED && transfer->remote.address <= UINT64_MAX - length &&
+           peer->memory.verified && !peer->memory.denied[transfer->write] &&
+           !table_shows_file(&peer->memory, transfer->remote.key);
+}
+
+/* Takes the peer's oldest jobs as far as they are alike. `around` gets a range that holds them. */
+static void gather_jobs(struct peer *peer, const struct weft_transfer *first, struct spans *spans,
+                        struct weft_remote *around)
+{
+    uint64_t start = UINT64_MAX, end = 0;
+
+    spans->count = spans->length = 0;
+    weft_list_each (node, &peer->jobs) {
+        struct job *job = container_of(node, struct job, of_peer);
+        const struct weft_remote *range = &job->rest.remote;
+
+        if (!job->shares || job->rest.write != first->write || range->key != first->remote.key ||
+            spans->count == MAX_SPANS || spans->length >= CHUNK_SIZE)
+            break;
+        job->shares = false;
+        spans_add(spans, &job->rest, range->length);
+        start = range->address < start ? range->address : start;
+        end = range->address + range->length > end ? range->address + range->length : end;
+    }
+    *around = (struct weft_remote){start, end - start, first->remote.key};
+}
+
+/* Returns how many jobs it ended. After any trouble that is none, and each then finds its own. */
+static int advance_together(struct job *first)
+{
+    struct peer *peer = first->peer;
+    bool write = first->rest.write;
+    struct weft_remote around;
+    struct spans spans;
+    struct pin pin;
+
+    gather_jobs(peer, &first->rest, &spans, &around);
+    if (!spans.count || peer->state != PEER_ALIVE || !peer->memory.table ||
+        table_pin(&peer->memory, &around, write ? WEFT_REMOTE_WRITABLE : WEFT_REMOTE_READABLE,
+                  &pin))
+        return 0;
+
+    int error = attach_and_copy(peer, &spans, write);
+
+    if (table_unpin(&pin) || error)
+        return 0;
+    for (size_t i = 0; i < spans.count; i++)
+        job_end(peer->port, container_of(peer->jobs.next, struct job, of_peer), WEFT_OK);
+    return (int)spans.count;
+}
+
+/* ---- The hardware's functions ---- */
+
 int transfer_start(struct weft_link *link, const struct weft_transfer *transfer,
                    struct weft_op *ticket)
 {
@@ -187,8 +274,9 @@ int transfer_start(struct weft_link *link, const struct weft_transfer *transfer,
     if (!job)
         return weft_fail(WEFT_ERR_HARDWARE, "no memory to keep track of a transfer");
     *job = (struct job){peer, ticket, *transfer, {transfer->remote.length, transfer->data}};
+    job->shares = may_share(link, transfer);
 
-    int status = job_step(job);
+    int status = job->shares ? WEFT_POSTED : job_step(job);
     if (status != WEFT_POSTED && status != WEFT_ERR_AGAIN) {
         pool_put(&port->pool, job);
         return status;
@@ -202,7 +290,10 @@ int transfer_start(struct weft_link *link, const struct weft_transfer *transfer,
 int transfers_advance(struct port *port)
 {
     struct job *job = container_of(port->jobs.next, struct job, of_port);
+    int ended = job->shares ? advance_together(job) : 0;
 
+    if (ended)
+        return ended;
     /* A peer that gives an operation up says so before it closes the key, and that is the better
      * reason for the operation's end. */
     if (job->refused_once)

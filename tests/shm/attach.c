@@ -72,6 +72,51 @@ TEST(attach, a_forbidden_write_falls_back_and_reads_go_on)
     require_eq(log_count(pair.a, "seccomp"), 1);
 }
 
+static _Thread_local size_t reads_across;
+
+ssize_t process_vm_readv(pid_t pid, const struct iovec *here, unsigned long here_count,
+                         const struct iovec *there, unsigned long there_count, unsigned long flags)
+{
+    reads_across++;
+    return syscall(SYS_process_vm_readv, pid, here, here_count, there, there_count, flags);
+}
+
+TEST(attach, reads_that_promise_more_share_a_call_and_fail_alone)
+{
+    enum {
+        READS = 40,
+        BAD = 30,
+        LENGTH = 64 * KIB
+    };
+    struct pair pair = pair_open(NULL, NULL);
+    struct window window = window_open(pair.b, LENGTH, READ_WRITE);
+    uint8_t *bytes = test_alloc((size_t)READS * LENGTH);
+    op_t reads[READS];
+
+    pattern_fill(window.bytes, LENGTH, 1);
+    await_ok(pair.a, start_access(&pair, WEFT_READ, bytes, window.whole, 0));
+    for (size_t with_bad = 0; with_bad < 2; with_bad++) {
+        memset(bytes, 0, (size_t)READS * LENGTH);
+        reads_across = 0;
+        for (size_t i = 0; i < READS; i++) {
+            struct weft_remote range = window.whole;
+
+            range.address += with_bad && i == BAD;
+            reads[i] = start_access(&pair, WEFT_READ, bytes + i * LENGTH, range, WEFT_MORE);
+        }
+        for (size_t i = 0; i < READS; i++) {
+            if (with_bad && i == BAD) {
+                await_status(pair.a, reads[i], WEFT_ERR_ACCESS);
+                require(all_zero(bytes + i * LENGTH, LENGTH));
+            } else {
+                await_ok(pair.a, reads[i]);
+                require_pattern(bytes + i * LENGTH, LENGTH, 1);
+            }
+        }
+        require(with_bad || reads_across <= 3, "%zu system calls", reads_across);
+    }
+}
+
 TEST(attach, turned_off_at_one_end_it_is_never_tried)
 {
     struct pair pair = pair_open(SETTINGS(BY_LONGREAD), SETTINGS("hw_shm.cross_memory=no"));
