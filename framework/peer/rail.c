@@ -420,11 +420,20 @@ static bool take_offer(struct rails *rails, const struct weft_packet *packet)
     return true;
 }
 
-/* A CLOSED may overtake the OPEN of its link, which then comes to nothing. */
+static void note_closed_there(struct rail *rail)
+{
+    rail->awaits_closed = false;
+    rail->rails->unfenced -= rail->unfenced;
+    rail->unfenced = false;
+}
+
+/* Packets overtake each other. So the first word of a link may be its CLOSED, and may come before
+ * the CLOSED of the last. */
 static bool begins_link(struct rail *rail, uint32_t generation)
 {
     if (rail->rails->leads || generation != (rail->generation + 1) % GENERATIONS || rail->link)
         return false;
+    note_closed_there(rail);
     rail->generation = generation;
     rail->rails->count = (unsigned)max_u64(rail->rails->count, rail_slot(rail) + 1);
     return true;
@@ -451,9 +460,7 @@ static void take_closed(struct rail *rail, uint32_t generation)
     rail->owes_closed |= begins_link(rail, generation);
     if (generation != rail->generation)
         return;
-    rail->awaits_closed = false;
-    rail->rails->unfenced -= rail->unfenced;
-    rail->unfenced = false;
+    note_closed_there(rail);
     weft_fail(WEFT_ERR_LINK_DOWN, "the peer has closed it");
     rail_fail(rail);
 }

@@ -112,7 +112,7 @@ void rails_watch(struct rails *rails)
 {
     struct yard *yard = rails->peer->station->yard;
 
-    if (!list_empty(&rails->watched))
+    if (!rails->count || !list_empty(&rails->watched))
         return;
     list_append(&yard->watched, &rails->watched);
     if (yard->look_ns == WEFT_UNLIMITED)

@@ -20,6 +20,8 @@ static enum weft_sim_verdict watch(void *arg, const struct weft_sim_traffic *tra
     bool *cut = &run.cut[traffic->from == run.sides[1].id];
 
     record(traffic);
+    if (traffic->from != run.sides[0].id && traffic->from != run.sides[1].id)
+        return chance(400) < run.cut_percent && traffic->transfer ? WEFT_SIM_FAIL : WEFT_SIM_PASS;
     *cut |= chance(100) < run.cut_percent;
     if (!*cut)
         return WEFT_SIM_PASS;
@@ -50,6 +52,14 @@ static void replay_old_packet(void)
 
     if (old->length)
         require_ok(run.sim->inject(run.world, old->from, old->to, old->bytes, old->length));
+}
+
+static void silence_rail(const struct side *side, uint32_t rail, bool silent)
+{
+    weft_sim_node_t id = run.sim->rail(run.world, side->id, rail);
+
+    if (id)
+        require_ok(run.sim->silence(run.world, id, silent));
 }
 
 static void black_out(const struct side *side, uint64_t duration_ns)
@@ -87,19 +97,24 @@ void faults_strike(void)
     } else if (pick < 125) {
         run.sim->shed(run.world, side->id);
     } else if (pick < 127) {
-        black_out(side, chance(300) * MS);
+        black_out(side, chance(run.has_rails ? 900 : 300) * MS);
     } else if (pick < 130 && run.resets) {
         start_afresh(side);
+    } else if (pick >= 385) {
+        silence_rail(side, (uint32_t)chance(MOST_RAILS), chance(3) == 0);
     }
 }
 
 void faults_end(void)
 {
     run.sim->watch(run.world, NULL, NULL);
+    /* Some stay dead for good. */
+    for (uint32_t i = 0; i < 2 * MOST_RAILS; i++)
+        silence_rail(&run.sides[i % 2], i / 2, chance(8) == 0);
     notice_cut(0);
     notice_cut(1);
     /* A ticket is held only once its packet has arrived. */
-    for (uint64_t end_ns = run_now_ns() + 50 * MS; run_now_ns() < end_ns;) {
+    for (uint64_t end_ns = run_now_ns() + 300 * MS; run_now_ns() < end_ns;) {
         run.sim->release(run.world);
         side_progress(&run.sides[0]);
         side_progress(&run.sides[1]);

@@ -35,12 +35,18 @@ static void open_sides(void)
     snprintf(seed, sizeof(seed), "hw_sim.seed=%llu", (unsigned long long)run.seed);
     run.connectionless = chance(3) == 0;
     run.resets = chance(3) == 0;
+    run.has_rails = chance(2);
 
     const char *settings[] = {
         "peer.reconnect_timeout=30s",
+        "hw_sim.rails=0",
+        "peer.stripe_min_size=1K",
+        ANY_OF("hw_sim.max_transfer=1G", "hw_sim.max_transfer=5K"),
+        ANY_OF("hw_sim.device_keys=no", "hw_sim.device_keys=yes"),
+        ANY_OF("hw_sim.pins_memory=no", "hw_sim.pins_memory=yes"),
+        ANY_OF("hw_sim.patience=20ms", "hw_sim.patience=20ms", "hw_sim.patience=2s"),
         "weft.hardware=hw_sim",
         "hw_sim.loses_packets=yes",
-        "hw_sim.patience=20ms",
         "hw_sim.idle_step=5ms",
         seed,
         run.connectionless ? "hw_sim.raw_address=yes" : "hw_sim.raw_address=no",
@@ -59,6 +65,8 @@ static void open_sides(void)
 
     for (unsigned i = 0; i < 2; i++) {
         run.sides[i].other = &run.sides[!i];
+        if (run.has_rails)
+            settings[1] = ANY_OF("hw_sim.rails=1", "hw_sim.rails=2", "hw_sim.rails=4");
         side_open(&run.sides[i], settings);
         if (run.resets)
             settings[0] = "peer.reconnect_timeout=100ms"; /* so that only one side gives up */

@@ -9,6 +9,7 @@
 #define DEEDS 60
 #define LONGEST 40000
 #define RECORDED 32
+#define MOST_RAILS 4
 
 struct deed {
     uint32_t kind;
@@ -48,6 +49,7 @@ struct run {
     const struct weft_sim_service *sim;
     struct weft_module *world;
     bool connectionless;
+    bool has_rails;
     bool resets; /* sessions may end, so operations may fail */
 
     unsigned cut_percent;
