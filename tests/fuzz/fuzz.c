@@ -40,15 +40,17 @@ target_fn *target_prepare(const char *name)
     } targets[] = {{"address", fuzz_address}, {"filters", fuzz_filters}, {"ini", fuzz_ini},
                    {"packets", fuzz_packets}, {"shm", fuzz_shm},         {"tcp", fuzz_tcp},
                    {"trace", fuzz_trace}};
-    /* libFuzzer keeps pointers into every module that it has seen. */
-    static struct weft_config *keeper;
-    bool filters = name && strcmp(name, "filters") == 0;
-    const char *settings[] = {"weft.hardware=hw_shm,hw_tcp,hw_sim",
-                              filters ? "weft.filters=filter_check,filter_shape" : NULL, NULL};
+    /* libFuzzer keeps pointers into every module that it has seen. The last may not be built. */
+    static const char *const modules[] = {"weft.hardware=hw_shm,hw_tcp,hw_sim,hw_verbs?",
+                                          "weft.filters=filter_shape", "weft.filters=filter_check"};
+    static struct weft_config *keepers[COUNT(modules)];
 
-    insist(!weft_config_open(
-        &(struct weft_context_attr){sizeof(struct weft_context_attr), .settings = settings},
-        &keeper));
+    for (size_t i = 0; i < COUNT(modules); i++)
+        weft_config_open(
+            &(struct weft_context_attr){sizeof(struct weft_context_attr),
+                                        .settings = (const char *[]){modules[i], NULL}},
+            &keepers[i]);
+    insist(keepers[0]);
     for (size_t i = 0; name && i < COUNT(targets); i++)
         if (strcmp(name, targets[i].name) == 0)
             return targets[i].run;
