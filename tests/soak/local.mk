@@ -7,8 +7,8 @@ tests_soak_soak_SOURCES = \
 	tests/soak/upsets.c \
 	tests/soak/worker.c \
 	tests/soak/worker.h
-tests_soak_soak_LDADD = $(LIBWEFT)
+tests_soak_soak_LDADD = $(LIBWEFT) -ldl
 tests_soak_soak_LDFLAGS = -no-install
 
-TESTS += tests/soak/soak.sh
-EXTRA_DIST += tests/soak/soak.sh
+TESTS += tests/soak/soak.sh tests/soak/rails.sh
+EXTRA_DIST += tests/soak/soak.sh tests/soak/rails.sh

@@ -14,6 +14,8 @@ static choice limits[] = {
     {"memory.registration_cache=no"},
     {"limits.operations=6", "limits.operations=16"},
     {"wait.spin=0"},
+    {"peer.rails=2"},
+    {"peer.stripe_min_size=8K", "peer.stripe_min_size=64K"},
     {"hw_shm.ring_size=8K", "hw_shm.growth_budget=0"},
     {"hw_shm.mtu=2K", "hw_shm.mtu=4K"},
     {"hw_shm.cross_memory=no"},

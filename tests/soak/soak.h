@@ -28,7 +28,7 @@ struct board {
     unsigned starts[WORKERS];
     atomic_bool stop;
     _Atomic uint64_t messages, bytes, one_sided, expected_errors;
-    _Atomic uint64_t resets, removals, swaps;
+    _Atomic uint64_t resets, removals, swaps, rail_bytes;
     struct life lives[MAX_LIVES];
 };
 

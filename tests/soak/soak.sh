@@ -16,15 +16,16 @@ for hardware in ${SOAK_HARDWARE:-hw_shm hw_tcp hw_efa}; do
     for wrapping in ${SOAK_WRAPPING:-bare wrapped}; do
         settings="weft.hardware=$hardware;log.level=${SOAK_LOG:-error}"
         [ "$wrapping" = bare ] || settings="$settings;$wrapped"
-        set -- "$top_builddir/tests/soak/soak" "${SOAK_SECONDS:-2}" "$seed"
+        # shellcheck disable=SC2086 # a list of files
+        set -- "$top_builddir/tests/soak/soak" "${SOAK_SECONDS:-2}" "$seed" ${SOAK_HOSTS:-}
         case $hardware in *hw_efa*)
             [ -e "$modules/hw_efa.la" ] || continue
             set -- "$WEFT" efasim --device "reorder=yes,rnr_percent=2,seed=$seed,memlock_kib=16384" \
                 -- "$@"
+            # The workers give up root's powers, and could not join a fabric that kept them.
+            [ "$(id -u)" != 0 ] || set -- setpriv --bounding-set=-all --inh-caps=-all "$@"
             ;;
         esac
-        # Another user might not be able to read the build, so root only gives up its powers.
-        [ "$(id -u)" != 0 ] || set -- setpriv --bounding-set=-all --inh-caps=-all "$@"
         echo "$hardware, $wrapping, seed $seed"
         WEFT_SET="$WEFT_SET;$settings" "$@" || fail "the soak over $hardware, $wrapping, seed $seed"
         seed=$((seed + 1))

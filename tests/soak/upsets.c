@@ -1,5 +1,7 @@
-/* What a worker does to itself: absences, live swaps, resets and removals. */
+/* What a worker does to itself: absences, live swaps, resets, outages and removals. */
 #include "worker.h"
+#include <dlfcn.h>
+#include <err.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -11,6 +13,8 @@
 #define HIGHEST_DESCRIPTOR 64
 /* On EFA, what left before the handshake has arrived by then. */
 #define SETTLED_AFTER_ACCESSES 6
+
+static const char *plugged[2];
 
 /* An endpoint has no session with itself, so such a life leaves its sockets alone. */
 bool talks_to_itself(void)
@@ -65,6 +69,47 @@ static void reset_socket(void)
     }
 }
 
+/* On the software EFA device. The first two lives always have rails. */
+void plug_devices(void)
+{
+    const char *(*plug)(const char *keys) = dlsym(RTLD_DEFAULT, "efasim_plug");
+
+    for (long count = worker.life <= 2 ? 2 : random() % 3; plug && count > 0; count--) {
+        if (!(plugged[count - 1] = plug("reorder=yes")))
+            errx(1, "life %u: cannot plug a device in", worker.life);
+    }
+}
+
+/* Not the device that all share, nor that of the first rail: an outage would end a first contact.
+ */
+static void switch_rail(void)
+{
+    static const char *failed;
+    int (*change)(const char *device, const char *keys) = dlsym(RTLD_DEFAULT, "efasim_change");
+    const struct weft_stats *stats = weft_ep_stats(worker.ep);
+    const char *device = plugged[(size_t)random() % COUNT(plugged)];
+
+    if (failed) {
+        change(failed, "unresponsive=no");
+        failed = NULL;
+    } else if (device && stats->rail_count && strcmp(device, stats->rails[0].name) != 0) {
+        failed = device;
+        worker.board->resets += !change(failed, "unresponsive=yes");
+    }
+}
+
+static void count_rail_bytes(void)
+{
+    static uint64_t counted;
+    const struct weft_stats *stats = weft_ep_stats(worker.ep);
+    uint64_t bytes = 0;
+
+    for (unsigned i = 0; i < stats->rail_count; i++)
+        bytes += stats->rails[i].bytes_sent;
+    worker.board->rail_bytes += bytes - counted;
+    counted = bytes;
+}
+
 static void remove_and_insert(struct contact *contact)
 {
     check(weft_peer_remove(worker.ep, contact->peer));
@@ -83,7 +128,7 @@ void upset_now_and_then(void)
 
     struct contact *contact = &worker.contacts[random() % WORKERS];
     bool is_other = contact->life && contact->life != worker.life;
-    long kind = random() % 5;
+    long kind = random() % 6;
 
     if (kind == 0)
         usleep((useconds_t)(random() % LONGEST_ABSENCE_US));
@@ -95,5 +140,8 @@ void upset_now_and_then(void)
         reset_socket();
     else if (kind == 4 && is_other && worker.self->reckless)
         remove_and_insert(contact);
+    else if (kind == 5)
+        switch_rail();
+    count_rail_bytes();
     due_ms = clock_ms() + (uint64_t)random() % LONGEST_CALM_MS;
 }

@@ -87,6 +87,7 @@ void work(struct board *board, unsigned me, unsigned life)
     worker.self = &board->lives[life];
     worker.self->reckless = me == WORKERS - 1;
     srandom(board->seed * MAX_LIVES + life);
+    plug_devices();
     settings.settings = choose_settings();
     check(weft_context_open(&settings, &worker.context));
     check(weft_ep_open(worker.context, &attr, &worker.ep));

@@ -63,6 +63,7 @@ bool wind_down(struct contact *contact);
 
 /* ---- upsets.c ---- */
 
+void plug_devices(void);
 bool talks_to_itself(void);
 void upset_now_and_then(void);
 
