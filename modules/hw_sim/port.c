@@ -77,6 +77,7 @@ void link_attach(struct weft_link *link, struct path *path)
 {
     if (path->link == link)
         return;
+    sim_close_link(link); /* it may have another path, from a node that borrowed its address */
     link->state = path;
     world_lock();
     node_address(path->from);

@@ -38,8 +38,8 @@ target_fn *target_prepare(const char *name)
         const char *name;
         target_fn *run;
     } targets[] = {{"address", fuzz_address}, {"filters", fuzz_filters}, {"ini", fuzz_ini},
-                   {"packets", fuzz_packets}, {"shm", fuzz_shm},         {"tcp", fuzz_tcp},
-                   {"trace", fuzz_trace}};
+                   {"packets", fuzz_packets}, {"rails", fuzz_rails},     {"shm", fuzz_shm},
+                   {"tcp", fuzz_tcp},         {"trace", fuzz_trace}};
     /* libFuzzer keeps pointers into every module that it has seen. The last may not be built. */
     static const char *const modules[] = {"weft.hardware=hw_shm,hw_tcp,hw_sim,hw_verbs?",
                                           "weft.filters=filter_shape", "weft.filters=filter_check"};

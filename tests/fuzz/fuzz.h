@@ -27,7 +27,8 @@ static inline uint8_t take_byte(struct input *input)
 }
 
 typedef void target_fn(struct input input);
-target_fn fuzz_address, fuzz_filters, fuzz_ini, fuzz_packets, fuzz_shm, fuzz_tcp, fuzz_trace;
+target_fn fuzz_address, fuzz_filters, fuzz_ini, fuzz_packets, fuzz_rails, fuzz_shm, fuzz_tcp,
+    fuzz_trace;
 
 /* Loads the modules for good, and returns the target with that name. */
 target_fn *target_prepare(const char *name);

@@ -17,6 +17,9 @@
 #define NUMBERED "hw_sim.loses_packets=yes", "peer.reconnect_timeout=2s"
 #define CHECKED "hw_sim.mtu=1100", "weft.filters=filter_check,filter_shape"
 #define SHAPED "weft.filters=filter_shape", "filter_shape.delay=5us", "filter_shape.rate=100M"
+#define RAILS NUMBERED, "hw_sim.rails=3", "peer.stripe_min_size=3K", "hw_sim.max_transfer=4K"
+#define LIKE_VERBS                                                                                 \
+    "hw_sim.device_keys=yes", "hw_sim.pins_memory=yes", "memory.registration_cache=no"
 #define LARGEST_MTU 1100
 
 static const char *const *const flavours[] = {
@@ -37,17 +40,26 @@ static const char *const *const flavours[] = {
     (const char *[]){COMMON, NUMBERED, CHECKED, LIKE_EFA, NULL},
     (const char *[]){COMMON, NUMBERED, SHAPED, "hw_sim.reports_death=yes", NULL},
     (const char *[]){COMMON, NUMBERED, SHAPED, LIKE_EFA, NULL},
+    (const char *[]){COMMON, RAILS, "hw_sim.reports_death=yes", NULL},
+    (const char *[]){COMMON, RAILS, LIKE_EFA, NULL},
+    (const char *[]){COMMON, RAILS, LIKE_VERBS, "hw_sim.reports_death=yes", NULL},
+    (const char *[]){COMMON, RAILS, "hw_sim.read=no", "hw_sim.queue_depth=2", NULL},
 };
 #define RAW_FLAVOURS 2
 #define BARE_FLAVOURS 4
-#define FILTERED_FLAVOURS 8 /* the first of them */
+#define FIRST_FILTERED_FLAVOUR 8
+#define FIRST_RAIL_FLAVOUR 16
 #define FIRST_NUMBERED_STYLE 0xc0
 
-/* From docs/wire.md. The types from CREDIT on are FRAME, SYNC, GOODBYE and WRITTEN. */
+/* From docs/wire.md. The types from CREDIT on are FRAME, SYNC, GOODBYE and WRITTEN, and
+ * then those of rails. */
 #define CREDIT 247
 #define FRAME 248
 #define SYNC 249
 #define SESSION_TYPES 5
+#define RAIL 252
+#define KEYS 253
+#define PING 255
 #define PIECE_UNIT 512
 
 struct frame {
@@ -81,7 +93,8 @@ static struct stage {
     enum weft_sim_verdict verdicts[16];
     unsigned packets;
     struct sighting seen[16];
-    bool numbered;
+    bool numbered, has_rails;
+    uint32_t hardware_tag;       /* as RAIL packets have it */
     struct frame next_frames[2]; /* what each node would send next */
 } stage;
 
@@ -103,13 +116,33 @@ static void apply(struct edit edit, uint8_t *packet, size_t length)
     memcpy(packet + edit.offset, &edit.value, edit.width);
 }
 
+/* The endpoint's first node, or with `rail` above 0 that of a rail if it has one. */
+static weft_sim_node_t node_of(bool side, unsigned rail)
+{
+    weft_sim_node_t node = rail ? stage.sim->rail(stage.world, stage.nodes[side], rail - 1) : 0;
+
+    return node ? node : stage.nodes[side];
+}
+
+static bool side_of(weft_sim_node_t node)
+{
+    bool is_second = false;
+
+    for (unsigned rail = 0; rail < 4; rail++)
+        is_second |= node == node_of(true, rail);
+    return is_second;
+}
+
 static void follow_numbering(const struct sighting *seen)
 {
-    struct frame frame, *next = &stage.next_frames[seen->from == stage.nodes[1]];
+    struct frame frame, *next = &stage.next_frames[side_of(seen->from)];
 
     memcpy(&frame, seen->bytes, sizeof(frame));
-    if (frame.type == FRAME && seen->length > FRAME_SIZE)
-        *next = (struct frame){FRAME, 4, false, frame.number + 1, frame.received, frame.epoch};
+    if (frame.type != FRAME || seen->length <= FRAME_SIZE)
+        return;
+    *next = (struct frame){FRAME, 4, false, frame.number + 1, frame.received, frame.epoch};
+    if (seen->bytes[FRAME_SIZE] == RAIL)
+        memcpy(&stage.hardware_tag, seen->bytes + FRAME_SIZE + 4, 4);
 }
 
 static enum weft_sim_verdict watch(void *arg, const struct weft_sim_traffic *traffic)
@@ -173,6 +206,26 @@ static size_t forge_session_packet(struct input *input, uint32_t epoch, uint8_t 
     return sizeof(words);
 }
 
+static size_t forge_rail_packet(const struct actor *victim, struct input *input, uint8_t *packet)
+{
+    static const uint8_t types[] = {RAIL, RAIL, KEYS, PING}, sizes[] = {24, 24, 32, 40};
+    uint8_t style = take_byte(input), type = types[style % 4];
+    uint32_t words[10] = {type | 4 << 8 | (style >> 2 & 7) << 16};
+
+    for (size_t i = 1; i < COUNT(words); i++)
+        words[i] = i % 2 && i > 5 ? 0 : take_byte(input) % 40;
+    if (type == PING)
+        words[1] |= words[2] % 4 << 8;
+    else
+        words[1] = stage.hardware_tag;
+    if (type == RAIL)
+        words[2] |= words[6] % 4 << 8;
+    if (type == KEYS)
+        memcpy(&words[4], &victim->key, sizeof(victim->key));
+    memcpy(packet, words, sizeof(words));
+    return sizes[style % 4] + 4 * (style >> 5);
+}
+
 static void inject_frame(struct sighting *forgery, struct frame frame, const uint8_t *bytes,
                          size_t length)
 {
@@ -189,10 +242,12 @@ static void inject_frame(struct sighting *forgery, struct frame frame, const uin
 static void forge_in_session(struct scene *scene, struct input *input, bool from)
 {
     uint8_t style = take_byte(input), packet[MAX_FORGERY] = {0};
-    struct sighting forgery = {stage.nodes[from], stage.nodes[!from]};
+    uint8_t way = stage.has_rails ? take_byte(input) : 0;
+    struct sighting forgery = {node_of(from, way % 4), node_of(!from, way % 4)};
     struct frame frame = stage.next_frames[from];
-    size_t length = style & 1 ? forge_packet(&scene->actors[!from], input, packet)
-                              : forge_session_packet(input, frame.epoch, packet);
+    size_t length = way & 12    ? forge_rail_packet(&scene->actors[way >> 7], input, packet)
+                    : style & 1 ? forge_packet(&scene->actors[!from], input, packet)
+                                : forge_session_packet(input, frame.epoch, packet);
 
     if (style & 2)
         apply(take_edit(input), packet, sizeof(packet));
@@ -220,6 +275,11 @@ static void forge_in_session(struct scene *scene, struct input *input, bool from
     }
 }
 
+static void silence(bool side, uint8_t style)
+{
+    stage.sim->silence(stage.world, node_of(side, style >> 6), style & 1);
+}
+
 static void upset_session(struct scene *scene, struct input *input, uint8_t how)
 {
     const struct actor *actor = &scene->actors[how & 1];
@@ -229,7 +289,7 @@ static void upset_session(struct scene *scene, struct input *input, uint8_t how)
     else if (how / 2 == 1)
         stage.sim->shed(stage.world, stage.nodes[how & 1]);
     else if (how / 2 == 2)
-        stage.sim->silence(stage.world, stage.nodes[how & 1], take_byte(input) & 1);
+        silence(how & 1, take_byte(input));
     else
         forge_in_session(scene, input, how & 1);
 }
@@ -291,15 +351,25 @@ static void start_session(struct scene *scene)
     }
 }
 
+/* A read of all the other's region, which sets the rails up. */
+static void start_rails(struct scene *scene)
+{
+    static const uint8_t script[] = {WEFT_READ, 9, 0, 0, 0xf8, 0xf8};
+
+    scene_play(scene, (struct input){script, sizeof(script)});
+}
+
 static void play(struct input input, unsigned first_flavour)
 {
     uint8_t style = take_byte(&input);
-    bool numbered = style >= FIRST_NUMBERED_STYLE;
-    unsigned flavour = first_flavour + style % BARE_FLAVOURS + (numbered ? BARE_FLAVOURS : 0);
+    bool has_rails = first_flavour == FIRST_RAIL_FLAVOUR;
+    bool numbered = has_rails || style >= FIRST_NUMBERED_STYLE;
+    unsigned flavour =
+        first_flavour + style % BARE_FLAVOURS + (numbered && !has_rails ? BARE_FLAVOURS : 0);
     struct scene scene = {.mischief = mischief};
     bool foreign = flavour < RAW_FLAVOURS && (style & 4);
 
-    stage = (struct stage){context_of(flavour), .numbered = numbered};
+    stage = (struct stage){context_of(flavour), .numbered = numbered, .has_rails = has_rails};
     stage.sim =
         weft_hardware_service(stage.context, WEFT_SIM_SERVICE, WEFT_SIM_VERSION, &stage.world);
     actor_open(&scene.actors[0], stage.context);
@@ -316,6 +386,8 @@ static void play(struct input input, unsigned first_flavour)
     scene_introduce(&scene);
     if (numbered && (style & 8))
         start_session(&scene);
+    if (has_rails && (style & 0x30))
+        start_rails(&scene);
     scene_play(&scene, input);
     stage.sim->watch(stage.world, NULL, NULL);
     stage.sim->release(stage.world);
@@ -329,5 +401,10 @@ void fuzz_packets(struct input input)
 
 void fuzz_filters(struct input input)
 {
-    play(input, FILTERED_FLAVOURS);
+    play(input, FIRST_FILTERED_FLAVOUR);
+}
+
+void fuzz_rails(struct input input)
+{
+    play(input, FIRST_RAIL_FLAVOUR);
 }
