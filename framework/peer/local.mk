@@ -18,6 +18,7 @@ framework_libweft_la_SOURCES += \
 	framework/peer/rail.c \
 	framework/peer/rail_keys.c \
 	framework/peer/rail_load.c \
+	framework/peer/rail_pair.c \
 	framework/peer/rail_watch.c \
 	framework/peer/rails.h \
 	framework/peer/seek.c \

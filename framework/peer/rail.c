@@ -11,8 +11,6 @@
 
 #define FIRST_PAUSE_NS (100 * MILLISECOND_NS)
 #define LONGEST_PAUSE_NS (1000 * MILLISECOND_NS)
-/* For a rail that has never worked, and probably leads nowhere. */
-#define LONGEST_FIRST_PAUSE_NS (30000 * MILLISECOND_NS)
 #define GENERATIONS (1U << 24)
 
 /* The fields of a RAIL packet. */
@@ -153,72 +151,6 @@ void rail_joined(struct rail *rail)
     peer_schedule(rail->rails->peer);
 }
 
-/* Each device of the side that has more gets one rail. */
-static bool owns_devices(const struct rails *rails)
-{
-    return yard_ports(rails->base)->count >= rails->offer_count;
-}
-
-static void pair(struct rail *rail, unsigned partner)
-{
-    bool owns = owns_devices(rail->rails);
-
-    rail->mine = (uint8_t)(owns ? rail_slot(rail) : partner);
-    rail->theirs = (uint8_t)(owns ? partner : rail_slot(rail));
-}
-
-static uint32_t nearness(struct rail *rail, unsigned partner)
-{
-    pair(rail, partner);
-
-    const struct device *device = rail_port(rail)->port.device;
-    const struct rail_locator *offer = &rail->rails->offers[rail->theirs];
-
-    return device->hardware->nearness
-               ? device->hardware->nearness(&device->public, offer->bytes, offer->length)
-               : 1;
-}
-
-static unsigned count_users(const struct rails *rails, unsigned partner)
-{
-    bool owns = owns_devices(rails);
-    unsigned users = 0;
-
-    for (const struct rail *rail = rails->all; rail < rails->all + rails->count; rail++)
-        users += rail->state != RAIL_DOWN && (owns ? rail->theirs : rail->mine) == partner;
-    return users;
-}
-
-/* Of the nearest partners, the least used that has not been tried. Returns false if none is left.
- */
-static bool find_partner(struct rail *rail)
-{
-    const struct rails *rails = rail->rails;
-    unsigned count = (unsigned)min_u64(yard_ports(rails->base)->count, rails->offer_count);
-    unsigned choice = count, fewest = UINT32_MAX;
-    uint32_t nearest = 0;
-
-    for (unsigned partner = 0; partner < count; partner++)
-        nearest = (uint32_t)max_u64(nearest, nearness(rail, partner));
-    for (unsigned i = 0; nearest && i < count; i++) {
-        unsigned partner = (rail_slot(rail) + i) % count, users = count_users(rails, partner);
-
-        if (!(rail->tried >> partner & 1) && nearness(rail, partner) == nearest && users < fewest) {
-            choice = partner;
-            fewest = users;
-        }
-    }
-    if (choice == count) {
-        rail->tried = 0;
-        rail->pause_ns = min_u64(4 * rail->pause_ns + FIRST_PAUSE_NS, LONGEST_FIRST_PAUSE_NS);
-        rail->retry_ns = nearest ? peer_now_ns(rails->peer) + rail->pause_ns : WEFT_UNLIMITED;
-        return false;
-    }
-    rail->tried |= 1U << choice;
-    pair(rail, choice);
-    return true;
-}
-
 static bool may_open(const struct rail *rail)
 {
     return rail->rails->leads && rail->rails->wanted && rail->state == RAIL_DOWN && !rail->link &&
@@ -227,7 +159,7 @@ static bool may_open(const struct rail *rail)
 
 static void open_rail(struct rail *rail)
 {
-    if (!rail->was_up && !find_partner(rail))
+    if (!rail->was_up && !rail_find_partner(rail))
         return;
     rail->generation = (rail->generation + 1) % GENERATIONS;
     make_link(rail, &rail->rails->offers[rail->theirs]);
@@ -511,7 +443,7 @@ bool rails_attend(struct peer *peer)
         }
         if (may_speak && may_open(rail) && peer_now_ns(peer) >= rail->retry_ns)
             open_rail(rail);
-        if (rail->dials && rail->state == RAIL_CALLING)
+        if (rail->dials && rail->link && rail->state == RAIL_CALLING)
             connect_link(rail);
         sent &= ping_flush(rail);
     }

@@ -88,8 +88,7 @@ struct rail *load_choose(struct rails *rails, uint64_t usable, uint64_t backlog,
     double bytes = (double)backlog, rate = 0, soonest_ns = 0, choice_ns = 0;
     double smallest = (double)min_u64(backlog, SMALLEST_SLICE);
 
-    each_rail(rail, rails, usable)
-    {
+    each_rail (rail, rails, usable) {
         double done_ns = ((double)rail->load.bytes + smallest) / rate_of(&rail->load);
 
         bytes += (double)rail->load.bytes;
@@ -99,8 +98,7 @@ struct rail *load_choose(struct rails *rails, uint64_t usable, uint64_t backlog,
             soonest_ns = done_ns;
         }
     }
-    each_rail(rail, rails, usable)
-    {
+    each_rail (rail, rails, usable) {
         struct load *load = &rail->load;
         double share = bytes / rate * rate_of(load) - (double)load->bytes;
         double done_ns = ((double)load->bytes + smallest) / rate_of(load);

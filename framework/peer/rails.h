@@ -218,6 +218,12 @@ bool rails_attend(struct peer *peer);
 /* Tries again rails that are down. Returns whether the peer has to be looked at again. */
 bool rails_sweep(struct peer *peer, uint64_t now_ns);
 
+/* ---- rail_pair.c ---- */
+
+/* Pairs the rail with the least used of its nearest partners that it has not tried. If none is
+ * left, sets the time to start over, and returns false. */
+bool rail_find_partner(struct rail *rail);
+
 /* ---- rail_watch.c: telling a dead rail from a busy peer ---- */
 
 /* Sends the pings and pongs that are owed. Returns false if one must wait for room. */

@@ -219,9 +219,9 @@ static bool send_slice(struct rail *rail, struct slice *slice, const struct far_
     transfer.local = (void *)((uintptr_t)transfer.local + slice->offset);
     transfer.remote.address += slice->offset;
     transfer.remote.length = slice->length;
-    if (needs_keys(rail))
+    if (keys)
         transfer.remote.key = transfer.remote.key >> 32 << 32 | keys->halves[far_number(rail)];
-    slice->has_kept_key = needs_keys(rail) && !job->doubted;
+    slice->has_kept_key = keys && !job->doubted;
     slice->rail = rail;
     slice->generation = rail->generation;
     link->public.hints = 0;
@@ -286,7 +286,7 @@ static bool hand_out(struct rails *rails)
         if (!rail)
             break;
         slice = cut(slice, length, rail_link(rail)->public.port->device->max_transfer);
-        if (!slice || !send_slice(rail, slice, prospect.keys))
+        if (!slice || !send_slice(rail, slice, needs_keys(rail) ? prospect.keys : NULL))
             full |= UINT64_C(1) << rail_slot(rail);
     }
     return !full;

@@ -24,7 +24,8 @@ static void keep_time(struct yard *yard)
 {
     uint64_t now_ns = context_now_ns(yard->port->station->context);
 
-    each_port(port, yard) port_keep_time(port, now_ns);
+    each_port (port, yard)
+        port_keep_time(port, now_ns);
     if (now_ns >= yard->look_ns)
         rails_look(yard);
 }
@@ -39,7 +40,8 @@ static int poll_all(struct weft_port *public)
     if (ticked)
         keep_time(yard);
     if (ticked || yard->heat || yard->slices_out) {
-        each_port(port, yard) moved |= poll_one(port);
+        each_port (port, yard)
+            moved |= poll_one(port);
         yard->heat = max_u64(yard->heat, 1) - !ticked;
     } else if (++yard->turn % IDLE_STRIDE == 0 && yard->count) {
         moved = poll_one(&yard->ports[yard->turn / IDLE_STRIDE % yard->count]->port);
@@ -56,8 +58,7 @@ static int flush_all(struct weft_port *public)
 
     if (!yard->heat && !yard->slices_out && !public->closing)
         return result;
-    each_port(port, yard)
-    {
+    each_port (port, yard) {
         port->public.closing = public->closing;
         if (port->hardware->flush && port->hardware->flush(&port->public) == WEFT_POSTED)
             result = WEFT_POSTED;
@@ -70,8 +71,7 @@ static int arm_all(struct weft_port *public)
     struct yard *yard = public->state;
 
     public->service_at_ns = yard->look_ns;
-    each_port(port, yard)
-    {
+    each_port (port, yard) {
         if (port->hardware->arm && port->hardware->arm(&port->public) != WEFT_OK)
             return WEFT_ERR_AGAIN;
         public->service_at_ns = min_u64(public->service_at_ns, port->public.service_at_ns);

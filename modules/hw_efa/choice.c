@@ -159,7 +159,7 @@ int device_choose(struct device *device, const char *wanted)
     device->usable = calloc(listed + 1, sizeof(*device->usable));
     if (device->list && device->usable)
         device->usable_count = survey(device->list, wanted, device->usable, &refusals);
-    if (open_best(device, device->usable, device->usable_count, &refusals))
+    if (device->usable && open_best(device, device->usable, device->usable_count, &refusals))
         return WEFT_OK;
 
     bool lacks_memory = !device->usable;

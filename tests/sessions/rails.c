@@ -7,6 +7,8 @@ SUITE(rails);
 #define TWIN_DIRECTORY "."
 #endif
 
+static const char twin_path[] = "weft.module_path=" TWIN_DIRECTORY;
+
 #define LONG (4 * MIB)
 #define RATE (100 * MIB)
 /* The hardware itself takes far longer to give up than the core may. */
@@ -353,11 +355,10 @@ TEST(rails, close_with_an_idle_link_and_come_back_on_use)
 TEST(rails, a_region_serves_two_kinds_of_hardware_that_choose_keys)
 {
     const char *const *both =
-        SETTINGS("weft.module_path=" TWIN_DIRECTORY, "weft.hardware=hw_sim,hw_twin", SLOW,
-                 "hw_sim.device_keys=yes", "hw_twin.device_keys=yes", "hw_twin.loses_packets=yes");
-    const char *const *twin =
-        SETTINGS("weft.module_path=" TWIN_DIRECTORY, "weft.hardware=hw_twin", "hw_twin.seed=2",
+        SETTINGS(twin_path, "weft.hardware=hw_sim,hw_twin", SLOW, "hw_sim.device_keys=yes",
                  "hw_twin.device_keys=yes", "hw_twin.loses_packets=yes");
+    const char *const *twin = SETTINGS(twin_path, "weft.hardware=hw_twin", "hw_twin.seed=2",
+                                       "hw_twin.device_keys=yes", "hw_twin.loses_packets=yes");
     struct node *owner = node_open(both);
     struct node *users[] = {node_open(twin), node_open(SETTINGS("weft.hardware=hw_sim", SLOW,
                                                                 "hw_sim.device_keys=yes"))};
