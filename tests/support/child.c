@@ -2,17 +2,45 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <glob.h>
 #include <signal.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+static unsigned running_threads(void)
+{
+    glob_t found;
+    unsigned count = 0;
+    require(glob("/proc/self/task/*/stat", 0, NULL, &found) == 0);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        FILE *file = fopen(found.gl_pathv[i], "re");
+        char line[128];
+        count += file && fgets(line, sizeof(line), file) && !strstr(line, ") S ");
+        if (file)
+            fclose(file);
+    }
+    globfree(&found);
+    return count;
+}
+
+/* A sanitizer's allocator is not made ready for a fork, and a thread that is starting locks it. */
+static void let_threads_start(void)
+{
+    for (uint64_t end_ms = now_ms() + 2000; running_threads() > 1 && now_ms() < end_ms;)
+        usleep(200);
+}
 
 struct child child_start(void (*body)(struct child *parent, void *arg), void *arg)
 {
     int line[2];
     require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, line) == 0);
     pid_t parent = getpid();
+    if (under_sanitizer())
+        let_threads_start();
     pid_t pid = fork();
     require(pid >= 0);
     if (pid > 0) {
