@@ -156,8 +156,8 @@ int select_objection(const struct weft_config *config, const struct terms *terms
     return WEFT_OK;
 }
 
-bool select_preferred(const struct weft_config *config, const struct terms *terms, unsigned route,
-                      uint64_t length)
+static bool is_preferred(const struct weft_config *config, const struct terms *terms,
+                         unsigned route, uint64_t length)
 {
     const struct route_settings *settings = &config->routes[route].on[terms->hardware];
 
@@ -178,7 +178,7 @@ unsigned select_rank(const struct weft_config *config, const struct terms *terms
             continue;
 
         uint64_t score =
-            (uint64_t)select_preferred(config, terms, i, length) << 32 | settings->priority;
+            (uint64_t)is_preferred(config, terms, i, length) << 32 | settings->priority;
         unsigned at = count++;
 
         for (; at > 0 && scores[at - 1] < score; at--) {

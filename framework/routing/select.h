@@ -42,9 +42,6 @@ bool select_able(const struct weft_config *config, const struct terms *terms, un
 int select_objection(const struct weft_config *config, const struct terms *terms, unsigned route,
                      uint32_t traits);
 
-bool select_preferred(const struct weft_config *config, const struct terms *terms, unsigned route,
-                      uint64_t length);
-
 /* Lists the enabled, able routes, best first: by priority, those that prefer the length before
  * those that do not. Returns how many. */
 unsigned select_rank(const struct weft_config *config, const struct terms *terms, uint32_t kind,

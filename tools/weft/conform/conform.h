@@ -90,8 +90,7 @@ struct settings {
     size_t used;
 };
 
-/* Starts with the user's settings. A later one replaces an earlier one of the same key. */
-void settings_from_user(struct settings *settings, const struct trial *trial);
+/* A later one replaces an earlier one of the same key. */
 void settings_add(struct settings *settings, const char *format, ...) WEFT_PRINTF(2, 3);
 /* Those of --peer-set. */
 void settings_add_peers(struct settings *settings, const struct trial *trial);

@@ -21,7 +21,7 @@ static void put(struct settings *settings, const char *setting)
     settings->list[at] = setting;
 }
 
-void settings_from_user(struct settings *settings, const struct trial *trial)
+static void settings_from_user(struct settings *settings, const struct trial *trial)
 {
     settings->list[0] = NULL;
     settings->count = settings->used = 0;

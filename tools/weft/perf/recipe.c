@@ -83,16 +83,11 @@ void recipe_prefer(struct recipe *recipe, const char *route)
     recipe_add(recipe, "route.%s.priority=%d", route, TOP_PRIORITY);
 }
 
-struct weft_context_attr recipe_attr(const struct recipe *recipe)
-{
-    return (struct weft_context_attr){.size = sizeof(struct weft_context_attr),
-                                      .config_file = recipe->file,
-                                      .settings = (const char *const *)recipe->list};
-}
-
 int recipe_open_context(const struct recipe *recipe, struct weft_context **context)
 {
-    struct weft_context_attr attr = recipe_attr(recipe);
+    struct weft_context_attr attr = {.size = sizeof(attr),
+                                     .config_file = recipe->file,
+                                     .settings = (const char *const *)recipe->list};
 
     if (recipe->status)
         return weft_fail(recipe->status, "out of memory");

@@ -22,9 +22,6 @@ void recipe_add(struct recipe *recipe, const char *format, ...) WEFT_PRINTF(2, 3
 /* Makes the route win at every size that it can carry. */
 void recipe_prefer(struct recipe *recipe, const char *route);
 
-/* Valid until the recipe changes. */
-struct weft_context_attr recipe_attr(const struct recipe *recipe);
-
 int recipe_open_context(const struct recipe *recipe, struct weft_context **context);
 
 #endif
