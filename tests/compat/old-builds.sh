@@ -47,6 +47,11 @@ converse() {
 }
 
 for release in "$top_srcdir"/tests/compat/[0-9]*/; do
+    # It would only be this build talking to itself.
+    if git -C "$top_srcdir" diff --quiet "$(cat "$release/commit")" -- framework kit modules etc \
+        2>/dev/null; then
+        continue
+    fi
     install_release "$release"
     # shellcheck disable=SC2086 # a list of flags
     $CC $CFLAGS -D_GNU_SOURCE -I"$old/include" -c "$top_srcdir/tests/compat/conversation.c"
