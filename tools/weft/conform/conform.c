@@ -43,6 +43,7 @@ enum scope {
     EVERY_ROUTE = 1 << 8, /* even with --quick */
     FILTERS_ONLY = 1 << 9,
     LOCAL_FILTERS_ONLY = 1 << 10,
+    NO_ATOMICS = 1 << 11,
 };
 
 static const struct promise {
@@ -58,6 +59,8 @@ static const struct promise {
     {"delivery", try_delivery, MESSAGES, "WEFT_DELIVERY completes only once the bytes are there"},
     {"cancel", try_cancel, MESSAGES, "A cancelled receive leaves its message for the next"},
     {"refusal", try_refusal, ONE_SIDED, "A bad key is an error and changes no memory"},
+    {"batches", try_batches, ONE_SIDED | NO_ATOMICS | EVERY_ROUTE,
+     "Each block of a batch lands in its place"},
     {"pressure", try_pressure, ANY_KIND, "A stalled or full receiver loses nothing"},
     {"sent", try_sent, MESSAGES, "Sent means sent: it arrives with no further call by the sender"},
     {"deadlock", try_deadlock, MESSAGES, "No deadlock, however many messages wait for a receive"},
@@ -103,6 +106,8 @@ static bool applies(const struct request *request, const struct promise *promise
     const struct subject *subject = request->trial.subject;
 
     if (promise->scope & (subject->is_hardware ? PROTOCOLS_ONLY : HARDWARE_ONLY))
+        return false;
+    if (promise->scope & NO_ATOMICS && route->kind == WEFT_ATOMIC)
         return false;
     if (promise->scope & LOSSY_ONLY && subject->is_hardware &&
         subject->capabilities & WEFT_HW_LOSSLESS && !subject->simulated)

@@ -153,8 +153,9 @@ struct job {
     size_t length, room; /* room: of the receive */
     uint64_t tag;
     unsigned pieces;
-    uint64_t key_flaw; /* spoils a one-sided operation's key */
-    int status;        /* that the receive, or else the initiator, must end with */
+    size_t block_count; /* above 0, it is a batch: see job_batch() */
+    uint64_t key_flaw;  /* spoils a one-sided operation's key */
+    int status;         /* that the receive, or else the initiator, must end with */
 
     struct rig *rig;
     struct job *next;
@@ -170,6 +171,8 @@ struct job *job_new(struct rig *rig, uint32_t kind, size_t length);
 struct job *job_random(struct rig *rig, size_t length);
 /* The same, at a length near `wish` that the route can carry. */
 struct job *job_near(struct rig *rig, size_t wish);
+/* A write or read of the route's kind, as a batch that puts its blocks in reverse order. */
+struct job *job_batch(struct rig *rig, size_t block_count, size_t block_length);
 /* Makes it go the other way, and returns it. */
 struct job *job_reverse(struct job *job);
 void job_start(struct job *job);
@@ -205,7 +208,7 @@ void run_burst(struct rig *rig, unsigned count);
 
 trial_fn describe_subject;
 trial_fn try_sizes, try_order, try_truncation, try_delivery, try_cancel, try_refusal, try_pressure;
-trial_fn try_fallback, try_close, try_faults, try_garbage, try_leaks;
+trial_fn try_batches, try_fallback, try_close, try_faults, try_garbage, try_leaks;
 trial_fn try_sent, try_deadlock, try_pauses;
 trial_fn try_company, try_absence, try_links, try_restart;
 trial_fn try_processes;

@@ -95,6 +95,26 @@ struct job *job_near(struct rig *rig, size_t wish)
     return job_random(rig, length_near(rig->trial->route, wish));
 }
 
+static struct weft_block block_of(const struct job *job, size_t index)
+{
+    size_t length = job->length / job->block_count;
+
+    return (struct weft_block){index * length, job->length - (index + 1) * length, length};
+}
+
+struct job *job_batch(struct rig *rig, size_t block_count, size_t block_length)
+{
+    struct job *job = job_new(rig, rig->trial->route->kind, block_count * block_length);
+
+    job->block_count = block_count;
+    for (size_t i = 0; i < block_count; i++) {
+        struct weft_block block = block_of(job, i);
+
+        memcpy(job->expected + block.remote, job->source + block.local, block.length);
+    }
+    return job;
+}
+
 struct job *job_reverse(struct job *job)
 {
     struct side *from = job->from;
@@ -112,7 +132,9 @@ static void announce(const struct job *job)
           job->kind == WEFT_ATOMIC ? "n" : "", kind_names[job->kind], job->length,
           job->flags & WEFT_TAGGED ? ", tagged" : "", job->flags & WEFT_DATA ? ", with data" : "",
           job->flags & WEFT_DELIVERY ? ", with WEFT_DELIVERY" : "",
-          job->pieces > 1 ? ", in a vector" : "");
+          job->block_count  ? ", as a batch"
+          : job->pieces > 1 ? ", in a vector"
+                            : "");
 }
 
 struct posting {
@@ -154,6 +176,31 @@ static void post(struct ending *ending, struct weft_request request, uint8_t *bu
         must(job->rig->trial, status, "posting");
 }
 
+static void post_batch(struct job *job, uint8_t *buffer, struct weft_remote remote)
+{
+    struct weft_block *blocks = calloc(job->block_count, sizeof(*blocks));
+
+    if (!blocks)
+        broken(job->rig->trial, "out of memory");
+    for (size_t i = 0; i < job->block_count; i++)
+        blocks[i] = block_of(job, i);
+    announce(job);
+    job->initiator.awaited = true;
+    must(
+        job->rig->trial,
+        weft_post_batch(job->from->ep, &(struct weft_batch){.size = sizeof(struct weft_batch),
+                                                            .kind = job->kind,
+                                                            .peer = job->from->peers[job->to->role],
+                                                            .context = &job->initiator,
+                                                            .buffer = buffer,
+                                                            .length = job->length,
+                                                            .remote = remote,
+                                                            .blocks = blocks,
+                                                            .block_count = job->block_count}),
+        "posting a batch");
+    free(blocks);
+}
+
 void job_receive(struct job *job)
 {
     if (job->kind == WEFT_SEND)
@@ -182,7 +229,10 @@ void job_start(struct job *job)
         request.remote_count = 1;
         request.atomic_op = WEFT_ATOMIC_SUM;
     }
-    post(&job->initiator, request, reading ? job->target : job->source, job->length);
+    if (job->block_count)
+        post_batch(job, reading ? job->target : job->source, remote);
+    else
+        post(&job->initiator, request, reading ? job->target : job->source, job->length);
 }
 
 bool job_start_now(struct job *job)

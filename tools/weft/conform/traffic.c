@@ -149,6 +149,16 @@ void try_refusal(struct trial *trial)
     rig_close(&rig);
 }
 
+void try_batches(struct trial *trial)
+{
+    struct rig rig;
+
+    rig_open(&rig, trial, NULL, NULL);
+    for (size_t length = 1; length < 100000; length = 5 * length + random_below(trial, 5))
+        job_run(job_batch(&rig, 2 + random_below(trial, MIN(1000, 400000 / length)), length));
+    rig_close(&rig);
+}
+
 /* The receiver first stalls, so that the hardware fills up, and then has too little memory. */
 void try_pressure(struct trial *trial)
 {
