@@ -8,8 +8,14 @@
 #include "fabric.h"
 #include "native.h"
 #include <dlfcn.h>
+#include <errno.h>
 #include <infiniband/verbs.h>
+#include <linux/ioctl.h>
+#include <linux/userfaultfd.h>
+#include <stdarg.h>
 #include <stdio.h>
+#include <sys/eventfd.h>
+#include <sys/syscall.h>
 #include <ucp/api/ucp.h>
 #include <valgrind/callgrind.h>
 
@@ -56,8 +62,10 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
 struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
                                 unsigned access)
 {
-    __typeof__(ibv_reg_mr_iova2) *real = dlsym(RTLD_NEXT, "ibv_reg_mr_iova2");
+    static __typeof__(ibv_reg_mr_iova2) *real;
 
+    if (!real)
+        real = dlsym(RTLD_NEXT, "ibv_reg_mr_iova2");
     counts.registrations++;
     return real(pd, addr, length, iova, access);
 }
@@ -65,6 +73,40 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, ui
 struct ibv_mr *(ibv_reg_mr)(struct ibv_pd *pd, void *addr, size_t length, int access)
 {
     return ibv_reg_mr_iova2(pd, addr, length, (uintptr_t)addr, (unsigned)access);
+}
+
+/* Callgrind has no userfaultfd, without which a registration cache is off. Nothing is unmapped
+ * here, so a descriptor that stays silent stands in for it. Its requests still cost a system call.
+ */
+static int silent_fd = -1;
+
+long syscall(long number, ...)
+{
+    static __typeof__(syscall) *real;
+    long words[6];
+    va_list rest;
+
+    if (number == SYS_userfaultfd)
+        return silent_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    va_start(rest, number);
+    for (int i = 0; i < 6; i++)
+        words[i] = va_arg(rest, long);
+    va_end(rest);
+    if (!real)
+        real = dlsym(RTLD_NEXT, "syscall");
+    return real(number, words[0], words[1], words[2], words[3], words[4], words[5]);
+}
+
+int ioctl(int fd, unsigned long request, void *argument)
+{
+    const long result = syscall(SYS_ioctl, (long)fd, request, argument, 0L, 0L, 0L);
+
+    if (fd != silent_fd)
+        return (int)result;
+    if (request == UFFDIO_API)
+        ((struct uffdio_api *)argument)->features |= UFFD_FEATURE_PAGEFAULT_FLAG_WP;
+    errno = EINVAL;
+    return request == UFFDIO_WRITEPROTECT ? -1 : 0;
 }
 
 /* Emulation stretches a message to milliseconds, and periodic work would be charged to each. */

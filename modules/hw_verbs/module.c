@@ -1,20 +1,20 @@
 /* The descriptor and the options. */
 #include "verbs.h"
 
-#define USUAL_MTU 8320 /* 8 KiB of payload behind any header */
+#define USUAL_MTU 16512 /* 16 KiB of payload behind any header */
 
 static const struct weft_option options[] = {
     {"device", WEFT_OPTION_TEXT, "auto",
      "The devices to choose the nearest from, such as rxe0, mlx5_1:2; auto for all",
      .check = device_list_check},
-    {"mtu", WEFT_OPTION_SIZE, "8320",
+    {"mtu", WEFT_OPTION_SIZE, "16512",
      "The largest packet; a link takes the smaller of its two ends'", .min = WEFT_MIN_MTU,
      .max = 1 << 20},
     {"inline_size", WEFT_OPTION_SIZE, "128",
      "Packets up to this size go inside their request, as far as the device allows", .max = 1024},
     {"send_depth", WEFT_OPTION_NUMBER, "1024",
-     "Packets and transfers in flight on one endpoint; their buffers are made 128 at a time",
-     .min = SLOTS_PER_SLAB, .max = 1 << 16},
+     "Packets and transfers in flight on one endpoint; their buffers are made 32 at a time",
+     .min = LINK_DEPTH, .max = 1 << 16},
     {"receive_depth", WEFT_OPTION_NUMBER, "256",
      "Packet buffers in an endpoint's shared receive queue", .min = 16, .max = 1 << 16},
     {"ack_timeout", WEFT_OPTION_TIME, "500ms",

@@ -13,7 +13,7 @@
 
 #define MILLISECOND 1000000ull
 #define LINK_DEPTH 128 /* requests in one connection's send queue */
-#define SLOTS_PER_SLAB LINK_DEPTH
+#define SLOTS_PER_SLAB 32
 #define POLL_BATCH 16
 
 union ip {
