@@ -102,7 +102,7 @@ static int call(struct connection *connection)
     struct port *port = connection->port;
     const struct device *device = port->device;
     uint8_t traffic_class = device->traffic_class;
-    union ip here = device->ip, there;
+    union ip here = device->outlet.ip, there;
 
     if (!locator_decode(connection->link->locator, connection->link->locator_length, &there) ||
         there.any.sa_family != here.any.sa_family)
@@ -110,7 +110,7 @@ static int call(struct connection *connection)
                          "the peer's device has no IPv%d address, as ours has",
                          here.any.sa_family == AF_INET ? 4 : 6);
     if (!device_is_active(device))
-        return weft_fail(WEFT_ERR_LINK_DOWN, "port %u of %s is down", device->port_number,
+        return weft_fail(WEFT_ERR_LINK_DOWN, "port %u of %s is down", device->outlet.port_number,
                          ibv_get_device_name(device->verbs->device));
     if (rdma_create_id(port->manager, &connection->id, connection, RDMA_PS_TCP) != 0)
         return verbs_failed("rdma_create_id");

@@ -1,5 +1,4 @@
-/* Choosing an adapter's port: one that is wanted, able and active, has an IP address, and is near.
- */
+/* Finding the adapters' ports that are wanted, able and active, and have an IP address. */
 #include "verbs.h"
 #include <ctype.h>
 #include <errno.h>
@@ -8,21 +7,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <weft/kit/nearby.h>
 
 #define MAX_CANDIDATES 64
 #define SEPARATORS ", \t"
 
-struct candidate {
-    struct ibv_device *adapter;
-    uint8_t port_number;
-    union ip ip;
-    union ibv_gid gid;
-};
-
 struct search {
     const char *wanted; /* NULL: any */
-    struct candidate candidates[MAX_CANDIDATES];
+    struct outlet candidates[MAX_CANDIDATES];
     size_t count;
     char refusals[512];
     bool locked_out; /* a device is there, but does not open */
@@ -99,8 +92,7 @@ static void consider_ports(struct search *search, struct ibv_context *verbs,
             refuse(search, verbs->device, number,
                    "is not active (check its cable, and on InfiniBand the subnet manager)");
         else if (search->count < MAX_CANDIDATES)
-            search->candidates[search->count++] =
-                (struct candidate){verbs->device, (uint8_t)number};
+            search->candidates[search->count++] = (struct outlet){verbs->device, (uint8_t)number};
     }
 }
 
@@ -139,8 +131,11 @@ static bool is_usable(const struct ifaddrs *interface, int family)
 
 /* Binding makes the kernel say which port and GID serve an address, also on a VLAN or a bond. */
 static void offer_address(struct search *search, struct rdma_event_channel *manager,
-                          struct sockaddr *address)
+                          const struct ifaddrs *interface)
 {
+    struct sockaddr *address = interface->ifa_addr;
+    const size_t size =
+        address->sa_family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6);
     struct rdma_cm_id *id;
 
     if (rdma_create_id(manager, &id, NULL, RDMA_PS_TCP) != 0)
@@ -149,13 +144,14 @@ static void offer_address(struct search *search, struct rdma_event_channel *mana
     const bool served = rdma_bind_addr(id, address) == 0 && id->verbs;
 
     for (size_t i = 0; served && i < search->count; i++) {
-        struct candidate *candidate = &search->candidates[i];
+        struct outlet *candidate = &search->candidates[i];
 
         if (candidate->ip.any.sa_family || candidate->port_number != id->port_num ||
             strcmp(candidate->adapter->name, id->verbs->device->name) != 0)
             continue;
-        memcpy(&candidate->ip, address,
-               address->sa_family == AF_INET ? sizeof(candidate->ip.v4) : sizeof(candidate->ip.v6));
+        memcpy(&candidate->ip, address, size);
+        if (interface->ifa_netmask)
+            memcpy(&candidate->netmask, interface->ifa_netmask, size);
         candidate->gid = id->route.addr.addr.ibaddr.sgid;
     }
     rdma_destroy_id(id);
@@ -180,7 +176,7 @@ static int find_addresses(struct search *search)
     for (size_t i = 0; i < sizeof(families) / sizeof(*families); i++)
         for (const struct ifaddrs *at = interfaces; at; at = at->ifa_next)
             if (is_usable(at, families[i]))
-                offer_address(search, manager, at->ifa_addr);
+                offer_address(search, manager, at);
     freeifaddrs(interfaces);
     rdma_destroy_event_channel(manager);
     return WEFT_OK;
@@ -188,12 +184,12 @@ static int find_addresses(struct search *search)
 
 /* ---- The choice ---- */
 
-static int take_nearest(struct device *device, struct search *search)
+static int rank(struct device *device, struct search *search)
 {
     struct nearby usable[MAX_CANDIDATES];
     size_t count = 0;
 
-    for (struct candidate *at = search->candidates; at < search->candidates + search->count; at++)
+    for (struct outlet *at = search->candidates; at < search->candidates + search->count; at++)
         if (at->ip.any.sa_family)
             usable[count++] = (struct nearby){.path = at->adapter->ibdev_path, .item = at};
         else
@@ -206,29 +202,21 @@ static int take_nearest(struct device *device, struct search *search)
             "no InfiniBand or RoCE device can be used: %s",
             *search->refusals ? search->refusals : "`ibv_devices` lists none that is wanted");
     device->seat_fd = nearby_choose(usable, count);
-
-    const struct candidate *chosen = usable[0].item;
-
-    device->port_number = chosen->port_number;
-    device->ip = chosen->ip;
-    device->gid = chosen->gid;
-    device->verbs = ibv_open_device(chosen->adapter);
-    return device->verbs ? WEFT_OK : verbs_failed("ibv_open_device");
+    device->usable_count = (uint32_t)MIN(count, WEFT_MAX_RAILS);
+    for (uint32_t i = 0; i < device->usable_count; i++)
+        device->usable[i] = *(const struct outlet *)usable[i].item;
+    return WEFT_OK;
 }
 
 int device_choose(struct device *device, const char *wanted)
 {
     struct search search = {.wanted = strcasecmp(wanted, "auto") == 0 ? NULL : wanted};
-    struct ibv_device **adapters = ibv_get_device_list(NULL);
 
-    for (struct ibv_device **at = adapters; at && *at; at++)
+    device->adapters = ibv_get_device_list(NULL);
+    for (struct ibv_device **at = device->adapters; at && *at; at++)
         consider(&search, *at);
 
     int status = search.count ? find_addresses(&search) : WEFT_OK;
 
-    if (status == WEFT_OK)
-        status = take_nearest(device, &search);
-    if (adapters)
-        ibv_free_device_list(adapters);
-    return status;
+    return status == WEFT_OK ? rank(device, &search) : status;
 }

@@ -35,6 +35,13 @@ static void read_options(struct device *device, const struct weft_module *self)
         device->ack_exponent++;
 }
 
+static char *outlet_name(const struct outlet *outlet, char name[WEFT_MAX_NAME])
+{
+    snprintf(name, WEFT_MAX_NAME, "%.*s:%u", (int)(WEFT_MAX_NAME - sizeof(":255")),
+             ibv_get_device_name(outlet->adapter), outlet->port_number);
+    return name;
+}
+
 int device_open(struct weft_device *core)
 {
     struct weft_module *self = core->module;
@@ -44,18 +51,24 @@ int device_open(struct weft_device *core)
         return weft_fail(WEFT_ERR_NO_MEMORY, "no memory for the device");
     device->seat_fd = -1;
 
-    int status = device_choose(device, weft_option_text(self, "device"));
+    const struct device *first = core->first ? core->first->module->state : device;
+    int status = core->first ? WEFT_OK : device_choose(device, weft_option_text(self, "device"));
 
     if (status != WEFT_OK)
         return status;
+    device->outlet = first->usable[core->rail];
+    core->rail_count = device->usable_count;
+    outlet_name(&device->outlet, core->name);
+    if (!(device->verbs = ibv_open_device(device->outlet.adapter)))
+        return verbs_failed("ibv_open_device");
     if ((errno = ibv_query_device(device->verbs, &device->limits)) ||
-        (errno = ibv_query_port(device->verbs, device->port_number, &device->attributes)))
+        (errno = ibv_query_port(device->verbs, device->outlet.port_number, &device->attributes)))
         return verbs_failed("querying the device");
     if (fcntl(device->verbs->async_fd, F_SETFL, O_NONBLOCK) != 0)
         return verbs_failed("fcntl");
     if (!(device->pd = ibv_alloc_pd(device->verbs)))
         return verbs_failed("ibv_alloc_pd");
-    if (ibv_is_fork_initialized() == IBV_FORK_DISABLED)
+    if (!core->first && ibv_is_fork_initialized() == IBV_FORK_DISABLED)
         weft_log(self, WEFT_LOG_NOTICE, FORK_FINDING ": " FORK_REMEDY);
     read_options(device, self);
     core->mtu = (uint32_t)weft_option_number(self, "mtu");
@@ -73,6 +86,8 @@ void device_close(struct weft_module *self)
         ibv_dealloc_pd(device->pd);
     if (device->verbs)
         ibv_close_device(device->verbs);
+    if (device->adapters)
+        ibv_free_device_list(device->adapters);
     if (device->seat_fd >= 0)
         close(device->seat_fd);
     free(device);
@@ -114,7 +129,7 @@ bool device_is_active(const struct device *device)
 {
     struct ibv_port_attr now;
 
-    return ibv_query_port(device->verbs, device->port_number, &now) == 0 &&
+    return ibv_query_port(device->verbs, device->outlet.port_number, &now) == 0 &&
            now.state == IBV_PORT_ACTIVE;
 }
 
@@ -128,9 +143,9 @@ void device_hear_events(struct weft_device *core)
         const enum ibv_event_type type = event.event_type;
 
         /* An event that was read late may be about an outage that is long over. */
-        if (type == IBV_EVENT_PORT_ERR && event.element.port_num == device->port_number &&
+        if (type == IBV_EVENT_PORT_ERR && event.element.port_num == device->outlet.port_number &&
             !device_is_active(device))
-            weft_device_fail(core, "port %u of %s went down", device->port_number, name);
+            weft_device_fail(core, "port %u of %s went down", device->outlet.port_number, name);
         else if (type == IBV_EVENT_DEVICE_FATAL || type == IBV_EVENT_CQ_ERR ||
                  type == IBV_EVENT_SRQ_ERR)
             weft_device_fail(core, "%s reports a %s; see dmesg", name, ibv_event_type_str(type));
@@ -147,9 +162,9 @@ static void report_port(const struct device *device, weft_report_fn *report, voi
     char text[256], ip[INET6_ADDRSTRLEN], gid[INET6_ADDRSTRLEN];
 
     snprintf(text, sizeof(text), "%s:%u, %s, address %s, GID %s",
-             ibv_get_device_name(device->verbs->device), device->port_number,
-             is_roce ? "RoCE" : "InfiniBand", ip_text(&device->ip, ip),
-             inet_ntop(AF_INET6, device->gid.raw, gid, sizeof(gid)));
+             ibv_get_device_name(device->verbs->device), device->outlet.port_number,
+             is_roce ? "RoCE" : "InfiniBand", ip_text(&device->outlet.ip, ip),
+             inet_ntop(AF_INET6, device->outlet.gid.raw, gid, sizeof(gid)));
     report(arg, "device", text, NULL);
     snprintf(text, sizeof(text), "%d connections, %d registrations, transfers of %u MiB",
              device->limits.max_qp, device->limits.max_mr, device->attributes.max_msg_sz >> 20);
@@ -159,6 +174,16 @@ static void report_port(const struct device *device, weft_report_fn *report, voi
            is_roce && path_mtu < 4096
                ? "for full bandwidth, raise the MTU of the interface and the switches to 4200"
                : NULL);
+}
+
+static void report_rails(const struct device *device, weft_report_fn *report, void *arg)
+{
+    char names[WEFT_MAX_RAILS * (WEFT_MAX_NAME + 2)], name[WEFT_MAX_NAME], *end = names;
+
+    for (uint32_t i = 0; i < device->usable_count; i++)
+        end += sprintf(end, "%s%s", i ? ", " : "", outlet_name(&device->usable[i], name));
+    if (device->usable_count > 1)
+        report(arg, "rails", names, NULL);
 }
 
 /* Without a device, the error from opening it has the cause and the remedy. */
@@ -171,6 +196,7 @@ void device_inspect(struct weft_module *self, weft_report_fn *report, void *arg)
     if (!device || !device->pd)
         return;
     report_port(device, report, arg);
+    report_rails(device, report, arg);
     if (ibv_is_fork_initialized() == IBV_FORK_DISABLED)
         report(arg, "fork", FORK_FINDING, FORK_REMEDY);
     if (getrlimit(RLIMIT_MEMLOCK, &locked) != 0 || locked.rlim_cur == RLIM_INFINITY)

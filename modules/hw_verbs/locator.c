@@ -6,6 +6,12 @@
 
 #define PORT_SIZE sizeof(in_port_t)
 
+enum nearness {
+    NOWHERE,
+    ROUTED,
+    SAME_SUBNET
+};
+
 uint32_t locator_encode(const union ip *ip, uint8_t *bytes)
 {
     const bool is_v4 = ip->any.sa_family == AF_INET;
@@ -29,6 +35,21 @@ bool locator_decode(const uint8_t *bytes, uint32_t length, union ip *ip)
         memcpy(&ip->v6.sin6_addr, bytes + PORT_SIZE, length - PORT_SIZE);
     }
     return ip->any.sa_family != AF_UNSPEC;
+}
+
+uint32_t locator_nearness(const struct weft_device *core, const uint8_t *bytes, uint32_t length)
+{
+    const struct outlet *outlet = &((const struct device *)core->module->state)->outlet;
+    uint8_t ours[sizeof(union ip)], mask[sizeof(union ip)];
+    union ip netmask = outlet->netmask;
+
+    netmask.any.sa_family = outlet->ip.any.sa_family;
+    if (locator_encode(&outlet->ip, ours) != length || locator_encode(&netmask, mask) != length)
+        return NOWHERE;
+    for (size_t i = PORT_SIZE; i < length; i++)
+        if ((ours[i] ^ bytes[i]) & mask[i])
+            return ROUTED;
+    return SAME_SUBNET;
 }
 
 const char *ip_text(const union ip *ip, char text[INET6_ADDRSTRLEN])

@@ -5,7 +5,9 @@
 
 static const struct weft_option options[] = {
     {"device", WEFT_OPTION_TEXT, "auto",
-     "The devices to choose the nearest from, such as rxe0, mlx5_1:2; auto for all",
+     "The devices to use, such as rxe0, mlx5_1:2, or auto for all; the nearest comes first, and "
+     "the "
+     "others are rails",
      .check = device_list_check},
     {"mtu", WEFT_OPTION_SIZE, "16512",
      "The largest packet; a link takes the smaller of its two ends'", .min = WEFT_MIN_MTU,
@@ -57,6 +59,7 @@ static const struct weft_hardware hardware = {
     .commit = send_commit,
     .send_gather = send_gather,
     .transfer = send_transfer,
+    .nearness = locator_nearness,
 };
 
 WEFT_MODULE(.name = "hw_verbs", .help = "InfiniBand and RoCE, through rdma-core", .wire_version = 1,

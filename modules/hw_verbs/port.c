@@ -97,7 +97,7 @@ static int open_queues(struct port *port)
 
 static int open_listener(struct port *port)
 {
-    union ip ip = port->device->ip;
+    union ip ip = port->device->outlet.ip;
 
     if (!(port->manager = rdma_create_event_channel()))
         return verbs_failed("rdma_create_event_channel");

@@ -22,15 +22,26 @@ union ip {
     struct sockaddr_in6 v6;
 };
 
-/* The module's state: one port of one adapter. */
+/* A port of an adapter, and its addresses. */
+struct outlet {
+    struct ibv_device *adapter;
+    uint8_t port_number;
+    union ip ip, netmask;
+    union ibv_gid gid;
+};
+
+/* The module's state: one outlet. */
 struct device {
     struct ibv_context *verbs;
     struct ibv_pd *pd;
     struct ibv_device_attr limits;
     struct ibv_port_attr attributes;
-    uint8_t port_number;
-    union ip ip;
-    union ibv_gid gid;
+    struct outlet outlet;
+
+    /* Only in the first device: all that will do, the nearest first. They are its rails. */
+    struct ibv_device **adapters;
+    struct outlet usable[WEFT_MAX_RAILS];
+    uint32_t usable_count;
     int seat_fd;
 
     uint32_t send_depth, receive_depth, inline_size;
@@ -148,11 +159,12 @@ struct port {
 
 uint32_t locator_encode(const union ip *ip, uint8_t *bytes);
 bool locator_decode(const uint8_t *bytes, uint32_t length, union ip *ip);
+uint32_t locator_nearness(const struct weft_device *core, const uint8_t *bytes, uint32_t length);
 const char *ip_text(const union ip *ip, char text[INET6_ADDRSTRLEN]);
 
 /* ---- choose.c ---- */
 
-/* Fills in the device's context, port and addresses. */
+/* Fills in the usable outlets, of which there is then at least one. */
 int device_choose(struct device *device, const char *wanted);
 const char *device_list_check(const char *text);
 

@@ -55,7 +55,7 @@ routes() {
 }
 
 module() {
-    "$top_builddir/tests/verbs/module"
+    "$top_builddir/tests/verbs/module" --filter '!(rails)/*'
 }
 
 mpi() {
@@ -66,6 +66,19 @@ mpi() {
     expect_text out 'messages: passed on 2 ranks'
     expect_carried 2 1000000
     expect_every '(.hardware | keys == ["hw_verbs"]) and .routes.longread > 0'
+}
+
+# A second pair of devices, in a subnet of its own, for as long as the test runs.
+rails() {
+    for end in 2 3; do
+        ip link add veth$end mtu 9000 type veth peer name cable$end mtu 9000
+        ip link set cable$end master switch up
+        ip address add 10.77.1.$((end + 1))/24 dev veth$end
+        ip link set veth$end up
+        rdma link add rxe$end type rxe netdev veth$end
+    done
+    "$top_builddir/tests/verbs/module" --filter 'rails/*'
+    for end in 2 3; do rdma link delete rxe$end; done
 }
 
 # Root is exempt from the limit on locked memory unless it gives up that right.
@@ -91,7 +104,7 @@ addresses() {
     expect_text out '"hardware": "hw_verbs", "verified": true'
 }
 
-[ $# -gt 0 ] || set -- info conformance routes module mpi limits addresses
+[ $# -gt 0 ] || set -- info conformance routes module mpi rails limits addresses
 for name; do
     configure >/dev/null
     echo "== $name, $(cut -d . -f 1 /proc/uptime) s after the boot"

@@ -8,7 +8,11 @@ TESTS += tests/verbs/absent.sh
 
 if HAVE_CRITERION
 check_PROGRAMS += tests/verbs/module
-tests_verbs_module_SOURCES = tests/verbs/module.c
+tests_verbs_module_SOURCES = \
+	tests/verbs/module.c \
+	tests/verbs/rails.c \
+	tests/verbs/support.c \
+	tests/verbs/support.h
 tests_verbs_module_CFLAGS = $(HARNESS_CFLAGS)
 tests_verbs_module_LDADD = $(HARNESS_LIBS)
 tests_verbs_module_LDFLAGS = -no-install

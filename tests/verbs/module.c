@@ -1,13 +1,6 @@
 /* What conformance does not ask of hw_verbs. It runs in the guest, across its two devices. */
-#include "harness.h"
-#include <stdio.h>
-#include <stdlib.h>
+#include "support.h"
 #include <string.h>
-#include <unistd.h>
-
-#define HERE "weft.hardware=hw_verbs", "hw_verbs.device=rxe0"
-#define THERE "weft.hardware=hw_verbs", "hw_verbs.device=absent, rxe1:1"
-#define BOTH_WAYS (WEFT_REMOTE_READABLE | WEFT_REMOTE_WRITABLE)
 
 SUITE(verbs);
 
@@ -18,54 +11,6 @@ static struct pair greeted_pair(void)
     pair_greet(&pair);
     settle();
     return pair;
-}
-
-static uint64_t counter(struct node *node, const char *name)
-{
-    const struct weft_module_stats *own = &weft_ep_stats(node->ep)->modules[0];
-
-    for (size_t i = 0; i < WEFT_MAX_COUNTERS; i++)
-        if (strcmp(own->names[i], name) == 0)
-            return own->values[i];
-    test_fail(__FILE__, __LINE__, name, " is no counter");
-}
-
-static uint64_t key_of(struct node *node, void *memory, size_t length)
-{
-    struct weft_region *region;
-
-    require_ok(weft_region_open(node->context, memory, length, BOTH_WAYS, &region));
-    return weft_region_key(region);
-}
-
-/* Its context is `local`. An atomic adds one 64-bit number. */
-static void reach(const struct pair *pair, uint32_t kind, uint32_t flags, void *local,
-                  struct weft_remote remote)
-{
-    require_ok(weft_post(pair->a->ep, &(struct weft_request){
-                                          .size = sizeof(struct weft_request),
-                                          .kind = kind,
-                                          .flags = flags,
-                                          .peer = pair->to_b,
-                                          .context = local,
-                                          .iov = &(struct iovec){local, remote.length},
-                                          .iov_count = 1,
-                                          .remote = &remote,
-                                          .remote_count = 1,
-                                          .datatype = WEFT_UINT64,
-                                          .atomic_op = WEFT_ATOMIC_SUM,
-                                      }));
-}
-
-static void carry(const struct pair *pair, const void *source, size_t length, uint64_t seed)
-{
-    void *target = test_alloc(length);
-
-    require_ok(weft_recv(pair->b->ep, pair->to_a, target, length, 0, 0, 0, target));
-    require_ok(weft_send(pair->a->ep, pair->to_b, source, length, 0, 0, 0, target));
-    await_ok(pair->a, target);
-    await_ok(pair->b, target);
-    require_pattern(target, length, seed);
 }
 
 /* ---- What a message costs ---- */
@@ -201,15 +146,6 @@ TEST(verbs, a_refused_key_fails_one_operation_among_many)
     }
     carry(&pair, source, 100, 3);
     require_eq(weft_ep_stats(pair.a->ep)->failed_peers, 0);
-}
-
-static void set_cable(int number, const char *state)
-{
-    char command[64];
-
-    require(getenv("WEFT_IN_GUEST"), "only the guest's network may be changed");
-    snprintf(command, sizeof(command), "ip link set cable%d %s", number, state);
-    require_eq(system(command), 0); /* NOLINT(cert-env33-c): the words are our own */
 }
 
 TEST(verbs, a_link_that_flaps_under_load_loses_and_repeats_nothing)
