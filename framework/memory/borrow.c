@@ -169,7 +169,8 @@ struct weft_region *region_borrow_registered(struct registry *registry, unsigned
     struct loan loan = {device, 0, span_at(start, length), span_at(start, length)};
 
     registry_lock(registry);
-    struct weft_region *region = cache_lend_locked(registry, &loan);
+    struct weft_region *region =
+        cache_may_have_locked(registry, loan.needed) ? cache_lend_locked(registry, &loan) : NULL;
     if (region)
         lend_locked(region);
     registry_unlock(registry);

@@ -177,6 +177,12 @@ static void advise(struct cache *cache, struct loan *loan, struct weft_region *c
     spans_overlapping(&cache->entries, loan->needed, take_in, loan);
 }
 
+bool cache_may_have_locked(struct registry *registry, struct span span)
+{
+    return spans_covering(&registry->cache.covers, span, NULL, NULL) ||
+           spans_covering(&registry->cache.entries, span, NULL, NULL);
+}
+
 struct weft_region *cache_lend_locked(struct registry *registry, struct loan *loan)
 {
     struct cache *cache = &registry->cache;

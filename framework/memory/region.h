@@ -170,6 +170,9 @@ bool registry_reap(struct registry *registry);
 /* Lends a region that is sure to hold the memory that is there now. Otherwise it completes the loan
  * with its advice, and returns NULL. */
 struct weft_region *cache_lend_locked(struct registry *registry, struct loan *loan);
+
+/* False if there is nothing to lend. Unlike lending, it makes no system call. */
+bool cache_may_have_locked(struct registry *registry, struct span span);
 /* Whether every change to the region's memory will be heard of from now on. */
 bool cache_can_hold(const struct weft_region *region, const struct loan *loan);
 void cache_insert_locked(struct weft_region *region, const struct loan *loan);

@@ -8,6 +8,7 @@ framework_libweft_la_SOURCES += \
 	framework/operation/mapped.c \
 	framework/operation/op.c \
 	framework/operation/op.h \
+	framework/operation/ordered.c \
 	framework/operation/plain.c \
 	framework/operation/plain.h \
 	framework/operation/report.c \

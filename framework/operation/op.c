@@ -91,9 +91,13 @@ void op_leave_route(struct op *op)
 static void end_one_sided(struct op *op)
 {
     struct peer *peer = op->peer;
+    struct queues *queues = queues_of(peer);
 
-    if ((op->marks & OP_RUNNING) && --queues_of(peer)->one_sided_running == 0 &&
-        !list_empty(&queues_of(peer)->fenced)) {
+    if ((op->marks & OP_HAS_MSG_ID) && !op->status)
+        queues->settled_msg_id = op->msg_id + 1;
+    if ((op->marks & OP_RUNNING) && --queues->one_sided_running == 0 &&
+        (queues->fence_stands || !list_empty(&queues->fenced))) {
+        queues->fence_stands = false;
         peer->may_release = true;
         peer_schedule(peer);
     }

@@ -156,12 +156,15 @@ struct queues {
     /* A short message is plain if its flags, masked, are plain_flags. */
     uint32_t plain_mask, plain_flags;
     uint8_t plain_types[2];
-    bool pleaded;        /* we have asked for more credit since the last grant */
-    uint32_t their_turn; /* odd while it asks us only to announce messages */
+    bool pleaded;     /* we have asked for more credit since the last grant */
+    bool in_line : 1; /* all one-sided operations under way are writes that ordered hardware has */
+    bool fence_stands : 1; /* one has followed them through a fence, which holds for the others */
+    uint32_t their_turn;   /* odd while it asks us only to announce messages */
     struct weft_route_stats *plain_stats;
     struct weft_traffic_stats *plain_carried;
     struct credit credit;
-    size_t one_sided_running;
+    uint32_t one_sided_running;
+    uint32_t settled_msg_id; /* the peer is known to have taken all before this one */
     struct scope scope;
     struct list tied;     /* its operations; a posted receive only after tie_receives() */
     struct list fenced;   /* behind a fence */
@@ -410,6 +413,14 @@ bool credit_admits(struct op *op);
 
 /* Makes the oldest starved operation runnable, if there is one and there is credit. */
 bool credit_release_one(struct peer *peer);
+
+/* ---- ordered.c: what ordered hardware saves ---- */
+
+/* Whether it is a write that may follow those under way at once, fence or no fence. */
+bool ordered_may_follow(struct op *op);
+
+/* Whether it is a write that ordered hardware has all of. */
+bool ordered_is_in_line(const struct op *op);
 
 /* ---- send.c: routing what this side starts ---- */
 

@@ -30,7 +30,7 @@ void queues_refresh(struct peer *peer)
 
     peer->plain_limit = 0;
     if (!peer->link || !peer->session.greeted || !table->plain_route || queues->their_turn % 2 ||
-        !list_empty(&queues->fenced) || !list_empty(&queues->held) ||
+        queues->fence_stands || !list_empty(&queues->fenced) || !list_empty(&queues->held) ||
         !list_empty(&queues->runnable) || !list_empty(&peer->backlog) || queues->credit.left <= 0 ||
         !list_empty(&queues->starved) || port_can(link_port(peer->link), WEFT_HW_RAW_ADDRESS) ||
         !peer->station->context->settings.plain)
@@ -249,16 +249,32 @@ static void choose_route(struct op *op)
 
 static void pass_fence(struct op *op)
 {
-    if (op_is_one_sided(op)) {
-        op->marks |= OP_RUNNING;
-        queues_of(op->peer)->one_sided_running++;
+    struct queues *queues = queues_of(op->peer);
+    bool was_in_line = queues->in_line || !queues->one_sided_running;
+    uint32_t id = op->id;
+
+    if (!op_is_one_sided(op)) {
+        choose_route(op);
+        return;
     }
+    if ((op->public.flags & WEFT_FENCE) && queues->one_sided_running) {
+        queues->fence_stands = true;
+        op->peer->plain_limit = 0;
+    }
+    op->marks |= OP_RUNNING;
+    queues->one_sided_running++;
+    queues->in_line = false;
     choose_route(op);
+    if (op->id == id)
+        queues->in_line = was_in_line && ordered_is_in_line(op);
 }
 
-static bool must_wait_at_fence(const struct op *op)
+static bool must_wait_at_fence(struct op *op)
 {
-    return (op->public.flags & WEFT_FENCE) && queues_of(op->peer)->one_sided_running;
+    const struct queues *queues = queues_of(op->peer);
+
+    return queues->one_sided_running && ((op->public.flags & WEFT_FENCE) || queues->fence_stands) &&
+           !ordered_may_follow(op);
 }
 
 static void admit(struct op *op)

@@ -54,7 +54,8 @@ static int move_qp(struct connection *connection, enum ibv_qp_state state)
 
     if (rdma_init_qp_attr(connection->id, &attr, &mask) != 0)
         return verbs_failed("rdma_init_qp_attr");
-    attr.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
+    attr.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE |
+                           (device_has_atomics(device) ? IBV_ACCESS_REMOTE_ATOMIC : 0);
     attr.max_rd_atomic = MIN(attr.max_rd_atomic, device->limits.max_qp_init_rd_atom);
     attr.max_dest_rd_atomic = MIN(attr.max_dest_rd_atomic, device->limits.max_qp_rd_atom);
     attr.timeout = device->ack_exponent;

@@ -7,6 +7,8 @@
 
 #define ACK_UNIT_NS 4096u
 #define MAX_ACK_EXPONENT 31
+#define VERSION_ATOMICS 1u /* a bit of the device version, which the peer is told */
+#define BOTH_WAYS (WEFT_REMOTE_READABLE | WEFT_REMOTE_WRITABLE)
 #define FORK_FINDING "this kernel does not protect registered memory across a fork"
 #define FORK_REMEDY "if the program forks, set RDMAV_FORK_SAFE=1 or use Linux 5.13 or later"
 
@@ -73,7 +75,16 @@ int device_open(struct weft_device *core)
     read_options(device, self);
     core->mtu = (uint32_t)weft_option_number(self, "mtu");
     core->max_transfer = device->attributes.max_msg_sz;
+    if (device_has_atomics(device))
+        core->version = VERSION_ATOMICS;
+    else
+        core->capabilities &= ~(uint32_t)WEFT_HW_ATOMIC;
     return WEFT_OK;
+}
+
+uint32_t device_capabilities_with(const struct weft_device *core, uint32_t peer_version)
+{
+    return core->capabilities & ~(uint32_t)(peer_version & VERSION_ATOMICS ? 0 : WEFT_HW_ATOMIC);
 }
 
 void device_close(struct weft_module *self)
@@ -103,6 +114,7 @@ int device_register(struct weft_device *core, struct weft_registration *registra
     const unsigned flags =
         (access & WEFT_REMOTE_READABLE ? IBV_ACCESS_REMOTE_READ : 0) |
         (access & WEFT_REMOTE_WRITABLE ? IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE : 0) |
+        (!(~access & BOTH_WAYS) && device_has_atomics(device) ? IBV_ACCESS_REMOTE_ATOMIC : 0) |
         (access & WEFT_LOCAL_WRITABLE ? IBV_ACCESS_LOCAL_WRITE : 0);
     struct ibv_mr *mr = registration->length ? ibv_reg_mr(device->pd, registration->start,
                                                           registration->length, flags)

@@ -37,12 +37,14 @@ static const char *const counters[] = {
 static const struct weft_hardware hardware = {
     .size = sizeof(hardware),
     .capabilities = WEFT_HW_READ | WEFT_HW_WRITE | WEFT_HW_INSTANT | WEFT_HW_DEVICE_KEYS |
-                    WEFT_HW_PINS_MEMORY | WEFT_HW_STAGES_TRANSFERS | WEFT_HW_GATHERS_REGISTERED,
+                    WEFT_HW_PINS_MEMORY | WEFT_HW_STAGES_TRANSFERS | WEFT_HW_GATHERS_REGISTERED |
+                    WEFT_HW_ORDERED | WEFT_HW_ATOMIC,
     .mtu = USUAL_MTU,
     .counters = counters,
 
     .open_device = device_open,
     .inspect = device_inspect,
+    .capabilities_with = device_capabilities_with,
     .register_memory = device_register,
     .deregister_memory = device_deregister,
 
@@ -59,6 +61,7 @@ static const struct weft_hardware hardware = {
     .commit = send_commit,
     .send_gather = send_gather,
     .transfer = send_transfer,
+    .atomic = send_atomic,
     .nearness = locator_nearness,
 };
 

@@ -1,4 +1,4 @@
-/* Send queues: packets, reads and writes, from their doorbell to their completion.
+/* Send queues: packets, reads, writes and atomics, from their doorbell to their completion.
  *
  * A connection completes in order, so one signalled request speaks for all before it. A packet is
  * transmitted once it is posted: from then on the device needs no call to deliver it. */
@@ -136,6 +136,8 @@ static inline void submit(struct connection *connection, struct slot *slot, stru
     else
         port->batch = slot;
     slot->request.next = NULL;
+    slot->request.send_flags |= connection->next_flags;
+    connection->next_flags = 0;
     slot->next = NULL;
     slot->connection = connection;
     slot->ticket = ticket;
@@ -251,6 +253,30 @@ int send_transfer(struct weft_link *link, const struct weft_transfer *transfer,
     slot->request.wr.rdma.rkey = (uint32_t)transfer->remote.key;
     submit(link->state, slot, ticket, link->hints);
     return WEFT_POSTED;
+}
+
+bool send_atomic(struct weft_link *link, const struct weft_atomic *atomic, struct weft_op *ticket)
+{
+    struct connection *connection = link->state;
+    const bool adds = atomic->atomic_op == WEFT_ATOMIC_SUM;
+
+    if ((atomic->datatype != WEFT_UINT64 && atomic->datatype != WEFT_INT64) ||
+        (!adds && atomic->atomic_op != WEFT_ATOMIC_SWAP_EQ) || !has_room(connection))
+        return false;
+
+    struct slot *slot = take_slot(connection->port);
+
+    prepare(connection->port, slot, adds ? IBV_WR_ATOMIC_FETCH_AND_ADD : IBV_WR_ATOMIC_CMP_AND_SWP,
+            sizeof(uint64_t));
+    slot->request.send_flags = 0;
+    slot->request.wr.atomic.remote_addr = atomic->remote.address;
+    slot->request.wr.atomic.rkey = (uint32_t)atomic->remote.key;
+    slot->request.wr.atomic.compare_add = adds ? atomic->operand : atomic->compare;
+    slot->request.wr.atomic.swap = atomic->operand;
+    slot->destination = atomic->previous;
+    submit(connection, slot, ticket, link->hints);
+    connection->next_flags = IBV_SEND_FENCE;
+    return true;
 }
 
 /* An empty write needs neither a key nor a receive buffer at the peer. */

@@ -61,7 +61,7 @@ struct slot {
     struct slot *next;
     struct connection *connection; /* NULL while it is free */
     struct weft_op *ticket;
-    void *destination; /* of a read that lands in the buffer */
+    void *destination; /* of a read or an atomic that lands in the buffer */
     uint8_t *buffer;
     uint32_t lkey;
 };
@@ -101,6 +101,7 @@ struct connection {
     struct slot *oldest, *newest;
     uint32_t queued;
     uint32_t unsignalled; /* the newest requests, for which no completion will come */
+    uint32_t next_flags;  /* IBV_SEND_FENCE after an atomic, which later requests could overtake */
 
     struct rdma_cm_id *id;
     struct list node;
@@ -175,10 +176,17 @@ void device_close(struct weft_module *self);
 void device_inspect(struct weft_module *self, weft_report_fn *report, void *arg);
 int device_register(struct weft_device *core, struct weft_registration *registration);
 int device_deregister(struct weft_device *core, struct weft_registration *registration);
+uint32_t device_capabilities_with(const struct weft_device *core, uint32_t peer_version);
 bool device_is_active(const struct device *device);
 void device_hear_events(struct weft_device *core);
 /* For a call that has set errno. */
 int verbs_failed(const char *call);
+
+/* Most adapters' atomics exclude only each other, and Weft's other atomics are the processor's. */
+static inline bool device_has_atomics(const struct device *device)
+{
+    return device->limits.atomic_cap == IBV_ATOMIC_GLOB;
+}
 
 /* ---- port.c ---- */
 
@@ -232,6 +240,7 @@ int send_gather(struct weft_link *link, const void *header, size_t header_length
                 const void *payload, size_t payload_length, struct weft_op *ticket);
 int send_transfer(struct weft_link *link, const struct weft_transfer *transfer,
                   struct weft_op *ticket);
+bool send_atomic(struct weft_link *link, const struct weft_atomic *atomic, struct weft_op *ticket);
 /* A packet of the module's own. False if there is no room. */
 bool send_bytes(struct connection *connection, const void *bytes, size_t length);
 /* Posts what was held back. */

@@ -1,5 +1,5 @@
 /* Atomics on the wire: one request, and for those that fetch, one ATOMRSP. Where the target's
- * memory is mapped here, neither is needed. */
+ * memory is mapped here, or the hardware has atomics of its own, neither is needed. */
 #include "element.h"
 #include "emul.h"
 #include <inttypes.h>
@@ -67,6 +67,8 @@ int atomic_start(struct weft_module *self, struct weft_op *op)
 
     if (apply_in_place(op, &status))
         return status;
+    if (weft_op_atomic(op))
+        return WEFT_DONE;
 
     struct weft_outgoing request = {
         .type = request_type(op->atomic_op, op->fetching),

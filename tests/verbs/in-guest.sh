@@ -54,8 +54,14 @@ routes() {
     verified atomic atomic 8
 }
 
+# A filter that matches nothing is no error to Criterion.
+suites() {
+    expect_status 0 "$top_builddir/tests/verbs/module" --filter "$1/*"
+    grep 'Tested: [1-9]' err
+}
+
 module() {
-    "$top_builddir/tests/verbs/module" --filter '!(rails)/*'
+    suites '!(rails)'
 }
 
 mpi() {
@@ -77,7 +83,7 @@ rails() {
         ip link set veth$end up
         rdma link add rxe$end type rxe netdev veth$end
     done
-    "$top_builddir/tests/verbs/module" --filter 'rails/*'
+    suites rails
     for end in 2 3; do rdma link delete rxe$end; done
 }
 

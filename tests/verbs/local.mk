@@ -10,12 +10,13 @@ if HAVE_CRITERION
 check_PROGRAMS += tests/verbs/module
 tests_verbs_module_SOURCES = \
 	tests/verbs/module.c \
+	tests/verbs/ordered.c \
 	tests/verbs/rails.c \
 	tests/verbs/support.c \
 	tests/verbs/support.h
-tests_verbs_module_CFLAGS = $(HARNESS_CFLAGS)
-tests_verbs_module_LDADD = $(HARNESS_LIBS)
-tests_verbs_module_LDFLAGS = -no-install
+tests_verbs_module_CFLAGS = $(HARNESS_CFLAGS) $(VERBS_CFLAGS)
+tests_verbs_module_LDADD = $(HARNESS_LIBS) -ldl
+tests_verbs_module_LDFLAGS = -no-install -export-dynamic
 
 # Compiled out here, since the guest is slow.
 tests/verbs/exercise: $(wildcard $(top_srcdir)/tests/provider/mpi/*.c)

@@ -34,6 +34,12 @@ enum weft_capability {
     WEFT_HW_STAGES_TRANSFERS = 1 << 10,
     /* With WEFT_HW_PINS_MEMORY: send_gather() is only for payloads that are registered already. */
     WEFT_HW_GATHERS_REGISTERED = 1 << 11,
+    /* A link's packets, writes and atomics take effect in the order in which it was given them, and
+     * the tickets of its writes come back in that order. The core relies on this and the next only
+     * where a broken link loses the peer: neither order nor "once" would survive a repetition. */
+    WEFT_HW_ORDERED = 1 << 12,
+    /* With WEFT_HW_ORDERED: has atomic(), which is atomic against the target's processors too. */
+    WEFT_HW_ATOMIC = 1 << 13,
 };
 
 /* What the core knows about the packet or transfer that it is handing over. */
@@ -138,6 +144,15 @@ struct weft_transfer {
     uint32_t data;
 };
 
+/* On one aligned element of at most 8 bytes, whose key has to allow both reading and writing. */
+struct weft_atomic {
+    struct weft_remote remote;
+    uint32_t datatype;
+    uint32_t atomic_op;
+    uint64_t operand, compare; /* in their low bytes */
+    void *previous;            /* gets the old value; neither registered nor aligned */
+};
+
 /* One finding for `weft info`, valid during the call. `remedy` is NULL when all is well. */
 typedef void weft_report_fn(void *arg, const char *subject, const char *finding,
                             const char *remedy);
@@ -216,6 +231,12 @@ struct weft_hardware {
     /* Optional, for rails: how well this device suits a peer's port with that locator, which has to
      * be checked. Only the highest are tried, and 0 never is. */
     uint32_t (*nearness)(const struct weft_device *device, const uint8_t *locator, uint32_t length);
+
+    /* With WEFT_HW_ATOMIC. Returns false, and changes nothing, if it has no room or lacks this
+     * operation: a packet then does the job. Otherwise the ticket comes back as a transfer's does.
+     */
+    bool (*atomic)(struct weft_link *link, const struct weft_atomic *atomic,
+                   struct weft_op *ticket);
 };
 
 /* ---- Calls into the core. Those that deliver may send, so keep the port consistent. ---- */

@@ -276,6 +276,10 @@ WEFT_API int weft_op_transfer(struct weft_op *op, enum weft_transfer_verb verb, 
 WEFT_API void *weft_op_enter(struct weft_op *op, uint32_t access);
 WEFT_API void weft_op_leave(struct weft_op *op);
 
+/* For the start() of an atomic: returns whether the hardware has taken all of it. Then send nothing
+ * and return WEFT_DONE. The core declines wherever that could break the order or happen twice. */
+WEFT_API bool weft_op_atomic(struct weft_op *op);
+
 /* A driver is the step that runs after WEFT_ERR_AGAIN, a transfer or a pause. */
 typedef int weft_driver_fn(struct weft_module *self, struct weft_op *op);
 
