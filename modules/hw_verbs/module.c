@@ -15,7 +15,7 @@ static const struct weft_option options[] = {
     {"inline_size", WEFT_OPTION_SIZE, "128",
      "Packets up to this size go inside their request, as far as the device allows", .max = 1024},
     {"send_depth", WEFT_OPTION_NUMBER, "1024",
-     "Packets and transfers in flight on one endpoint; their buffers are made 32 at a time",
+     "Packets and transfers in flight on one endpoint; their buffers are made 64 at a time",
      .min = LINK_DEPTH, .max = 1 << 16},
     {"receive_depth", WEFT_OPTION_NUMBER, "256",
      "Packet buffers in an endpoint's shared receive queue", .min = 16, .max = 1 << 16},

@@ -65,13 +65,20 @@ static __attribute__((noinline)) bool try_to_grow(struct port *port)
     return false;
 }
 
-/* A connection holds no more slots than are left, so stalled ones cannot take them all. */
-static bool has_room(struct connection *connection)
+static uint32_t slots_left(const struct port *port)
+{
+    return port->free_count + port->slot_limit - port->slot_count;
+}
+
+/* A connection holds no more slots than are left, so stalled ones cannot take them all. One that
+ * expects no completion gets another, to ask for one with. */
+static inline bool has_room(struct connection *connection)
 {
     struct port *port = connection->port;
-    const uint32_t left = port->free_count + port->slot_limit - port->slot_count;
+    const uint32_t left = slots_left(port);
 
-    return connection->queued < LINK_DEPTH && connection->queued < left &&
+    return connection->queued < LINK_DEPTH &&
+           (connection->queued < left || (left && connection->queued == connection->unsignalled)) &&
            (likely(port->free_count) || try_to_grow(port));
 }
 
@@ -106,9 +113,11 @@ void send_ring(struct port *port)
     uint64_t *counters = port->core->counters;
 
     connection->unsignalled += port->batch_count;
+    port->unsignalled += port->batch_count;
     if (port->batch_needs_signal || connection->unsignalled >= SIGNAL_INTERVAL ||
-        2 * port->free_count < port->slot_count) {
+        2 * port->unsignalled > port->slot_count || connection->queued >= slots_left(port)) {
         connection->newest->request.send_flags |= IBV_SEND_SIGNALED;
+        port->unsignalled -= connection->unsignalled;
         connection->unsignalled = 0;
         counters[COUNT_SIGNALS]++;
     }
@@ -379,6 +388,7 @@ void send_complete(struct port *port, const struct ibv_wc *completion)
 
 void send_abandon(struct connection *connection)
 {
+    connection->port->unsignalled -= connection->unsignalled;
     while (connection->oldest)
         end_oldest(connection, weft_fail(WEFT_ERR_PEER_LOST, "its link was closed"), 0);
 }

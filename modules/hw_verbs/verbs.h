@@ -13,7 +13,7 @@
 
 #define MILLISECOND 1000000ull
 #define LINK_DEPTH 128 /* requests in one connection's send queue */
-#define SLOTS_PER_SLAB 32
+#define SLOTS_PER_SLAB 64
 #define POLL_BATCH 16
 
 union ip {
@@ -130,6 +130,7 @@ struct port {
 
     struct slot *free_slots, *reserved;
     uint32_t free_count, slot_count, slot_limit;
+    uint32_t unsignalled; /* of all connections */
     uint32_t inline_size;
     struct slab *slabs;
     /* Requests of one connection that wait to share a doorbell. */

@@ -23,7 +23,8 @@ tests/verbs/exercise: $(wildcard $(top_srcdir)/tests/provider/mpi/*.c)
 	$(AM_V_CCLD)$(MKDIR_P) $(@D) && mpicc.openmpi -O2 -pthread -o $@ $^
 CLEANFILES += tests/verbs/exercise
 
-check-verbs: all tests/verbs/module tests/verbs/exercise
+check-verbs: all
+	$(MAKE) $(AM_MAKEFLAGS) tests/verbs/module tests/verbs/exercise
 	$(AM_TESTS_ENVIRONMENT) \
 		"$$top_srcdir/tests/verbs/guest" "$$top_srcdir/tests/verbs/in-guest.sh" $(PARTS) </dev/null
 endif

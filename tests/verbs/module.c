@@ -68,7 +68,7 @@ TEST(verbs, registered_memory_is_sent_in_place_and_small_transfers_need_none)
 
     key_of(pair.a, source, 32 * KIB);
     carry(&pair, source, 32 * KIB, 1);
-    require(counter(pair.a, "gathered_packets") >= 3);
+    require(counter(pair.a, "gathered_packets") == 2);
     require_eq(weft_ep_stats(pair.a->ep)->registrations, 1);
 }
 
@@ -123,6 +123,28 @@ TEST(verbs, a_peer_may_compute_through_a_call)
 }
 
 /* ---- Trouble ---- */
+
+TEST(verbs, receivers_that_stall_hold_up_no_other)
+{
+    struct pair pair = pair_open(SETTINGS(HERE, "hw_verbs.send_depth=128"), SETTINGS(THERE));
+    uint8_t *source = pattern_alloc(8, 4);
+
+    /* So few that no completion frees their slots. */
+    for (int i = 0; i < 16; i++)
+        carry(&pair, source, 8, 4);
+    for (int stalled = 0; stalled < 4; stalled++) {
+        struct node *node = node_open(SETTINGS(THERE, "hw_verbs.receive_depth=16"));
+        struct pair other = {pair.a, node, node_connect(pair.a, node), node_connect(node, pair.a)};
+
+        carry(&other, source, 8, 4);
+        settle();
+        node->paused = true;
+        for (int i = 0; i < 128; i++)
+            require_ok(weft_send(pair.a->ep, other.to_b, NULL, 0, 0, 0, WEFT_INJECT, NULL));
+    }
+    for (int i = 0; i < 64; i++)
+        carry(&pair, source, 8, 4);
+}
 
 TEST(verbs, a_refused_key_fails_one_operation_among_many)
 {

@@ -35,11 +35,8 @@ static uint64_t bytes_on_cable(int number)
 
 static void await_both_rails(const struct pair *pair)
 {
-    for (const uint64_t until_ms = now_ms() + 60000;
-         !rail(pair->a, "rxe0:1")->peers || !rail(pair->a, "rxe2:1")->peers ||
-         !rail(pair->b, "rxe1:1")->peers || !rail(pair->b, "rxe3:1")->peers;
-         pump())
-        require(now_ms() < until_ms, "the rails did not come up");
+    pump_until(rail(pair->a, "rxe0:1")->peers && rail(pair->a, "rxe2:1")->peers &&
+               rail(pair->b, "rxe1:1")->peers && rail(pair->b, "rxe3:1")->peers);
 }
 
 static struct pair pair_with_rails(void)
