@@ -58,11 +58,10 @@ struct weft_device {
     /* To have rails, open_device() says how many devices or interfaces it could open, its own
      * among them. For each that the core wants, it later starts the module once more, and opens a
      * device with `first` set, one at a time. Each must be able to do what the first does. */
-    uint32_t rail_count;
     const struct weft_device *first; /* NULL in the first itself; it outlives the others */
-    uint32_t rail;                   /* with `first`: which one to open, the best first */
-    char name[WEFT_MAX_NAME];        /* of a rail, for people; set by open_device() */
-    uint32_t padding;
+    uint32_t rail_count;
+    uint32_t rail;            /* with `first`: which one to open, the best first */
+    char name[WEFT_MAX_NAME]; /* of a rail, for people; set by open_device() */
 };
 
 /* What an endpoint is known by. */
