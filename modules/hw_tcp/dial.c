@@ -244,6 +244,7 @@ static void give_up(struct dial *dial)
                            : "; check hw_tcp.interface on both sides";
     int error = dial->attempts[0].error;
 
+    rail_note_miss(dial->port);
     dial_end(dial);
     weft_link_fail(link, status, error, "tried %s%s", tried, advice);
 }

@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <ifaddrs.h>
+#include <linux/if.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -98,9 +99,10 @@ static bool describe(const struct ifaddrs *entry, struct interface *interface)
         (address->sa_family != AF_INET && address->sa_family != AF_INET6))
         return false;
 
+    /* IFF_RUNNING alone follows the carrier by up to a second. */
     *interface = (struct interface){.ip = ip_from_socket(address),
                                     .loopback = entry->ifa_flags & IFF_LOOPBACK,
-                                    .carrier = entry->ifa_flags & IFF_RUNNING,
+                                    .carrier = entry->ifa_flags & (IFF_RUNNING | IFF_LOWER_UP),
                                     .container_bridge = is_container_bridge(entry->ifa_name)};
     snprintf(interface->name, sizeof(interface->name), "%s", entry->ifa_name);
     struct ip mask = ip_from_socket(entry->ifa_netmask);

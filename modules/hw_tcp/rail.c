@@ -1,6 +1,13 @@
 /* Rails: one for each interface, with sockets that keep to it. */
 #include "tcp.h"
 
+/* The core calls again, and meanwhile has other interfaces to try. */
+#define CONNECT_TIMEOUT_NS (500 * MILLISECOND)
+/* One is usual where cables run from host to host. */
+#define SUSPICIOUS_MISSES 2
+#define ARP_REMEDY                                                                                 \
+    "set the sysctls net.ipv4.conf.all.arp_ignore=1 and net.ipv4.conf.all.arp_announce=2"
+
 enum nearness {
     NOWHERE,
     ROUTED,
@@ -50,6 +57,8 @@ void rail_open(struct weft_device *device)
 
     host->rail = rail_interface(device->first->module, device->rail);
     host->keeps_to_interface = shares_subnet(&host->interfaces, host->rail);
+    if (host->connect_timeout_ns > CONNECT_TIMEOUT_NS)
+        host->connect_timeout_ns = CONNECT_TIMEOUT_NS;
     snprintf(device->name, sizeof(device->name), "%s", host->rail->name);
 }
 
@@ -103,6 +112,18 @@ static bool answers_for_others(const struct interface *interface)
     return interface->ip.length == 4 && setting == '0';
 }
 
+void rail_note_miss(struct tcp_port *port)
+{
+    const struct host *host = port->host;
+
+    if (host->keeps_to_interface && ++port->misses == SUSPICIOUS_MISSES &&
+        answers_for_others(host->rail))
+        weft_log(port->core->device->module, WEFT_LOG_NOTICE,
+                 "calls from %s, which shares its subnet with another interface, go unanswered. If "
+                 "its rail stays down, " ARP_REMEDY " on every host",
+                 host->rail->name);
+}
+
 void rails_inspect(struct weft_module *self, weft_report_fn *report, void *arg)
 {
     const struct host *host = self->state;
@@ -114,8 +135,7 @@ void rails_inspect(struct weft_module *self, weft_report_fn *report, void *arg)
     for (; count < WEFT_MAX_RAILS && (rail = rail_interface(self, count)); count++) {
         end += sprintf(end, "%s%s", count ? ", " : "", rail->name);
         if (shares_subnet(&host->interfaces, rail) && answers_for_others(rail))
-            remedy = "some share a subnet, so peers may send to the wrong one: set the sysctls "
-                     "net.ipv4.conf.all.arp_ignore=1 and net.ipv4.conf.all.arp_announce=2";
+            remedy = "some share a subnet, so peers may send to the wrong one: " ARP_REMEDY;
     }
     if (count > 1)
         report(arg, "rails", names, remedy);

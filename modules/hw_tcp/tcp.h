@@ -59,6 +59,7 @@ struct tcp_port {
     struct keyed trails;     /* by peer */
     struct list all_trails;
     uint64_t short_since_ns; /* since when no dial has got a descriptor, or 0 */
+    unsigned misses;         /* of a rail: dials that have failed */
 };
 
 struct connection {
@@ -142,6 +143,7 @@ void rail_open(struct weft_device *device);
 bool rail_confine(const struct host *host, int fd);
 bool rail_bind(const struct host *host, int fd);
 uint32_t rail_nearness(const struct weft_device *device, const uint8_t *bytes, uint32_t length);
+void rail_note_miss(struct tcp_port *port);
 void rails_inspect(struct weft_module *self, weft_report_fn *report, void *arg);
 
 /* ---- port.c ---- */
