@@ -74,18 +74,23 @@ static void say(struct rails *rails, enum rail_verb verb, uint32_t rail, unsigne
                    port ? port->locator_length : 0);
 }
 
+/* An idle rail that breaks is mostly one whose peer has ended. */
+static bool is_failure(const struct rail *rail)
+{
+    return rail->state == RAIL_UP && (rail->strikes || rail->load.bytes);
+}
+
 static void report(const struct rail *rail, enum trace_link_event event, const char *cause)
 {
     struct peer *peer = rail->rails->peer;
     const struct port *port = &rail_port(rail)->port;
-    bool was_lost = event == TRACE_RAIL_DOWN && rail->state == RAIL_UP && rail->rails->wanted;
+    bool was_lost = event == TRACE_RAIL_DOWN && is_failure(rail) && rail->rails->wanted;
     char text[ERROR_SIZE];
 
     snprintf(text, sizeof(text), "%s to the peer's rail %u%s%s", port->device->public.name,
              rail->theirs, cause ? ": " : "", cause ? cause : "");
     link_trace(peer, port, event, text);
-    log_write(peer->station->context->log,
-              was_lost && rail->strikes ? WEFT_LOG_NOTICE : WEFT_LOG_INFO,
+    log_write(peer->station->context->log, was_lost ? WEFT_LOG_NOTICE : WEFT_LOG_INFO,
               "a rail of %s to %s is %s, from %s", port_name(port), peer->who.name,
               event == TRACE_RAIL_UP ? "up" : "down", text);
 }
@@ -225,7 +230,7 @@ void rail_fail(struct rail *rail)
         return;
     link->public.abandoned = true;
     if (!is_main) {
-        rail_port(rail)->stats->failures += rail->state == RAIL_UP && rail->strikes;
+        rail_port(rail)->stats->failures += is_failure(rail);
         report(rail, TRACE_RAIL_DOWN, weft_last_error());
     }
     if (link == peer->link)

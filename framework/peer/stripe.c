@@ -7,6 +7,8 @@
 
 /* A rest that is shorter goes with the slice before it. */
 #define SMALLEST_REST (8U << 10)
+/* So much is on its way at a time while the rails lack the key, so that work is left for them. */
+#define WHILE_ASKING (128U << 10)
 
 struct job {
     struct list node; /* in rails.ended */
@@ -97,13 +99,13 @@ static void settle(struct slice *slice, int status, int vendor_code)
         rail_link(rail)->heard = true;
         load_drain(rail, slice->length, job->transfer.write);
     } else {
+        if (blames_link && is_current)
+            rail_fail(rail);
         rail->load.bytes -= slice->length;
     }
     if (blames_link) {
         /* The fault may be the job's own, which the session's link will then report. */
         job->shunned |= (uint64_t)(status != WEFT_ERR_PEER_LOST) << rail_slot(rail);
-        if (is_current)
-            rail_fail(rail);
     } else if (status == WEFT_ERR_ACCESS && slice->has_kept_key) {
         if (!job->doubted)
             keys_forget(rails, job->transfer.remote.key, false);
@@ -285,6 +287,11 @@ static bool hand_out(struct rails *rails)
 
         if (!rail)
             break;
+        if (prospect.awaits_keys && rails->up > 1) {
+            if (rail->load.bytes >= WHILE_ASKING)
+                break;
+            length = min_u64(length, WHILE_ASKING / 2);
+        }
         slice = cut(slice, length, rail_link(rail)->public.port->device->max_transfer);
         if (!slice || !send_slice(rail, slice, needs_keys(rail) ? prospect.keys : NULL))
             full |= UINT64_C(1) << rail_slot(rail);
