@@ -22,6 +22,7 @@ include tests/filters/local.mk
 include tests/threads/local.mk
 include tests/efa/local.mk
 include tests/verbs/local.mk
+include tests/rails/local.mk
 include tests/provider/local.mk
 include tests/cli/local.mk
 include tests/perf/local.mk

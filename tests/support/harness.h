@@ -83,6 +83,7 @@ struct node {
     struct weft_ep *ep;
     struct weft_address address;
     bool paused; /* pump() leaves it alone */
+    int network; /* a namespace that it is polled and closed in; 0 for the caller's */
 
     struct weft_completion *completions; /* all so far, in order; the array moves as it grows */
     size_t completion_count;
@@ -108,6 +109,9 @@ struct node *node_open_beside(struct node *owner);
 /* Closes only the endpoint, so that what it completed on closing can be examined. */
 void node_close_ep(struct node *node);
 void node_close(struct node *node);
+
+/* Moves this thread to the node's network, if it has one. */
+void node_enter(const struct node *node);
 
 /* The handle by which `from` knows `to`. */
 weft_peer_t node_connect(struct node *from, const struct node *to);

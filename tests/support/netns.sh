@@ -76,6 +76,24 @@ netns_pair() {
     netns_host "$1" && netns_host "$2" && netns_wire "$1" 10.77.0.1/24 "$2" 10.77.0.2/24
 }
 
+# netns_rails HOST HOST COUNT: two hosts with so many cables. The one on ethN has 10.77.N.0/24.
+netns_rails() {
+    netns_host "$1" && netns_host "$2" || return
+    for netns_n in $(seq 0 $(($3 - 1))); do
+        netns_wire "$1" "10.77.$netns_n.1/24" "$2" "10.77.$netns_n.2/24" "eth$netns_n" || return
+    done
+}
+
+# netns_plug SWITCH HOST INTERFACE ADDRESS/BITS: a cable to a host that only bridges.
+netns_plug() {
+    if [ ! -e "$NETNS_DIR/$1" ]; then
+        netns_host "$1" && netns_run "$1" ip link add br0 up type bridge || return
+    fi
+    ip link add "$3" netns "$NETNS_DIR/$2" type veth peer name "$2$3" netns "$NETNS_DIR/$1" &&
+        netns_run "$1" ip link set "$2$3" master br0 up &&
+        netns_address "$2" "$3" "$4"
+}
+
 # netns_remote_shell FILE: writes a stand-in for ssh to hosts that are named by their address. The
 # command gets another host name and none of the caller's environment.
 netns_remote_shell() {

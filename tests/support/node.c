@@ -107,8 +107,24 @@ struct node *node_open_beside(struct node *owner)
     return node;
 }
 
+static int entered_network;
+
+static void enter_network(int network)
+{
+    if (network && network != entered_network)
+        require(setns(entered_network = network, CLONE_NEWNET) == 0);
+}
+
+void node_enter(const struct node *node)
+{
+    entered_network = 0; /* the test may have moved by itself */
+    enter_network(node->network);
+}
+
 void node_close_ep(struct node *node)
 {
+    node_enter(node);
+
     int status = weft_ep_close(node->ep);
 
     /* A test may well end while a peer is paused or cut off. */
@@ -240,12 +256,15 @@ void need_no_thread(void)
 void pump(void)
 {
     static unsigned idle_rounds;
-    int completed = 0;
-    for (struct node *node = nodes; node; node = node->next)
+    int completed = 0, callers_network = entered_network;
+    for (struct node *node = nodes; node; node = node->next) {
+        enter_network(node->network);
         if (node->ep && !node->paused)
             completed += weft_ep_progress(node->ep);
         else if (node->ep)
             need_no_thread();
+    }
+    enter_network(callers_network);
 
     /* What we wait for may be a process that needs this core. */
     idle_rounds = completed > 0 ? 0 : idle_rounds + 1;
