@@ -81,7 +81,7 @@ static int translate(const struct counterpart *row, const char *value, char **se
     if (row->form == BYTES || row->form == WHEN_ANY)
         return translate_bytes(row, value, setting);
     if (row->form == INTERFACE)
-        return strcmp(value, "all") ? join(setting, row->setting, value, strcspn(value, ",")) : 0;
+        return strcmp(value, "all") ? join(setting, row->setting, value, strlen(value)) : 0;
 
     int on = truth(value);
     if (on < 0)

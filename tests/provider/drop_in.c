@@ -134,11 +134,11 @@ TEST(drop_in, shared_memory_turns_off)
     require_text(counters_after(8), "hw_shm");
 }
 
-TEST(drop_in, the_interface_is_the_first_of_the_list)
+TEST(drop_in, any_interface_of_the_list_will_do)
 {
     char list[128];
 
-    snprintf(list, sizeof list, "%s,other", plug("rdma_read=no,rdma_write=no"));
+    snprintf(list, sizeof list, "other,%s", plug("rdma_read=no,rdma_write=no"));
     setenv("FI_EFA_IFACE", list, 1);
     require_route(counters_after(2 * MIB), "read_longcts");
 }
