@@ -6,6 +6,8 @@ set -eu
 . "${top_srcdir:?}/tests/support/lib.sh"
 modules=${top_builddir:?}/modules
 seed=${SOAK_SEED:-1}
+# What a sanitizer keeps of freed memory would count as growth.
+export ASAN_OPTIONS="$ASAN_OPTIONS:quarantine_size_mb=8"
 
 wrapped="weft.filters=filter_shape;filter_shape.delay=20us;filter_shape.jitter=200us"
 [ ! -e "$modules/filter_check.la" ] || wrapped="$wrapped;weft.filters=filter_check,filter_shape"
