@@ -17,12 +17,12 @@ from xml.etree import ElementTree
 
 # Either their size travels with them, or the core allocates them and hands out only a pointer.
 MAY_GROW = {
-    "weft_batch", "weft_completion", "weft_context_attr", "weft_device", "weft_ep_attr",
-    "weft_feature", "weft_filter", "weft_hardware", "weft_link", "weft_module", "weft_module_file",
-    "weft_module_info", "weft_op", "weft_option", "weft_outgoing", "weft_packet",
-    "weft_packet_type", "weft_passage", "weft_port", "weft_protocol", "weft_question",
-    "weft_registration", "weft_request", "weft_route", "weft_service", "weft_setting",
-    "weft_sim_service", "weft_stats", "weft_transfer", "weft_verdict",
+    "weft_atomic", "weft_batch", "weft_completion", "weft_context_attr", "weft_device",
+    "weft_ep_attr", "weft_feature", "weft_filter", "weft_hardware", "weft_link", "weft_module",
+    "weft_module_file", "weft_module_info", "weft_op", "weft_option", "weft_outgoing",
+    "weft_packet", "weft_packet_type", "weft_passage", "weft_port", "weft_protocol",
+    "weft_question", "weft_registration", "weft_request", "weft_route", "weft_service",
+    "weft_setting", "weft_sim_service", "weft_stats", "weft_transfer", "weft_verdict",
 }
 RESERVED = "field weft_stats.reserved"
 
