@@ -39,7 +39,7 @@ struct wire {
 
 static struct wire wire_of(const struct node *node, const char *interface)
 {
-    struct wire wire;
+    struct wire wire = {0};
     char line[256], name[16] = "";
 
     node_enter(node);
