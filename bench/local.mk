@@ -33,7 +33,7 @@ endif
 TESTS += tests/perf/instruments.sh
 EXTRA_DIST += tests/perf/instruments.sh
 
-EXTRA_DIST += bench/delay.sh bench/tls.sh
+EXTRA_DIST += bench/delay.sh bench/rails bench/tls.sh
 if HAVE_OPENSSL
 noinst_PROGRAMS += bench/tls_stream
 bench_tls_stream_SOURCES = bench/tls_stream.c bench/bench.h
