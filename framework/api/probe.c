@@ -2,12 +2,6 @@
 #include "assembly.h"
 #include "base/sized.h"
 
-/* The caller's struct has no size, so it gets the fields that every release has. */
-static void describe(const struct device *device, struct weft_device *found)
-{
-    memcpy(found, &device->public, SIZE_THROUGH(struct weft_device, version));
-}
-
 static int probe(struct weft_context *context, const struct weft_config *config, unsigned listed,
                  struct weft_device *found, weft_report_fn *report, void *arg)
 {
@@ -15,21 +9,22 @@ static int probe(struct weft_context *context, const struct weft_config *config,
     char cause[1024];
     int status = device_start(device, context, config, listed);
 
-    describe(device, found);
+    *found = device->public;
     if (status)
         return status;
     status = device_open(device);
     snprintf(cause, sizeof(cause), "%s", weft_last_error());
     if (!status)
-        describe(device, found);
+        *found = device->public;
     if (report && device->hardware->inspect)
         device->hardware->inspect(&device->module.public, report, arg);
     module_stop(&device->module);
     return status ? weft_fail(status, "%s", cause) : WEFT_OK;
 }
 
-int weft_config_probe(const struct weft_config *config, const char *hardware,
-                      struct weft_device *found, weft_report_fn *report, void *arg)
+int weft_config_probe_sized(const struct weft_config *config, const char *hardware,
+                            struct weft_device *found, size_t size, weft_report_fn *report,
+                            void *arg)
 {
     unsigned listed = 0;
 
@@ -46,9 +41,18 @@ int weft_config_probe(const struct weft_config *config, const char *hardware,
     if (!context)
         return WEFT_ERR_NO_MEMORY;
 
-    int status = probe(context, config, listed, found, report, arg);
+    struct weft_device device;
+    int status = probe(context, config, listed, &device, report, arg);
 
-    found->module = NULL;
+    device.module = NULL;
+    memcpy(memset(found, 0, size), &device, size < sizeof(device) ? size : sizeof(device));
     context_free(context);
     return status;
+}
+
+int weft_config_probe(const struct weft_config *config, const char *hardware,
+                      struct weft_device *found, weft_report_fn *report, void *arg)
+{
+    return weft_config_probe_sized(config, hardware, found,
+                                   SIZE_THROUGH(struct weft_device, version), report, arg);
 }

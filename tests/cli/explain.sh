@@ -24,7 +24,21 @@ hw_toy_reader (MTU 4288, reads)
  write-data 0 unlimited put -
  read 0 unlimited (none) -
  atomic 1 256 add -
+ Nothing is spread over rails: the hardware offers no rails here.
 END
+
+rails() {
+    expect_status 0 "$WEFT" explain --set weft.hardware=hw_sim --set hw_sim.loses_packets=yes \
+        --set hw_sim.rails="$1" ${3:+"$3"}
+    expect_text out "$2"
+}
+rails 4 "From 256K, an operation is spread over at most 4 rails"
+rails 4 "From 1M, an" --set=peer.stripe_min_size=1M
+rails 4 "at most 3 rails" --peer-set=peer.rails=3
+rails 1 "at most 2 rails" --peer-set=hw_sim.rails=2
+rails 1 "there is one rail here"
+rails 4 "peer.rails is 1" --peer-set=peer.rails=1
+rails 4 "peer.reconnect_timeout is 0" --set=peer.reconnect_timeout=0
 
 explain --op send --size 1M --hardware hw_toy
 expect_text flat "send 1M big chosen"

@@ -34,7 +34,7 @@ tests_efa_weft_peer_LDFLAGS = -no-install
 
 tests_efa_interop_SOURCES = $(EFA_TEST_FILES) \
 	tests/efa/atomics.c tests/efa/foreign.c tests/efa/interop.c tests/efa/outages.c \
-	tests/efa/side.c tests/efa/side.h tests/efa/steps.c tests/efa/steps.h \
+	tests/efa/one_rail.c tests/efa/side.c tests/efa/side.h tests/efa/steps.c tests/efa/steps.h \
 	tests/efasim/station.c tests/efasim/station.h
 tests_efa_interop_CFLAGS = $(HARNESS_CFLAGS) $(EFA_CFLAGS)
 tests_efa_interop_LDADD = $(EFA_TEST_LIBS) $(EFA_LIBS)

@@ -11,5 +11,5 @@ for release in "$top_srcdir"/tests/compat/[0-9]*/; do
     install_release "$release"
     LD_LIBRARY_PATH=$old/lib ldd "${top_builddir:?}/tests/efa/weft-peer" | grep -qF "$old/lib/libweft.so" ||
         fail "the peer does not take the old library"
-    (cd "$top_builddir" && WEFT_RELEASED_PREFIX=$old tests/efa/interop --filter 'outages_released/*')
+    (cd "$top_builddir" && WEFT_RELEASED_PREFIX=$old tests/efa/interop --filter '*_released/*')
 done

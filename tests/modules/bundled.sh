@@ -13,6 +13,13 @@ for file in "${top_builddir:?}"/modules/*.la; do
     tail -n 1 out
 done
 
+expect_status 0 "$WEFT" conform hw_sim --promise rails --seeds 1 --set hw_sim.rails=3 \
+    --set hw_sim.loses_packets=yes
+expect_text out "kept    rails"
+expect_status 1 "$WEFT" conform hw_sim --promise rails --route longread --timeout 300ms \
+    --set hw_sim.rails=3 --set hw_sim.loses_packets=yes --peer-set hw_sim.rails=0
+expect_text err "fewer than two came up"
+
 expect_status 2 "$WEFT" conform proto_absent
 expect_status 2 "$WEFT" conform ./proto_absent.so
 expect_status 2 "$WEFT" conform proto_eager --promise tidiness

@@ -1,6 +1,11 @@
 # Rails on TCP and on the software EFA device. tests/sessions has them in the simulator.
 
-EXTRA_DIST += tests/rails/tcp.sh
+EXTRA_DIST += tests/rails/mpi.sh tests/rails/released.sh tests/rails/tcp.sh tests/rails/tools.sh \
+	tests/rails/lib.sh
+TESTS += tests/rails/released.sh tests/rails/tools.sh
+if HAVE_LIBFABRIC
+TESTS += tests/rails/mpi.sh
+endif
 
 if HAVE_CRITERION
 RAIL_TEST_FILES = tests/suite/helpers.c tests/rails/traffic.c tests/rails/traffic.h

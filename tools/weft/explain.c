@@ -4,6 +4,7 @@
 #include <getopt.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <weft/config.h>
 #include <weft/inspect.h>
 #include <weft/stats.h>
@@ -13,7 +14,8 @@
 
 static const char help[] =
     "Usage: weft explain [OPTION]...\n\n"
-    "Prints, for each hardware, operation and size range, the route and its fallbacks.\n\n"
+    "Prints, for each hardware, operation and size range, the route and its fallbacks.\n"
+    "A last line says from what size an operation is spread over rails, or why none is.\n\n"
     "  --op OP             Only send, write, write-data, read or atomic\n"
     "  --size SIZE,...     For these sizes, say why each other route lost\n"
     "  --hardware NAME     Only this hardware module\n"
@@ -171,9 +173,14 @@ static int add_verdicts(struct table *table, struct weft_question question, cons
     return WEFT_OK;
 }
 
+static uint64_t number_of(const struct weft_config *config, const char *name)
+{
+    return weft_config_find(config, name)->number;
+}
+
 static bool may_register(const struct weft_config *config)
 {
-    return weft_config_find(config, "memory.max_registrations")->number > 0;
+    return number_of(config, "memory.max_registrations") > 0;
 }
 
 static int print_routes(struct weft_question question, const struct request *request)
@@ -200,6 +207,43 @@ static int print_routes(struct weft_question question, const struct request *req
     return status;
 }
 
+/* "auto" reads as 0. */
+static uint32_t rail_limit(const struct weft_config *config)
+{
+    unsigned long limit = strtoul(weft_config_find(config, "peer.rails")->text, NULL, 10);
+
+    return limit ? (uint32_t)limit : WEFT_MAX_RAILS;
+}
+
+/* NULL if long operations are spread. */
+static const char *why_not_spread(const struct weft_question *question, uint32_t own, uint32_t far)
+{
+    if (rail_limit(question->config) == 1 || rail_limit(question->peer_config) == 1)
+        return "peer.rails is 1";
+    if (!number_of(question->config, "peer.reconnect_timeout") ||
+        !number_of(question->peer_config, "peer.reconnect_timeout"))
+        return "rails need sessions, and peer.reconnect_timeout is 0";
+    if (!own || !far)
+        return "the hardware offers no rails here";
+    if (question->capabilities & WEFT_HW_LOSSLESS)
+        return "rails need sessions, and hardware that loses nothing has none";
+    return own > 1 || far > 1 ? NULL
+                              : "there is one rail here, so only a peer with several gets more";
+}
+
+static void print_rails(const struct weft_question *question, uint32_t own, uint32_t far)
+{
+    const char *reason = why_not_spread(question, own, far);
+    uint32_t limit = MIN(rail_limit(question->config), rail_limit(question->peer_config));
+
+    if (reason)
+        printf("  Nothing is spread over rails: %s.\n", reason);
+    else
+        printf("  From %s, an operation is spread over at most %u rails.\n",
+               cli_size(number_of(question->config, "peer.stripe_min_size")).text,
+               MIN(MAX(own, far), limit));
+}
+
 static bool has_hardware(const struct side *side, const char *name)
 {
     for (unsigned i = 0; i < side->hardware_count; i++)
@@ -212,21 +256,28 @@ static int explain_hardware(const struct side *from, const struct side *to, cons
                             const char *direction, const struct request *request)
 {
     struct weft_device device = {0}, peer_device;
-    bool present = weft_config_probe(from->config, hardware, &device, NULL, NULL) == WEFT_OK;
+    bool present = weft_config_probe_sized(from->config, hardware, &device, sizeof(device), NULL,
+                                           NULL) == WEFT_OK;
 
     peer_device = device;
     if (to != from)
-        weft_config_probe(to->config, hardware, &peer_device, NULL, NULL);
+        weft_config_probe_sized(to->config, hardware, &peer_device, sizeof(device), NULL, NULL);
     printf("%s%s (%s%s)\n", hardware, direction, present ? "" : "no device here; typically ",
            device_text(device.mtu, device.capabilities).text);
-    return print_routes((struct weft_question){.size = sizeof(struct weft_question),
-                                               .config = from->config,
-                                               .peer_config = to->config,
-                                               .hardware = hardware,
-                                               .capabilities = device.capabilities,
-                                               .peer_capabilities = peer_device.capabilities,
-                                               .mtu = device.mtu},
-                        request);
+
+    struct weft_question question = {.size = sizeof(question),
+                                     .config = from->config,
+                                     .peer_config = to->config,
+                                     .hardware = hardware,
+                                     .capabilities = device.capabilities,
+                                     .peer_capabilities = peer_device.capabilities,
+                                     .mtu = device.mtu};
+    int status = print_routes(question, request);
+
+    if (status == WEFT_OK && present &&
+        (device.rail_count || !(device.capabilities & WEFT_HW_LOSSLESS)))
+        print_rails(&question, device.rail_count, peer_device.rail_count);
+    return status;
 }
 
 static int explain_sides(const struct side *here, const struct side *peer,

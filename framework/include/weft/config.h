@@ -23,6 +23,10 @@ WEFT_API const struct weft_config *weft_context_config(struct weft_context *cont
  * returned. */
 WEFT_API int weft_config_probe(const struct weft_config *config, const char *hardware,
                                struct weft_device *found, weft_report_fn *report, void *arg);
+/* The same, with the later fields too. `size` is the struct's sizeof. */
+WEFT_API int weft_config_probe_sized(const struct weft_config *config, const char *hardware,
+                                     struct weft_device *found, size_t size, weft_report_fn *report,
+                                     void *arg);
 
 /* ---- Settings ---- */
 

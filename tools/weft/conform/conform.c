@@ -44,6 +44,7 @@ enum scope {
     FILTERS_ONLY = 1 << 9,
     LOCAL_FILTERS_ONLY = 1 << 10,
     NO_ATOMICS = 1 << 11,
+    RAILS_ONLY = 1 << 12,
 };
 
 static const struct promise {
@@ -70,6 +71,8 @@ static const struct promise {
      "A peer that is not there is an error, and harms no other"},
     {"links", try_links, ANY_KIND | LOSSY_ONLY,
      "A peer outlives its links, and all takes effect exactly once"},
+    {"rails", try_rails, ANY_KIND | NO_ATOMICS | HARDWARE_ONLY | RAILS_ONLY,
+     "Long operations are spread over its rails, and arrive intact"},
     {"restart", try_restart, MESSAGES | HARDWARE_ONLY | SLOW,
      "A fresh start on one side loses nothing in silence"},
     {"fallback", try_fallback, ANY_KIND, "Without a registration or the module, nothing hangs"},
@@ -111,6 +114,8 @@ static bool applies(const struct request *request, const struct promise *promise
         return false;
     if (promise->scope & LOSSY_ONLY && subject->is_hardware &&
         subject->capabilities & WEFT_HW_LOSSLESS && !subject->simulated)
+        return false;
+    if (promise->scope & RAILS_ONLY && !subject->has_rails)
         return false;
     if ((promise->scope & FILTERS_ONLY && !subject->is_filter) ||
         (promise->scope & LOCAL_FILTERS_ONLY && !subject->is_local))
@@ -210,6 +215,12 @@ static bool try_promise(struct request *request, const struct promise *promise, 
             if (!run_isolated(trial, promise->try)) {
                 say(request, "BROKEN", promise, promise->text);
                 return false;
+            }
+            if (trial->report->untried) {
+                say(request, "untried", promise, trial->report->untried);
+                trial->report->untried = NULL;
+                ++*trials;
+                return true;
             }
         }
     say(request, "kept", promise, promise->text);

@@ -30,6 +30,8 @@ struct subject {
     bool is_local;              /* a filter that the peer need not have */
     bool simulated;             /* hardware that keeps its own clock, and so lives in one process */
     uint32_t capabilities, mtu; /* of the hardware that trials run on */
+    bool has_rails;
+    bool chooses_partners; /* of its rails, and so may have none within a host */
     unsigned route_count;
     struct route routes[WEFT_MAX_ROUTES];
 };
@@ -38,7 +40,8 @@ struct subject {
 struct report {
     struct subject subject;
     atomic_ulong pulse;
-    bool misconfigured; /* the failure is the user's, not the module's */
+    bool misconfigured;  /* the failure is the user's, not the module's */
+    const char *untried; /* why the promise cannot be tried here, in static memory */
     char doing[256];
     char failure[2048];
 };
@@ -210,7 +213,7 @@ trial_fn describe_subject;
 trial_fn try_sizes, try_order, try_truncation, try_delivery, try_cancel, try_refusal, try_pressure;
 trial_fn try_batches, try_fallback, try_close, try_faults, try_garbage, try_leaks;
 trial_fn try_sent, try_deadlock, try_pauses;
-trial_fn try_company, try_absence, try_links, try_restart;
+trial_fn try_company, try_absence, try_links, try_rails, try_restart;
 trial_fn try_processes;
 trial_fn try_alone, try_stumps;
 

@@ -7,6 +7,7 @@ tools_weft_weft_SOURCES += \
 	tools/weft/conform/locate.c \
 	tools/weft/conform/peers.c \
 	tools/weft/conform/processes.c \
+	tools/weft/conform/rails.c \
 	tools/weft/conform/rig.c \
 	tools/weft/conform/subject.c \
 	tools/weft/conform/traffic.c \

@@ -22,6 +22,11 @@ static void add_routes(struct subject *subject, const struct weft_protocol *prot
     }
 }
 
+static bool has_nearness(const struct weft_hardware *hardware)
+{
+    return hardware->size > offsetof(struct weft_hardware, nearness) && hardware->nearness;
+}
+
 static void note_module(void *arg, const struct weft_module_file *module)
 {
     struct trial *trial = arg;
@@ -37,6 +42,7 @@ static void note_module(void *arg, const struct weft_module_file *module)
         subject->is_filter = module->info->filter;
         subject->is_local = subject->is_filter && module->info->filter->flags & WEFT_FILTER_LOCAL;
         subject->simulated = subject->is_hardware && module->info->hardware->now_ns;
+        subject->chooses_partners = subject->is_hardware && has_nearness(module->info->hardware);
     }
     if (!module->info || !module->info->protocol || !(is_subject || module->listed))
         return;
@@ -72,8 +78,8 @@ static struct weft_device probe(struct trial *trial)
     attr.settings = settings.list;
     must(trial, weft_config_open(&attr, &config), "loading it");
 
-    int status = weft_config_probe(config, subject->is_hardware ? subject->name : SIMULATOR,
-                                   &device, NULL, NULL);
+    int status = weft_config_probe_sized(config, subject->is_hardware ? subject->name : SIMULATOR,
+                                         &device, sizeof(device), NULL, NULL);
 
     if (status == WEFT_ERR_NO_DEVICE) {
         trial->report->misconfigured = true;
@@ -125,5 +131,6 @@ void describe_subject(struct trial *trial)
     check_peer_settings(trial);
     subject->capabilities = device.capabilities;
     subject->mtu = device.mtu;
+    subject->has_rails = device.rail_count > 1 && !(device.capabilities & WEFT_HW_LOSSLESS);
     keep_routes(subject, device.capabilities);
 }

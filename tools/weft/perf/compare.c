@@ -47,7 +47,7 @@ static int take_turn(struct session *session, struct contender *contender, struc
 
     if (samples->count == sampled) /* a lone operation has no neighbour to be timed against */
         samples->values[samples->count++] = contender->pace_ns;
-    return status;
+    return status ? status : session_await_rail_news(session, &contender->job, result);
 }
 
 static int run_rounds(struct session *session, struct contender pair[2],

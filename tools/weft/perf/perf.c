@@ -88,7 +88,8 @@ static int measure_one(struct session *session, struct job job, bool first, stru
     struct result result = {0};
     int status = session_warm_up(session, session->lanes, &job);
 
-    if (status || (status = run_timed(session, job, &result)))
+    if (status || (status = run_timed(session, job, &result)) ||
+        (status = session_await_rail_news(session, &job, &result)))
         return status;
     progress_clear();
     if (first && !options->json)

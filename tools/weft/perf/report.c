@@ -161,6 +161,24 @@ static void print_counters(const struct result *result)
     putchar(']');
 }
 
+static void print_rails(const struct result *result)
+{
+    const struct weft_stats *stats = result->stats;
+
+    printf(", \"rails\": {");
+    for (unsigned i = 0; i < stats->rail_count; i++) {
+        const struct rail_growth *rail = &result->rails[i];
+
+        printf("%s", i ? ", " : "");
+        cli_json_string(stdout, stats->rails[i].name);
+        printf(": {\"up\": %s, \"failures\": %" PRIu64 ", \"bytes_sent\": %" PRIu64
+               ", \"bytes_received\": %" PRIu64 "}",
+               stats->rails[i].peers ? "true" : "false", rail->failures, rail->bytes_sent,
+               rail->bytes_received);
+    }
+    putchar('}');
+}
+
 static void print_result(const struct result *result)
 {
     open_object(&result->job);
@@ -173,6 +191,8 @@ static void print_result(const struct result *result)
         printf("\"latency_us\": null, \"messages_per_s\": %.6f, \"bytes_per_s\": %.1f, ",
                messages_per_s(result), report_figure(result));
     print_counters(result);
+    if (result->stats->rail_count)
+        print_rails(result);
     putchar('}');
 }
 

@@ -10,8 +10,10 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#include <weft/config.h>
 
 #define LONGEST_TRIAL (10 * MILLISECOND)
+#define RAIL_NEWS_NS (150 * MILLISECOND)
 
 static int give_up(struct session *session)
 {
@@ -151,25 +153,39 @@ int session_add_lane(struct session *session, unsigned variant, const char *rout
     return EXIT_OK;
 }
 
+static bool begin_job(struct session *session, const struct job *job, struct note *note)
+{
+    struct lane *lane = session->lane;
+
+    *note = (struct note){
+        .verb = VERB_START, .lane = (uint32_t)(lane - session->lanes), .start.job = *job};
+    if (lane_prepare(lane, job, &note->start.memory) || !ask(&session->control, note))
+        return false;
+    lane->remote = note->start.memory;
+    return true;
+}
+
+static bool finish_job(struct session *session, struct note *note)
+{
+    note->verb = VERB_FINISH;
+    return !control_send(&session->control, note) && loop_await_note(session->lane) &&
+           hear_answer(&session->control, note);
+}
+
 static bool run_once(struct session *session, const struct job *job, struct samples *samples,
                      uint64_t *elapsed_ns)
 {
-    struct lane *lane = session->lane;
-    struct control *control = &session->control;
-    struct note note = {
-        .verb = VERB_START, .lane = (uint32_t)(lane - session->lanes), .start.job = *job};
+    struct note note;
 
-    if (lane_prepare(lane, job, &note.start.memory) || !ask(control, &note))
+    if (!begin_job(session, job, &note))
         return false;
-    lane->remote = note.start.memory;
     uint64_t start = now_ns();
 
-    if (!loop_run(lane, samples))
+    if (!loop_run(session->lane, samples))
         return false;
     uint64_t end = now_ns();
 
-    note.verb = VERB_FINISH;
-    if (control_send(control, &note) || !loop_await_note(lane) || !hear_answer(control, &note))
+    if (!finish_job(session, &note))
         return false;
     /* Sends complete once they have left, but a stream is over when the peer has it all. */
     if (job->test == TEST_STREAM && job->op == OP_SEND)
@@ -186,6 +202,13 @@ static void add_growth(struct result *result, const struct weft_stats *before)
         result->routes[i] += after->routes[i].operations - before->routes[i].operations;
     for (unsigned i = 0; i < after->fallback_count; i++)
         result->fallbacks[i] += after->fallbacks[i].count - before->fallbacks[i].count;
+    for (unsigned i = 0; i < after->rail_count; i++) {
+        const struct weft_rail_stats *now = &after->rails[i], *then = &before->rails[i];
+
+        result->rails[i].bytes_sent += now->bytes_sent - then->bytes_sent;
+        result->rails[i].bytes_received += now->bytes_received - then->bytes_received;
+        result->rails[i].failures += now->failures - then->failures;
+    }
 }
 
 int session_measure(struct session *session, struct lane *lane, const struct job *job,
@@ -210,6 +233,30 @@ int session_measure(struct session *session, struct lane *lane, const struct job
     result->hardware = hardware ? hardware : "none";
     result->stats = weft_ep_stats(lane->ep);
     add_growth(result, &before);
+    return EXIT_OK;
+}
+
+/* The peer serves a lane only during a job, so this is one without operations. */
+int session_await_rail_news(struct session *session, const struct job *job, struct result *result)
+{
+    struct lane *lane = session->lane;
+    const struct weft_stats before = *weft_ep_stats(lane->ep);
+    const struct weft_config *config = weft_context_config(lane->context);
+    struct job idle = *job;
+    struct note note;
+
+    if (!session->options->json || !before.rail_count ||
+        job->size < weft_config_find(config, "peer.stripe_min_size")->number)
+        return EXIT_OK;
+    idle.count = 0;
+    if (!begin_job(session, &idle, &note))
+        return give_up(session);
+    for (uint64_t end = now_ns() + RAIL_NEWS_NS; now_ns() < end;)
+        weft_ep_progress(lane->ep);
+    if (!finish_job(session, &note))
+        return give_up(session);
+    if (result)
+        add_growth(result, &before);
     return EXIT_OK;
 }
 
@@ -259,5 +306,5 @@ int session_warm_up(struct session *session, struct lane *lane, struct job *job)
         }
     }
     fill_time(session->options, job, pace_ns);
-    return EXIT_OK;
+    return session_await_rail_news(session, job, NULL);
 }

@@ -26,6 +26,9 @@ struct result {
     const struct weft_stats *stats;
     uint64_t routes[WEFT_MAX_ROUTES];
     uint64_t fallbacks[WEFT_MAX_FALLBACK_KINDS];
+    struct rail_growth {
+        uint64_t bytes_sent, bytes_received, failures;
+    } rails[WEFT_MAX_RAIL_PORTS];
 };
 
 /* All of these report their own failure, and return an exit status. */
@@ -42,6 +45,10 @@ int session_warm_up(struct session *session, struct lane *lane, struct job *job)
 /* Runs the job and adds it to `result`, which starts zeroed. `samples` may be NULL. */
 int session_measure(struct session *session, struct lane *lane, const struct job *job,
                     struct result *result, struct samples *samples);
+
+/* What the peer moves over rails is counted here only once it has told. For JSON, waits for that,
+ * and adds it to `result` unless that is NULL. It concerns the lane last used. */
+int session_await_rail_news(struct session *session, const struct job *job, struct result *result);
 
 /* Measures one turn of a warm job, and gives the time that each operation took. The next turn's
  * count follows that pace, so that a machine under load does not drag the experiment out. */

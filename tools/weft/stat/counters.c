@@ -62,6 +62,16 @@ void counters_traffic(const json_t *endpoint, traffic_fn *each, void *arg)
     }
 }
 
+void counters_rails(const json_t *endpoint, rail_fn *each, void *arg)
+{
+    json_t *all_hardware = json_object_get(endpoint, "hardware"), *share, *counters;
+    const char *hardware, *rail;
+
+    json_object_foreach (all_hardware, hardware, share)
+        json_object_foreach (json_object_get(share, "rails"), rail, counters)
+            each(arg, hardware, rail, counters);
+}
+
 json_t *counters_as_json(const struct weft_stats *stats)
 {
     char *text = NULL;

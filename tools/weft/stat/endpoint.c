@@ -7,6 +7,11 @@
 /* An endpoint that polls refreshes its levels far more often than this. */
 #define ABSENT_SECONDS 1
 
+static struct cli_text bytes_per_second(uint64_t bytes, double seconds)
+{
+    return cli_rounded_size(MIN((double)bytes / seconds, 1e18));
+}
+
 /* `before` is the same endpoint `seconds` ago, or NULL. */
 static void print_routes(const struct weft_stats *stats, const struct weft_stats *before,
                          double seconds)
@@ -25,9 +30,7 @@ static void print_routes(const struct weft_stats *stats, const struct weft_stats
         if (before)
             snprintf(rates, sizeof(rates), "\t%.0f\t%s",
                      (double)(route->operations - before->routes[i].operations) / seconds,
-                     cli_rounded_size(
-                         MIN((double)(route->bytes - before->routes[i].bytes) / seconds, 1e18))
-                         .text);
+                     bytes_per_second(route->bytes - before->routes[i].bytes, seconds).text);
         table_row(&table, "%s\t%" PRIu64 "\t%s%s", route->name, route->operations,
                   cli_rounded_size(route->bytes).text, rates);
     }
@@ -78,6 +81,35 @@ static void print_hardware(const struct weft_stats *stats)
                      cli_rounded_size(all.bytes).text);
         table_row(&table, "%s\t%" PRIu64 "\t%" PRIu64 "%s", stats->hardware[i].name,
                   stats->hardware[i].peers, stats->hardware[i].passed_over, traffic);
+    }
+    table_print(&table);
+}
+
+static uint64_t bytes_on(const struct weft_rail_stats *rail)
+{
+    return rail->bytes_sent + rail->bytes_received;
+}
+
+static void print_rails(const struct weft_stats *stats, const struct weft_stats *before,
+                        double seconds)
+{
+    struct table table = {"lllrrrrr", 2};
+
+    if (!stats->rail_count)
+        return;
+    putchar('\n');
+    table_row(&table, "HARDWARE\tRAIL\tSTATE\tPEERS\tFAILURES\tSENT\tRECEIVED%s",
+              before ? "\tBYTES/S" : "");
+    for (unsigned i = 0; i < stats->rail_count; i++) {
+        const struct weft_rail_stats *rail = &stats->rails[i];
+
+        table_row(&table, "%s\t%s\t%s\t%" PRIu32 "\t%" PRIu64 "\t%s\t%s%s%s",
+                  stats->hardware[rail->hardware].name, rail->name, rail->peers ? "up" : "down",
+                  rail->peers, rail->failures, cli_rounded_size(rail->bytes_sent).text,
+                  cli_rounded_size(rail->bytes_received).text, before ? "\t" : "",
+                  before
+                      ? bytes_per_second(bytes_on(rail) - bytes_on(&before->rails[i]), seconds).text
+                      : "");
     }
     table_print(&table);
 }
@@ -142,6 +174,7 @@ void endpoint_print(const struct weft_stats *stats, double now, const struct wef
     print_routes(stats, before, now - then);
     print_fallbacks(stats);
     print_hardware(stats);
+    print_rails(stats, before, now - then);
     print_counters(stats);
     print_waiting(stats, now);
 }

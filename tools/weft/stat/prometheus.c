@@ -11,6 +11,10 @@ static const struct metric {
     {"route_operations_total", "Operations started here, by the route that finished them"},
     {"route_bytes_total", "Bytes of those operations"},
     {"fallbacks_total", "Operations that went on by another route"},
+    {"rail_sent_bytes_total", "Bytes that left over a rail"},
+    {"rail_received_bytes_total", "Bytes that arrived over a rail"},
+    {"rail_failures_total", "Times that a rail went silent, or broke under load"},
+    {"rail_peers", "Peers to which a rail is up"},
     {"messages_received_total", "Messages that arrived", "messages_received"},
     {"received_bytes_total", "Bytes of those messages", "bytes_received"},
     {"unexpected_messages_total", "Messages that came before their receive", "unexpected_messages"},
@@ -86,6 +90,18 @@ static void collect_traffic(void *collector, const char *hardware, const char *r
     collect(collector, "route_bytes_total", labels, bytes);
 }
 
+static void collect_rail(void *collector, const char *hardware, const char *rail,
+                         const json_t *counters)
+{
+    const char *labels[] = {"hardware", hardware, "rail", rail, NULL};
+
+    collect(collector, "rail_sent_bytes_total", labels, number_field(counters, "bytes_sent"));
+    collect(collector, "rail_received_bytes_total", labels,
+            number_field(counters, "bytes_received"));
+    collect(collector, "rail_failures_total", labels, number_field(counters, "failures"));
+    collect(collector, "rail_peers", labels, number_field(counters, "peers"));
+}
+
 static void collect_endpoint(json_t *series, const json_t *endpoint)
 {
     struct collector collector = {series, endpoint};
@@ -93,6 +109,7 @@ static void collect_endpoint(json_t *series, const json_t *endpoint)
     size_t i;
 
     counters_traffic(endpoint, collect_traffic, &collector);
+    counters_rails(endpoint, collect_rail, &collector);
     json_array_foreach (json_object_get(endpoint, "fallbacks"), i, fallback) {
         const char *labels[] = {
             "from",   text_field(fallback, "from"),   "to", text_field(fallback, "to"),

@@ -18,10 +18,15 @@ static void make_safe(struct weft_stats *stats)
     stats->hardware_count = MIN(stats->hardware_count, WEFT_MAX_HARDWARE);
     stats->route_count = MIN(stats->route_count, WEFT_MAX_ROUTES);
     stats->fallback_count = MIN(stats->fallback_count, WEFT_MAX_FALLBACK_KINDS);
+    stats->rail_count = MIN(stats->rail_count, WEFT_MAX_RAIL_PORTS);
     for (unsigned i = 0; i < WEFT_MAX_HARDWARE; i++)
         stats->hardware[i].name[WEFT_MAX_NAME - 1] = '\0';
     for (unsigned i = 0; i < WEFT_MAX_ROUTES; i++)
         stats->routes[i].name[WEFT_MAX_NAME - 1] = '\0';
+    for (unsigned i = 0; i < WEFT_MAX_RAIL_PORTS; i++) {
+        stats->rails[i].name[WEFT_MAX_NAME - 1] = '\0';
+        stats->rails[i].hardware = MIN(stats->rails[i].hardware, WEFT_MAX_HARDWARE - 1);
+    }
 }
 
 bool sample_read(int fd, struct weft_stats *stats)

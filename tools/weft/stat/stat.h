@@ -54,6 +54,10 @@ typedef void traffic_fn(void *arg, const char *hardware, const char *route, json
                         json_int_t bytes);
 void counters_traffic(const json_t *endpoint, traffic_fn *each, void *arg);
 
+/* Calls `each` with the counters of each of the endpoint's rails. */
+typedef void rail_fn(void *arg, const char *hardware, const char *rail, const json_t *counters);
+void counters_rails(const json_t *endpoint, rail_fn *each, void *arg);
+
 /* Returns how many operations the job carried. */
 json_int_t summary_print(const json_t *endpoints);
 void prometheus_print(const json_t *endpoints);

@@ -11,6 +11,7 @@
 struct sums {
     json_t *hosts, *processes, *ranks;
     json_t *traffic;   /* by hardware, then by route */
+    json_t *rails;     /* by hardware, then by name */
     json_t *fallbacks; /* by their description */
     json_t *counters;
 };
@@ -32,6 +33,16 @@ static void add_traffic(void *arg, const char *hardware, const char *route, json
     add_to_field(sums->counters, "bytes carried", bytes);
 }
 
+static void add_rail(void *arg, const char *hardware, const char *rail, const json_t *counters)
+{
+    struct sums *sums = arg;
+    json_t *sum = object_field(object_field(sums->rails, hardware), rail), *value;
+    const char *name;
+
+    json_object_foreach ((json_t *)counters, name, value)
+        add_to_field(sum, name, number_field(counters, name));
+}
+
 static void add_endpoint(struct sums *sums, json_t *endpoint)
 {
     const char *host = text_field(endpoint, "host"), *name;
@@ -48,6 +59,7 @@ static void add_endpoint(struct sums *sums, json_t *endpoint)
     if (json_object_get(endpoint, "rank"))
         add_to_field(sums->ranks, key, 1);
     counters_traffic(endpoint, add_traffic, sums);
+    counters_rails(endpoint, add_rail, sums);
     json_array_foreach (json_object_get(endpoint, "fallbacks"), i, value) {
         snprintf(key, sizeof(key), "%s to %s (%s)", text_field(value, "from"),
                  text_field(value, "to"), text_field(value, "reason"));
@@ -93,6 +105,25 @@ static void print_traffic(const struct sums *sums)
             table_row(&table, "%s\t%s\t%lld\t%s", *hardware ? hardware : "-", route,
                       number_field(share, "operations"),
                       cli_rounded_size((uint64_t)number_field(share, "bytes")).text);
+    table_print(&table);
+}
+
+/* Rails of one name are added up over all hosts. */
+static void print_rails(const struct sums *sums)
+{
+    struct table table = {"llrrrr", 2};
+    const char *hardware, *name;
+    json_t *rails, *rail;
+
+    if (!json_object_size(sums->rails))
+        return;
+    table_row(&table, "HARDWARE\tRAIL\tSENT\tRECEIVED\tFAILURES\tSTILL UP");
+    json_object_foreach (sums->rails, hardware, rails)
+        json_object_foreach (rails, name, rail)
+            table_row(&table, "%s\t%s\t%s\t%s\t%lld\t%lld", hardware, name,
+                      cli_rounded_size((uint64_t)number_field(rail, "bytes_sent")).text,
+                      cli_rounded_size((uint64_t)number_field(rail, "bytes_received")).text,
+                      number_field(rail, "failures"), number_field(rail, "peers"));
     table_print(&table);
 }
 
@@ -199,8 +230,10 @@ json_int_t summary_print(const json_t *endpoints)
 {
     json_t *all = json_object(), *endpoint;
     struct sums sums = {
-        object_field(all, "hosts"),   object_field(all, "processes"), object_field(all, "ranks"),
-        object_field(all, "traffic"), object_field(all, "fallbacks"), object_field(all, "counters"),
+        object_field(all, "hosts"),    object_field(all, "processes"),
+        object_field(all, "ranks"),    object_field(all, "traffic"),
+        object_field(all, "rails"),    object_field(all, "fallbacks"),
+        object_field(all, "counters"),
     };
     json_int_t job_size = 0;
     size_t i;
@@ -211,6 +244,7 @@ json_int_t summary_print(const json_t *endpoints)
     }
     print_headline(&sums, job_size);
     print_traffic(&sums);
+    print_rails(&sums);
     print_trouble(&sums, ended_in_order(&sums, endpoints, job_size));
     print_unclosed(endpoints);
 
