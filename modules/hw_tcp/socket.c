@@ -5,7 +5,9 @@
 #include <linux/inet_diag.h>
 #include <linux/netlink.h>
 #include <linux/sock_diag.h>
+#include <linux/sockios.h>
 #include <netinet/tcp.h>
+#include <sys/ioctl.h>
 
 #ifndef SO_BUF_LOCK
 #define SO_BUF_LOCK 72 /* since Linux 5.14 */
@@ -123,6 +125,16 @@ bool socket_has_backlog(uint16_t port_number)
  * send buffer. We ask how much is free, and charge each send the most that it can cost, so we need
  * only ask again when that credit is spent. */
 
+/* Where the system does not say what the queue costs, as under an emulator, any counts as full. */
+static void guess_memory(int fd, uint32_t memory[SK_MEMINFO_VARS])
+{
+    int queued = 0;
+
+    getsockopt(fd, SOL_SOCKET, SO_SNDBUF, &memory[SK_MEMINFO_SNDBUF], &(socklen_t){sizeof(int)});
+    ioctl(fd, SIOCOUTQ, &queued);
+    memory[SK_MEMINFO_WMEM_QUEUED] = queued ? memory[SK_MEMINFO_SNDBUF] : 0;
+}
+
 /* Returns whether nothing is queued. */
 static bool renew_credit(struct connection *connection)
 {
@@ -130,6 +142,8 @@ static bool renew_credit(struct connection *connection)
     int segment_size = 0;
 
     getsockopt(connection->socket.fd, SOL_SOCKET, SO_MEMINFO, memory, &(socklen_t){sizeof(memory)});
+    if (!memory[SK_MEMINFO_SNDBUF])
+        guess_memory(connection->socket.fd, memory);
     getsockopt(connection->socket.fd, IPPROTO_TCP, TCP_MAXSEG, &segment_size,
                &(socklen_t){sizeof(segment_size)});
     if (segment_size > 0)
