@@ -128,19 +128,26 @@ TEST(verbs, receivers_that_stall_hold_up_no_other)
 {
     struct pair pair = pair_open(SETTINGS(HERE, "hw_verbs.send_depth=128"), SETTINGS(THERE));
     uint8_t *source = pattern_alloc(8, 4);
+    struct pair stalled[8];
 
-    /* So few that no completion frees their slots. */
-    for (int i = 0; i < 16; i++)
-        carry(&pair, source, 8, 4);
-    for (int stalled = 0; stalled < 4; stalled++) {
+    for (size_t i = 0; i < sizeof(stalled) / sizeof(*stalled); i++) {
         struct node *node = node_open(SETTINGS(THERE, "hw_verbs.receive_depth=16"));
-        struct pair other = {pair.a, node, node_connect(pair.a, node), node_connect(node, pair.a)};
 
-        carry(&other, source, 8, 4);
-        settle();
-        node->paused = true;
-        for (int i = 0; i < 128; i++)
-            require_ok(weft_send(pair.a->ep, other.to_b, NULL, 0, 0, 0, WEFT_INJECT, NULL));
+        stalled[i] =
+            (struct pair){pair.a, node, node_connect(pair.a, node), node_connect(node, pair.a)};
+        pair_greet(&stalled[i]);
+    }
+    pair_greet(&pair);
+    /* Leaves 20 requests for which no completion will come, and then fewer slots than that. */
+    for (uint64_t before = counter(pair.a, "signalled_requests");
+         counter(pair.a, "signalled_requests") == before;)
+        carry(&pair, source, 8, 4);
+    for (int i = 0; i < 20; i++)
+        carry(&pair, source, 8, 4);
+    for (size_t i = 0; i < sizeof(stalled) / sizeof(*stalled); i++) {
+        stalled[i].b->paused = true;
+        for (int sent = 0; sent < 128; sent++)
+            require_ok(weft_send(pair.a->ep, stalled[i].to_b, NULL, 0, 0, 0, WEFT_INJECT, NULL));
     }
     for (int i = 0; i < 64; i++)
         carry(&pair, source, 8, 4);
