@@ -239,6 +239,8 @@ static const char *missing_function(const struct weft_hardware *hardware)
          !hardware->transfer && hardware->capabilities & (WEFT_HW_READ | WEFT_HW_WRITE)},
         {"register_memory", !hardware->register_memory && hardware->deregister_memory},
         {"deregister_memory", hardware->register_memory && !hardware->deregister_memory},
+        {"atomic", !hardware->atomic && hardware->capabilities & WEFT_HW_ATOMIC},
+        {"release", hardware->retain && !hardware->release},
     };
 
     for (size_t i = 0; i < sizeof(functions) / sizeof(*functions); i++)

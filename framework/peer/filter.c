@@ -253,6 +253,7 @@ static void wrap(struct filtering *filtering, const struct weft_config *config)
         sees_outgoing |= config->filters[i]->filter.send != NULL;
     hardware->reserve = filtered_reserve;
     hardware->commit = filtered_commit;
+    hardware->retain = NULL; /* filters change a packet in place */
     hardware->close_link = filtered_close_link;
     hardware->send_gather = hardware->send_gather && !sees_outgoing ? filtered_gather : NULL;
     if (filters_find(config, WEFT_FILTER_EVERY_BYTE | WEFT_FILTER_HOLDS))

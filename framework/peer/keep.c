@@ -2,6 +2,9 @@
 #include "base/bytes.h"
 #include "rails.h"
 
+/* A shorter packet is copied, which costs less than tying up the hardware's room. */
+#define SMALLEST_RETAINED 2048
+
 struct kept {
     struct own_ticket own;
     struct list node, lent;
@@ -13,6 +16,8 @@ struct kept {
     bool done; /* it is acknowledged, or its session is over */
     const uint8_t *payload; /* its last bytes, until they have been copied */
     size_t payload_length, length;
+    struct port *holder; /* if its hardware retains the packet: then `payload` is all of it */
+    void *retained;
     uint8_t bytes[];
 };
 
@@ -87,6 +92,8 @@ static void finish(struct kept *kept)
         numbering->unsent_offset = 0;
     }
     numbering->kept_bytes -= kept->length;
+    if (kept->holder)
+        kept->holder->hardware->release(&kept->holder->public, kept->retained);
     kept->done = true;
     list_move(&kept->peer->station->unreturned, &kept->node);
     settle(kept);
@@ -149,6 +156,7 @@ static struct kept *keep(struct peer *peer, size_t length, struct weft_op *ticke
     kept->left = kept->done = false;
     kept->payload_length = 0;
     kept->length = length;
+    kept->holder = NULL;
     list_init(&kept->lent);
     list_append(&numbering->kept, &kept->node);
     numbering->kept_bytes += length;
@@ -230,6 +238,17 @@ static void *numbered_reserve(struct weft_link *public, size_t length)
     return reserve_on(link, length);
 }
 
+static void keep_bytes(struct kept *kept, struct port *port, const uint8_t *room)
+{
+    if (kept->length >= SMALLEST_RETAINED && port->hardware->retain &&
+        (kept->retained = port->hardware->retain(&port->public))) {
+        kept->holder = port;
+        kept->payload = room;
+    } else {
+        copy_bytes(kept->bytes, room, kept->length);
+    }
+}
+
 static int numbered_commit(struct weft_link *public, size_t length, struct weft_op *ticket)
 {
     struct numbering *numbering = ((struct link *)public)->peer->numbering;
@@ -243,7 +262,7 @@ static int numbered_commit(struct weft_link *public, size_t length, struct weft_
             send_unsent(link->peer);
         return ticket ? WEFT_POSTED : WEFT_DONE;
     }
-    copy_bytes(kept->bytes, numbering->room + FRAME_SIZE, length);
+    keep_bytes(kept, link_port(link), numbering->room + FRAME_SIZE);
     write_frame(numbering, numbering->room, 0, kept->number);
     return sent_on(
         link, kept,
@@ -352,7 +371,7 @@ static bool send_next(struct link *link, struct numbering *numbering)
         store32(room + PIECE_OFFSET, (uint32_t)offset);
         store32(room + PIECE_TOTAL, (uint32_t)kept->length);
     }
-    copy_bytes(room + header, kept->bytes + offset, length);
+    copy_bytes(room + header, (kept->holder ? kept->payload : kept->bytes) + offset, length);
     numbering->unsent = last ? following(kept) : kept;
     numbering->unsent_offset = last ? 0 : offset + length;
 

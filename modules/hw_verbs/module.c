@@ -29,9 +29,13 @@ static const struct weft_option options[] = {
 };
 
 static const char *const counters[] = {
-    [COUNT_REQUESTS] = "work_requests",     [COUNT_DOORBELLS] = "doorbells",
-    [COUNT_SIGNALS] = "signalled_requests", [COUNT_GATHERS] = "gathered_packets",
-    [COUNT_CONNECTIONS] = "connections",    NULL,
+    [COUNT_REQUESTS] = "work_requests",
+    [COUNT_DOORBELLS] = "doorbells",
+    [COUNT_SIGNALS] = "signalled_requests",
+    [COUNT_GATHERS] = "gathered_packets",
+    [COUNT_CONNECTIONS] = "connections",
+    [COUNT_RETAINED] = "retained_packets",
+    NULL,
 };
 
 static const struct weft_hardware hardware = {
@@ -62,6 +66,8 @@ static const struct weft_hardware hardware = {
     .send_gather = send_gather,
     .transfer = send_transfer,
     .atomic = send_atomic,
+    .retain = send_retain,
+    .release = send_release,
     .nearness = locator_nearness,
 };
 

@@ -14,7 +14,6 @@
 
 static void free_slot(struct port *port, struct slot *slot)
 {
-    slot->connection = NULL;
     slot->next = port->free_slots;
     port->free_slots = slot;
     port->free_count++;
@@ -100,7 +99,7 @@ static __attribute__((noinline)) void fail_to_post(struct connection *connection
 }
 
 /* Unsignalled requests keep their slots until a later one completes, which may be never. So they
- * get only half of the slots. */
+ * get only half of those that the core does not retain. */
 void send_ring(struct port *port)
 {
     struct slot *first = port->batch;
@@ -115,7 +114,8 @@ void send_ring(struct port *port)
     connection->unsignalled += port->batch_count;
     port->unsignalled += port->batch_count;
     if (port->batch_needs_signal || connection->unsignalled >= SIGNAL_INTERVAL ||
-        2 * port->unsignalled > port->slot_count || connection->queued >= slots_left(port)) {
+        2 * port->unsignalled + port->retained > port->slot_count ||
+        connection->queued >= slots_left(port)) {
         connection->newest->request.send_flags |= IBV_SEND_SIGNALED;
         port->unsignalled -= connection->unsignalled;
         connection->unsignalled = 0;
@@ -197,6 +197,29 @@ int send_commit(struct weft_link *link, size_t length, struct weft_op *ticket)
     prepare(port, slot, IBV_WR_SEND, length);
     submit(link->state, slot, NULL, link->hints);
     return WEFT_DONE;
+}
+
+void *send_retain(struct weft_port *core)
+{
+    struct port *port = core->state;
+
+    if (2 * port->retained >= port->slot_count)
+        return NULL;
+    port->retained++;
+    port->reserved->retained = true;
+    core->counters[COUNT_RETAINED]++;
+    return port->reserved;
+}
+
+void send_release(struct weft_port *core, void *retained)
+{
+    struct port *port = core->state;
+    struct slot *slot = retained;
+
+    port->retained--;
+    slot->retained = false;
+    if (!slot->connection)
+        free_slot(port, slot);
 }
 
 bool send_bytes(struct connection *connection, const void *bytes, size_t length)
@@ -340,7 +363,9 @@ static void end_oldest(struct connection *connection, int status, int vendor_cod
         memcpy(slot->destination, slot->buffer, slot->pieces[0].length);
     connection->oldest = slot->next;
     connection->queued--;
-    free_slot(connection->port, slot);
+    slot->connection = NULL;
+    if (!slot->retained)
+        free_slot(connection->port, slot);
     if (ticket)
         weft_op_transmitted(ticket, status, vendor_code);
 }

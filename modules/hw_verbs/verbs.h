@@ -59,11 +59,12 @@ struct slot {
     struct ibv_send_wr request;
     struct ibv_sge pieces[2];
     struct slot *next;
-    struct connection *connection; /* NULL while it is free */
+    struct connection *connection; /* NULL unless it is in a send queue */
     struct weft_op *ticket;
     void *destination; /* of a read or an atomic that lands in the buffer */
     uint8_t *buffer;
     uint32_t lkey;
+    bool retained; /* the core may have to send its packet again */
 };
 
 struct slab {
@@ -120,6 +121,7 @@ enum counter {
     COUNT_SIGNALS,
     COUNT_GATHERS,
     COUNT_CONNECTIONS,
+    COUNT_RETAINED,
 };
 
 struct port {
@@ -131,6 +133,7 @@ struct port {
     struct slot *free_slots, *reserved;
     uint32_t free_count, slot_count, slot_limit;
     uint32_t unsignalled; /* of all connections */
+    uint32_t retained;
     uint32_t inline_size;
     struct slab *slabs;
     /* Requests of one connection that wait to share a doorbell. */
@@ -237,6 +240,8 @@ int slots_grow(struct port *port);
 void slots_fini(struct port *port);
 void *send_reserve(struct weft_link *link, size_t length);
 int send_commit(struct weft_link *link, size_t length, struct weft_op *ticket);
+void *send_retain(struct weft_port *core);
+void send_release(struct weft_port *core, void *retained);
 int send_gather(struct weft_link *link, const void *header, size_t header_length,
                 const void *payload, size_t payload_length, struct weft_op *ticket);
 int send_transfer(struct weft_link *link, const struct weft_transfer *transfer,

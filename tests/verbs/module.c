@@ -177,6 +177,39 @@ TEST(verbs, a_refused_key_fails_one_operation_among_many)
     require_eq(weft_ep_stats(pair.a->ep)->failed_peers, 0);
 }
 
+TEST(verbs, packets_are_sent_again_from_their_own_buffers_or_from_copies)
+{
+    enum {
+        MESSAGES = 48,
+        LENGTH = 2500
+    };
+    struct pair pair = greeted_pair();
+
+    set_cable(1, "down");
+    for (uint64_t i = 0; i < MESSAGES; i++)
+        require_ok(weft_send(pair.a->ep, pair.to_b, pattern_alloc(LENGTH, i), LENGTH, 0, 0,
+                             WEFT_INJECT, NULL));
+
+    const uint64_t retained = counter(pair.a, "retained_packets");
+
+    require(retained > 0 && retained < MESSAGES);
+    require_ok(weft_peer_break_link(pair.a->ep, pair.to_b));
+    set_cable(1, "up");
+    for (uint64_t i = 0; i < MESSAGES; i++) {
+        void *target = test_alloc(LENGTH);
+
+        require_ok(weft_recv(pair.b->ep, pair.to_a, target, LENGTH, 0, 0, 0, target));
+        await_ok(pair.b, target);
+        require_pattern(target, LENGTH, i);
+    }
+    /* The answers acknowledge, so there are always buffers to retain. */
+    for (int i = 0; i < 200; i++) {
+        carry(&(struct pair){pair.b, pair.a, pair.to_a, pair.to_b}, NULL, 0, 0);
+        carry(&pair, pattern_alloc(LENGTH, 5), LENGTH, 5);
+    }
+    require_eq(counter(pair.a, "retained_packets"), retained + 200);
+}
+
 TEST(verbs, a_link_that_flaps_under_load_loses_and_repeats_nothing)
 {
     enum {

@@ -236,6 +236,13 @@ struct weft_hardware {
      */
     bool (*atomic)(struct weft_link *link, const struct weft_atomic *atomic,
                    struct weft_op *ticket);
+
+    /* Optional pair, which saves the core its copy of a packet that may have to be sent again.
+     * Right before commit(): keep the room as it is until release(), whatever becomes of the link.
+     * Returns a handle for that, or NULL to decline. A peer may be silent for long, so keep enough
+     * back. */
+    void *(*retain)(struct weft_port *port);
+    void (*release)(struct weft_port *port, void *retained);
 };
 
 /* ---- Calls into the core. Those that deliver may send, so keep the port consistent. ---- */
