@@ -38,8 +38,10 @@ enum {
 #define PIECE_PATIENCE_NS 5000000
 #define WITHDRAW_RETRY_NS 100000
 
-/* The word for a peer: the bytes of the open messages to it, and this. */
-#define TOLD_OF_DENIAL (UINT64_C(1) << 63)
+/* The word for a peer. */
+#define OPEN_BYTES ((UINT64_C(1) << 48) - 1) /* of the messages to it */
+#define TOLD_OF_DENIAL (UINT64_C(1) << 48)
+#define HEARD_SHIFT 56 /* the top counts the packets from its senders */
 
 /* The bytes that the sender is asked to write. */
 struct part {
@@ -228,7 +230,7 @@ static int send_request(struct weft_module *self, struct weft_op *op)
 
     uint64_t *word = weft_op_peer_word(op, self);
 
-    op->route_word = word ? op->length : 0;
+    op->route_word = word && op->length <= OPEN_BYTES - (*word & OPEN_BYTES) ? op->length : 0;
     if (word)
         *word += op->route_word;
     weft_op_drive(op, self, drive_sender);
@@ -239,7 +241,7 @@ static void end_request(struct weft_module *self, struct weft_op *op)
 {
     uint64_t *word = op->route_word ? weft_op_peer_word(op, self) : NULL;
 
-    if (word && (*word & ~TOLD_OF_DENIAL) >= op->route_word)
+    if (word && (*word & OPEN_BYTES) >= op->route_word)
         *word -= op->route_word;
 }
 
@@ -290,9 +292,17 @@ struct receiver {
         WITHDRAWS,
         OWES_END
     } phase;
-    bool written; /* the sender has finished, or has given up */
-    bool waited;  /* for news from the sender, and none has come since */
+    bool written;  /* the sender has finished, or has given up */
+    bool waited;   /* for news from the sender, and none has come since */
+    uint8_t heard; /* the peer's count when that wait began */
 };
+
+static uint8_t count_heard(struct weft_module *self, struct weft_op *op, uint64_t more)
+{
+    uint64_t *word = weft_op_peer_word(op, self);
+
+    return word ? (*word += more << HEARD_SHIFT) >> HEARD_SHIFT : 0;
+}
 
 /* In an exchange the sender has as much to read as it could write, and bytes that are read end up
  * in the cache of the side that uses them. */
@@ -301,7 +311,7 @@ static bool sender_has_own_reading(struct weft_module *self, struct weft_op *op,
 {
     const uint64_t *word = weft_op_peer_word(op, self);
 
-    return word && (*word & ~TOLD_OF_DENIAL) >= part->to - part->from;
+    return word && (*word & OPEN_BYTES) >= part->to - part->from;
 }
 
 /* A buffer that cannot be opened to the sender is read whole too, if it can be read at all. */
@@ -334,15 +344,18 @@ static int read_bytes(struct weft_op *op, struct receiver *receiver, uint64_t fr
 }
 
 /* Returns WEFT_DONE once there is no more to expect of the sender. The pause lets in a report that
- * is on its way; a piece under way is given longer, since it ends within the sender's call. */
-static int await_sender(struct weft_op *op, struct receiver *receiver)
+ * is on its way, which may be behind the packets of other messages. A piece under way is given
+ * longer, since it ends within the sender's call. */
+static int await_sender(struct weft_module *self, struct weft_op *op, struct receiver *receiver)
 {
     struct part *part = &receiver->part;
+    uint8_t heard = count_heard(self, op, 0);
 
     if (!part->optional && !receiver->written)
         return WEFT_POSTED;
-    if (!receiver->written && !receiver->waited) {
+    if (!receiver->written && (!receiver->waited || receiver->heard != heard)) {
         receiver->waited = true;
+        receiver->heard = heard;
         return weft_op_pause(op, part->step % 2 ? PIECE_PATIENCE_NS : 0);
     }
     part->to =
@@ -360,7 +373,7 @@ static int take_step(struct weft_module *self, struct weft_op *op, struct receiv
     case READS_OWN:
         return read_bytes(op, receiver, 0, receiver->part.from);
     case AWAITS_SENDER:
-        return await_sender(op, receiver);
+        return await_sender(self, op, receiver);
     case READS_REST:
         return read_bytes(op, receiver, receiver->part.from, receiver->part.to);
     case WITHDRAWS:
@@ -396,6 +409,7 @@ static int receive_request(struct weft_module *self, struct weft_op *op,
     uint64_t length = op->capacity < op->length ? op->capacity : op->length;
     int status = take_buffer(op, packet);
 
+    count_heard(self, op, 1);
     receiver->part = (struct part){length / 2 / PART_UNIT * PART_UNIT, length, 0,
                                    (packet->flags & OPTIONAL) && can_be_refused(op)};
     return status ? status : drive_receiver(self, op);
@@ -406,6 +420,7 @@ static int receive_written(struct weft_module *self, struct weft_op *op,
 {
     struct receiver *receiver = weft_op_state(op, drive_receiver);
 
+    count_heard(self, op, 1);
     if (!receiver || receiver->phase == OWES_ASK || receiver->written)
         return packet->flags & OPTIONAL ? WEFT_POSTED : WEFT_STRAY;
     if (receiver->phase > AWAITS_SENDER)

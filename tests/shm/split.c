@@ -114,6 +114,34 @@ TEST(split, what_the_sender_has_written_is_not_read_again)
     require_receiver_finishes_alone(&message, HUGE);
 }
 
+/* The source differs only during the sender's calls, so a target shows who has copied to it. */
+TEST(split, a_receiver_waits_for_help_while_a_stream_keeps_it_busy)
+{
+    enum {
+        MESSAGES = 40,
+        LENGTH = 128 * KIB
+    };
+    struct pair pair = pair_on(route_named("split"), NULL, NULL);
+    uint8_t *source = test_alloc(LENGTH), *targets = test_alloc((size_t)MESSAGES * LENGTH);
+    unsigned helped = 0;
+
+    pair_greet(&pair);
+    pair.a->paused = pair.b->paused = true;
+    for (size_t i = 0; i < MESSAGES; i++) {
+        start_recv(pair.b, pair.to_a, targets + i * LENGTH, LENGTH, 0, 0);
+        start_send(pair.a, pair.to_b, source, LENGTH, 0, 0);
+    }
+    for (int turn = 0; turn < MESSAGES; turn++) {
+        weft_ep_progress(pair.b->ep);
+        source[LENGTH - 1] = 1;
+        weft_ep_progress(pair.a->ep);
+        source[LENGTH - 1] = 0;
+    }
+    for (size_t i = 1; i <= MESSAGES; i++)
+        helped += targets[i * LENGTH - 1];
+    require(helped > MESSAGES / 2, "the sender helped with %u", helped);
+}
+
 TEST(split, a_receive_does_not_complete_while_the_sender_is_inside_its_buffer)
 {
     struct message message = message_open("split", MIB);
