@@ -82,7 +82,7 @@ ALWAYS_INLINE ssize_t take_quickly(struct cq *cq, void *out, size_t count, fi_ad
 /* Taking in messages faster than the reader takes entries would only make them unexpected. */
 static inline bool needs_progress(struct cq *cq, size_t count)
 {
-    return likely(cq->tail - cq->head < count) || !count ||
+    return likely(cq_empty(cq)) || !count ||
            ++cq->reads_without_progress % MAX_READS_WITHOUT_PROGRESS == 0;
 }
 

@@ -43,8 +43,8 @@ struct weft_ep {
     uint64_t idle_calls;
     /* Apart from `entered`: gcc would load both at once, which stalls behind the store to that. */
     bool shared;
-    bool may_spin;
-    uint64_t called_at; /* in cycles */
+    bool is_untimed, may_spin;
+    uint64_t called_at, reviewed_at; /* in cycles */
     uint64_t reviewed_completions;
     uint64_t confirmed; /* how many operations had succeeded when hardware last held nothing */
     uint64_t sweep_ns;

@@ -25,7 +25,7 @@ static bool half_has_passed(const struct weft_ep *ep, uint64_t since)
     return (ep->called_at - since) / cycles_in_us(1) >= half_us;
 }
 
-void pace_review(struct weft_ep *ep)
+static void review_work(struct weft_ep *ep)
 {
     /* A receive that finds its message waiting completes with no help from progress. */
     if (ep->reviewed_completions != ep->operations.completions)
@@ -37,12 +37,24 @@ void pace_review(struct weft_ep *ep)
                    ep->station.context->settings.wait_mode != WAIT_SPIN;
 }
 
+/* Reading the clock is a third of an idle call. Calls that come quickly can go without, where the
+ * progress thread looks at the descriptors if they stop. */
+void pace_review(struct weft_ep *ep)
+{
+    uint64_t before = ep->reviewed_at;
+
+    ep->called_at = ep->reviewed_at = cycles_now();
+    review_work(ep);
+    ep->is_untimed = ep->stand_in.thread && !ep->may_spin &&
+                     ep->reviewed_at - before < cycles_in_us(RARE_CALL_US);
+}
+
 /* With more processes than cores, the peer that we spin for may be waiting for this core. */
 void pace_leave_idle(struct weft_ep *ep)
 {
     if (ep->called_at - loop.left_at > cycles_in_us(BACK_TO_BACK_US))
         loop.back_to_back_since = ep->called_at;
-    pace_review(ep);
+    review_work(ep);
 
     bool spins = ep->may_spin && half_has_passed(ep, loop.back_to_back_since);
 

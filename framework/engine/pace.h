@@ -11,12 +11,15 @@
 #define RARE_CALL_US 50
 
 void pace_catch_up(struct weft_ep *ep);
-/* Every few calls: decides whether they have been idle for so long that each is worth timing. */
+/* Every few calls: decides whether each of the next is worth timing. */
 void pace_review(struct weft_ep *ep);
 void pace_leave_idle(struct weft_ep *ep);
 
 static inline void pace_begin_call(struct weft_ep *ep)
 {
+    if (likely(ep->is_untimed))
+        return;
+
     uint64_t now = cycles_now();
     uint64_t gap = now - ep->called_at;
 

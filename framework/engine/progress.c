@@ -74,7 +74,8 @@ void look_at_clock(struct weft_ep *ep)
         tick(ep);
         return;
     }
-    pace_review(ep);
+    if (!ep->stand_in.is_serving)
+        pace_review(ep);
     if (ep->stand_in.thread)
         stand_in_note_progress(ep);
     clock_gettime(CLOCK_MONOTONIC_COARSE, &coarse);
