@@ -4,6 +4,7 @@ LIBPORTKIT = kit/libportkit.la
 
 noinst_LTLIBRARIES += kit/libkit.la kit/libportkit.la
 kit_libkit_la_SOURCES = \
+	kit/copy.c \
 	kit/keyed.c \
 	kit/lock.c \
 	kit/pool.c
@@ -26,6 +27,7 @@ kitpkgconfig_DATA = kit/weft-kit.pc
 
 kitincludedir = $(pkgincludedir)/kit
 kitinclude_HEADERS = \
+	kit/include/weft/kit/copy.h \
 	kit/include/weft/kit/descriptor.h \
 	kit/include/weft/kit/events.h \
 	kit/include/weft/kit/greeter.h \

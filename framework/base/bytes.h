@@ -4,6 +4,7 @@
 
 #include <stdint.h>
 #include <string.h>
+#include <weft/kit/copy.h>
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the wire format is little-endian");
 
@@ -42,12 +43,6 @@ static inline void store64(uint8_t *to, uint64_t value)
 {
     memcpy(to, &value, sizeof(value));
 }
-
-/* Past this, glibc copies with `rep movsb`. Headers leave payloads unaligned, and on AMD processors
- * that instruction then takes four times as long as the vector loop. */
-#define LONGEST_COPY 2048
-
-void copy_in_pieces(uint8_t *to, const uint8_t *from, size_t length);
 
 /* memcpy() for payloads: it takes NULL with no length, and makes no call for a word or two. */
 static inline void copy_bytes(void *to, const void *from, size_t length)

@@ -1,5 +1,4 @@
 framework_libweft_la_SOURCES += \
-	framework/base/bytes.c \
 	framework/base/bytes.h \
 	framework/base/siphash.c \
 	framework/base/sized.h

@@ -5,6 +5,8 @@
 #include "peer/peer.h"
 
 #define INLINE_IOV WEFT_MAX_REMOTE
+/* A smaller payload is copied, even for hardware that can take it from where it is. */
+#define SMALLEST_GATHER 8192
 
 enum op_mark {
     OP_LIVE = 1 << 0,

@@ -45,6 +45,8 @@ void queues_refresh(struct peer *peer)
         &peer->station->carried[table->terms.hardware][table->plain_route->counter];
     memcpy(queues->plain_types, table->plain_route->declared->plain_types, 2);
     peer->plain_limit = table->plain_limit;
+    if (peer->hardware->send_gather && peer->plain_limit > SMALLEST_GATHER)
+        peer->plain_limit = SMALLEST_GATHER;
 }
 
 static int announce(struct op *op)

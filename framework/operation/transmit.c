@@ -5,8 +5,6 @@
 #include "op.h"
 #include "peer/rails.h"
 
-/* Below this, a copy is cheaper than keeping the payload in place. */
-#define SMALLEST_GATHER 8192
 /* A shorter payload steers its operation, and stays on the session's link. */
 #define SMALLEST_SPREAD 512
 /* One turn of a transfer, which bounds how long progress takes and a region stays pinned. */

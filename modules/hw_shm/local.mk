@@ -3,6 +3,7 @@ modules_hw_shm_la_LDFLAGS = $(MODULE_LDFLAGS)
 modules_hw_shm_la_LIBADD = $(LIBPORTKIT) $(LIBWEFT)
 modules_hw_shm_la_SOURCES = \
 	modules/hw_shm/admit.c \
+	modules/hw_shm/copy.c \
 	modules/hw_shm/greeting.c \
 	modules/hw_shm/inbox.c \
 	modules/hw_shm/layout.h \

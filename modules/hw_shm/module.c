@@ -16,6 +16,9 @@ static const struct weft_option options[] = {
      "What the ring to a busy peer grows to; rounded up to a power of two that holds a packet",
      MIN_RING_CAPACITY, MAX_RING_CAPACITY},
     {"growth_budget", WEFT_OPTION_SIZE, "1M", "What all of an endpoint's rings may grow by"},
+    {"bypass_cache", WEFT_OPTION_CHOICE, "auto",
+     "On x86-64, copy large payloads into rings past the cache; auto does where it is faster",
+     .choices = "auto|yes|no"},
     {"cross_memory", WEFT_OPTION_BOOL, "yes", "Read and write peers' memory directly"},
     {"ptracer", WEFT_OPTION_BOOL, "yes",
      "Under Yama, let the process that this one and its peers descend from, and its other "
@@ -34,6 +37,9 @@ static int start(struct weft_module *self)
     shm->table_fd = -1;
     shm->mtu = weft_option_number(self, "mtu");
     shm->growth_budget = weft_option_number(self, "growth_budget");
+    shm->bypass = weft_option_number(self, "bypass_cache");
+    if (shm->bypass == BYPASS_IF_FASTER && !bypassing_may_help())
+        shm->bypass = BYPASS_NEVER;
     shm->cross_memory = weft_option_number(self, "cross_memory");
     shm->uses_inboxes = weft_option_number(self, "inbox");
     shm->ring_capacity = MIN_RING_CAPACITY;
@@ -135,6 +141,7 @@ static const struct weft_hardware hardware = {
     .close_link = peer_close,
     .reserve = ring_reserve,
     .commit = ring_commit,
+    .send_gather = ring_gather,
     .transfer = transfer_start,
     .enter = mapping_enter,
     .leave = mapping_leave,

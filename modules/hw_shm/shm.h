@@ -22,10 +22,18 @@
 #define RETRY_NS (10 * MILLISECOND_NS)
 #define MAX_MAPPINGS 64
 
+/* The choices of hw_shm.bypass_cache. */
+enum bypass {
+    BYPASS_IF_FASTER,
+    BYPASS_ALWAYS,
+    BYPASS_NEVER,
+};
+
 /* The module's state: one for each context. */
 struct shm {
     uint32_t mtu, ring_capacity;
     uint64_t growth_budget;
+    enum bypass bypass;
     bool cross_memory, uses_inboxes;
     bool names_ptracer;  /* Yama wants to be told who may attach, and the user allows that */
     bool takes_barriers; /* other processes' membarrier calls reach this one */
@@ -60,6 +68,12 @@ struct peer_memory {
     bool unmappable;
 };
 
+/* Of late, in cycles for each KiB. */
+struct copy_costs {
+    uint32_t cached, bypassing;
+    uint32_t copies;
+};
+
 enum peer_state {
     PEER_ALIVE,
     PEER_GONE,   /* it hung up or died, and what it sent is still being delivered */
@@ -82,6 +96,7 @@ struct peer {
     struct inbox *inbox; /* the peer's, while `out` is a lane of it */
     uint32_t out_lane;
     struct list starved, grown;
+    struct copy_costs costs;
 
     struct weft_link *link;
     struct port *port;
@@ -289,6 +304,12 @@ void ring_send_end(struct peer *peer);
 bool ring_is_empty(const struct ring *out);
 /* Whether the packet that `out` last had no room for fits by now. */
 bool ring_has_room_again(struct peer *peer);
+
+/* ---- copy.c ---- */
+
+bool bypassing_may_help(void);
+int ring_gather(struct weft_link *link, const void *header, size_t header_length,
+                const void *payload, size_t payload_length, struct weft_op *ticket);
 
 /* ---- poll.c: consuming, and sleeping ---- */
 

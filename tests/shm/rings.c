@@ -52,6 +52,12 @@ TEST(rings, carry_any_mix_of_sizes_whatever_their_own)
     require_any_mix_arrives(SETTINGS(BY_SOCKET));
 }
 
+TEST(rings, carry_them_past_the_cache_too)
+{
+    require_any_mix_arrives(SETTINGS("hw_shm.bypass_cache=yes"));
+    require_any_mix_arrives(SETTINGS("hw_shm.bypass_cache=no"));
+}
+
 /* Wherever in the ring the payload starts, some round has the stamps of the next lap right. */
 TEST(rings, old_payload_never_passes_for_a_frame)
 {

@@ -1,4 +1,5 @@
-#include "bytes.h"
+#include <string.h>
+#include <weft/kit/copy.h>
 
 /* Hides the bound on the length from gcc, which would put its own `rep movs` in place of the call.
  */
@@ -7,5 +8,5 @@ static void *(*volatile const library_copy)(void *, const void *, size_t) = memc
 void copy_in_pieces(uint8_t *to, const uint8_t *from, size_t length)
 {
     for (size_t at = 0; at < length; at += LONGEST_COPY)
-        library_copy(to + at, from + at, min_u64(LONGEST_COPY, length - at));
+        library_copy(to + at, from + at, length - at < LONGEST_COPY ? length - at : LONGEST_COPY);
 }
