@@ -22,6 +22,7 @@ dist_doc_DATA = \
 	docs/progress.md \
 	docs/provider.md \
 	docs/python.md \
+	docs/rails.md \
 	docs/security.md \
 	docs/sessions.md \
 	docs/shm.md \
