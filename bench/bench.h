@@ -2,6 +2,7 @@
 #ifndef BENCH_H
 #define BENCH_H
 
+#include <dirent.h>
 #include <err.h>
 #include <sched.h>
 #include <stdbool.h>
@@ -30,7 +31,16 @@ static inline void take_core(int rank)
         rank -= !!CPU_ISSET(++core, &cores);
     CPU_ZERO(&cores);
     CPU_SET(core, &cores);
-    sched_setaffinity(0, sizeof(cores), &cores);
+
+    /* As under a launcher that binds, the threads that libraries have started come along. */
+    DIR *threads = opendir("/proc/self/task");
+
+    if (!threads)
+        err(1, "cannot list the threads");
+    for (const struct dirent *thread; (thread = readdir(threads));)
+        if (thread->d_name[0] != '.')
+            sched_setaffinity((pid_t)strtol(thread->d_name, NULL, 10), sizeof(cores), &cores);
+    closedir(threads);
 }
 
 /* Zeroed, and with every page in place. `sharing` is MAP_PRIVATE or MAP_SHARED. */

@@ -40,6 +40,8 @@ measure() {
     weft-shm-alone) weft_perf hw_shm --set weft.hardware=hw_shm ;;
     weft-allocator) weft_perf hw_shm --memory weft ;;
     weft-tcp) weft_perf hw_tcp "${tcp[@]}" ;;
+    weft-tcp-batches) weft_perf hw_tcp "${tcp[@]}" --set hw_tcp.hold_bursts=yes ;;
+    weft-tcp-no-sessions) weft_perf hw_tcp "${tcp[@]}" --set peer.reconnect_timeout=0 ;;
     weft-runt | weft-longread) weft_perf hw_tcp "${tcp[@]}" --route "${contender#weft-}" ;;
     ucx-shm) ucx_perf sm ;;
     ucx-tcp) ucx_perf tcp ;;

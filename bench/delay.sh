@@ -5,10 +5,12 @@ set -eu
 [ $# -gt 0 ] || { echo "usage: $0 DIRECTORY [OPTION of weft perf]..." >&2 && exit 2; }
 directory=$1
 shift
+weft=$(realpath -- "$(command -v -- "${WEFT:-weft}")")
 mkdir -p -- "$directory"
+cd -- "$directory" # so that the plots name the files briefly
 
 for route in runt longread longcts; do
-    cat >"$directory/$route.ini" <<END
+    cat >"$route.ini" <<END
 [weft]
 hardware = hw_shm
 filters = filter_shape
@@ -28,6 +30,6 @@ priority = 100
 END
 done
 for rival in longread longcts; do
-    "${WEFT:-weft}" perf --compare "$directory/$rival.ini" "$directory/runt.ini" --test latency \
-        --size 8K,32K,64K,128K,256K,512K,1M,4M --plot "$directory/runt-$rival.svg" "$@"
+    "$weft" perf --compare "$rival.ini" runt.ini --test latency \
+        --size 8K,32K,64K,128K,256K,512K,1M,2M,4M --plot "runt-$rival.svg" "$@"
 done
