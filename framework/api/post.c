@@ -21,8 +21,13 @@ static int post(struct weft_ep *ep, const struct weft_request *request)
         return peer_error(peer);
     if (!ep->operations.room)
         return start_refuse(&ep->operations);
-    return request->kind == WEFT_FLUSH ? start_flush(&ep->operations, peer, request)
-                                       : start_outgoing(peer, request, length);
+    if (request->kind == WEFT_FLUSH)
+        return start_flush(&ep->operations, peer, request);
+    ep->operations.expects_access = false;
+    status = start_outgoing(peer, request, length);
+    if (ep->operations.expects_access && ep->stand_in.thread)
+        stand_in_hurry(ep);
+    return status;
 }
 
 /* `word` is a send's data, or a receive's ignore mask. */

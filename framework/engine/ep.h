@@ -144,6 +144,9 @@ int stand_in_take_back(struct weft_ep *ep);
 /* The application is making progress, so the thread need not come yet. */
 void stand_in_note_progress(struct weft_ep *ep);
 
+/* A peer is about to need this side, so the thread comes soon unless the application progresses. */
+void stand_in_hurry(struct weft_ep *ep);
+
 /* ---- progress.c ---- */
 
 void ep_refresh_levels(struct weft_ep *ep);

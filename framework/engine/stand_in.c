@@ -9,6 +9,7 @@
 #include <weft/kit/descriptor.h>
 
 #define AWAY_NS MILLISECOND_NS
+#define HURRY_NS 30000
 #define PUT_OFF_EVERY_US 500
 /* Then the context's other endpoints have their turns. */
 #define TURN_US 200
@@ -146,6 +147,13 @@ void stand_in_note_progress(struct weft_ep *ep)
     if (!ep->stand_in.is_serving &&
         cycles_now() - ep->stand_in.put_off_at > cycles_in_us(PUT_OFF_EVERY_US))
         put_off_alarm(ep);
+}
+
+void stand_in_hurry(struct weft_ep *ep)
+{
+    set_alarm(ep, after(ep, HURRY_NS));
+    ep->stand_in.put_off_at = 0;
+    ep->station.calls_to_clock = 1;
 }
 
 int stand_in_take_back(struct weft_ep *ep)

@@ -231,6 +231,7 @@ int weft_op_register(struct weft_op *public, uint32_t access,
         access |= WEFT_LOCAL_WRITABLE;
     if (status || (status = op_borrow(op, access)))
         return status;
+    op->owner->expects_access = !link_port(op->peer->link)->hardware->register_memory;
     for (; left; left -= ranges[count++].length)
         ranges[count] = (struct weft_remote){(uintptr_t)op->iov[count].iov_base,
                                              min_u64(op->iov[count].iov_len, left),

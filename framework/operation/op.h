@@ -114,6 +114,7 @@ struct operations {
     uint64_t completions;
     uint64_t sequence;      /* numbers operations as they are posted */
     uint64_t unpolled_cost; /* of the sends since the last progress */
+    bool expects_access;    /* a buffer has been opened to a peer, whose access this side serves */
     uint64_t stored_bytes;  /* by protocols, since the application's last progress */
     uint64_t copied_bytes;  /* that injects and WEFT_COPY hold */
     struct op_store store;

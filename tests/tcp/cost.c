@@ -5,11 +5,12 @@
 #include <sys/epoll.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
 SUITE(cost);
 
-static _Thread_local size_t looks, landings, sends, questions;
+static _Thread_local size_t looks, landings, sends, questions, early_alarms;
 
 int epoll_wait(int fd, struct epoll_event *events, int count, int timeout)
 {
@@ -39,6 +40,16 @@ ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
 {
     sends++;
     return syscall(SYS_sendmsg, fd, message, flags);
+}
+
+int timerfd_settime(int fd, int flags, const struct itimerspec *alarm, struct itimerspec *old)
+{
+    struct timespec now, due = alarm->it_value;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    early_alarms +=
+        due.tv_sec && (due.tv_sec - now.tv_sec) * 1000000000 + due.tv_nsec - now.tv_nsec < 100000;
+    return (int)syscall(SYS_timerfd_settime, fd, flags, alarm, old);
 }
 
 int getsockopt(int fd, int level, int name, void *value, socklen_t *length)
@@ -160,6 +171,21 @@ TEST(cost, small_blocks_share_system_calls)
         require(landings < BLOCKS / 2, "%zu system calls", landings);
     }
     window_close(&window);
+}
+
+TEST(cost, a_long_send_calls_the_thread_early)
+{
+    struct pair pair = pair_open(SETTINGS("progress.thread=yes"), NULL);
+    uint8_t *target = test_alloc(MIB), *source = pattern_alloc(MIB, 1);
+
+    pair_greet(&pair);
+    op_t recv = start_recv(pair.b, pair.to_a, target, MIB, 0, 0);
+    early_alarms = 0;
+    start_send(pair.a, pair.to_b, source, MIB, 0, 0);
+    require(early_alarms > 0);
+    pair.a->paused = true;
+    await_ok(pair.b, recv);
+    require_pattern(target, MIB, 1);
 }
 
 static int send_now(const struct pair *pair, const void *bytes, size_t length, uint64_t tag)
