@@ -24,7 +24,8 @@ static void read_options(struct device *device, const struct weft_module *self)
 {
     const struct ibv_device_attr *limits = &device->limits;
     const uint64_t ack_ns = weft_option_number(self, "ack_timeout");
-    const uint64_t most = (uint64_t)limits->max_cqe / 2; /* both kinds share one completion queue */
+    /* One completion queue serves the receives, and up to twice send_depth. */
+    const uint64_t most = (uint64_t)limits->max_cqe / 3;
 
     device->send_depth = (uint32_t)MIN(weft_option_number(self, "send_depth"), most);
     device->receive_depth = (uint32_t)MIN(weft_option_number(self, "receive_depth"),

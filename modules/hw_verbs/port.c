@@ -86,7 +86,7 @@ static int open_queues(struct port *port)
     if (!(port->completions = ibv_create_comp_channel(device->verbs)))
         return verbs_failed("ibv_create_comp_channel");
     /* When a connection breaks, even its unsignalled requests complete. */
-    port->cq = ibv_create_cq(device->verbs, (int)(device->send_depth + device->receive_depth), NULL,
+    port->cq = ibv_create_cq(device->verbs, (int)(port->slot_ceiling + device->receive_depth), NULL,
                              port->completions, 0);
     if (!port->cq)
         return verbs_failed("ibv_create_cq");
@@ -126,6 +126,7 @@ int port_open(struct weft_port *core)
     port->device = core->device->module->state;
     port->inline_size = port->device->inline_size;
     port->slot_limit = port->device->send_depth / SLOTS_PER_SLAB * SLOTS_PER_SLAB;
+    port->slot_ceiling = 2 * port->slot_limit;
     list_init(&port->connections);
     list_init(&port->held);
     core->polled = false; /* until there is a connection */

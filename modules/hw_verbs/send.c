@@ -6,6 +6,7 @@
 #include <arpa/inet.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #define DOORBELL_BATCH 16
 #define SIGNAL_INTERVAL 32
@@ -56,28 +57,32 @@ void slots_fini(struct port *port)
 
 static __attribute__((noinline)) bool try_to_grow(struct port *port)
 {
+    if (port->slot_count >= port->slot_ceiling)
+        return false;
     if (slots_grow(port) == WEFT_OK)
         return true;
     weft_log(port->core->device->module, WEFT_LOG_NOTICE, "only %u packets can be in flight: %s",
              port->slot_count, weft_last_error());
-    port->slot_limit = port->slot_count;
+    port->slot_ceiling = port->slot_count;
+    port->slot_limit = MIN(port->slot_limit, port->slot_count);
     return false;
 }
 
-static uint32_t slots_left(const struct port *port)
+/* A connection holds no more slots than are left, so that stalled ones leave some. */
+static bool has_its_share(const struct connection *connection)
 {
-    return port->free_count + port->slot_limit - port->slot_count;
+    const struct port *port = connection->port;
+
+    return port->slot_count - port->free_count + connection->queued >= port->slot_limit;
 }
 
-/* A connection holds no more slots than are left, so stalled ones cannot take them all. One that
- * expects no completion gets another, to ask for one with. */
+/* One that expects no completion gets a slot even past the limit, and asks for one with it. */
 static inline bool has_room(struct connection *connection)
 {
     struct port *port = connection->port;
-    const uint32_t left = slots_left(port);
 
     return connection->queued < LINK_DEPTH &&
-           (connection->queued < left || (left && connection->queued == connection->unsignalled)) &&
+           (!has_its_share(connection) || connection->queued == connection->unsignalled) &&
            (likely(port->free_count) || try_to_grow(port));
 }
 
@@ -114,8 +119,7 @@ void send_ring(struct port *port)
     connection->unsignalled += port->batch_count;
     port->unsignalled += port->batch_count;
     if (port->batch_needs_signal || connection->unsignalled >= SIGNAL_INTERVAL ||
-        2 * port->unsignalled + port->retained > port->slot_count ||
-        connection->queued >= slots_left(port)) {
+        2 * port->unsignalled + port->retained > port->slot_count || has_its_share(connection)) {
         connection->newest->request.send_flags |= IBV_SEND_SIGNALED;
         port->unsignalled -= connection->unsignalled;
         connection->unsignalled = 0;

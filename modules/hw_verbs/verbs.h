@@ -131,7 +131,7 @@ struct port {
     struct ibv_srq *srq;
 
     struct slot *free_slots, *reserved;
-    uint32_t free_count, slot_count, slot_limit;
+    uint32_t free_count, slot_count, slot_limit, slot_ceiling;
     uint32_t unsignalled; /* of all connections */
     uint32_t retained;
     uint32_t inline_size;
