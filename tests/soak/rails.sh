@@ -19,6 +19,7 @@ silence_cables() {
     done
 }
 
+export SOAK_SECONDS="${SOAK_SECONDS:-2}"
 touch "$NETNS_DIR/running"
 while [ -e "$NETNS_DIR/running" ] && kill -0 $$; do silence_cables; done &
 trap 'rm "$NETNS_DIR/running"; wait' EXIT

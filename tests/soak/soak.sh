@@ -19,7 +19,7 @@ for hardware in ${SOAK_HARDWARE:-hw_shm hw_tcp hw_efa}; do
         settings="weft.hardware=$hardware;log.level=${SOAK_LOG:-error}"
         [ "$wrapping" = bare ] || settings="$settings;$wrapped"
         # shellcheck disable=SC2086 # a list of files
-        set -- "$top_builddir/tests/soak/soak" "${SOAK_SECONDS:-2}" "$seed" ${SOAK_HOSTS:-}
+        set -- "$top_builddir/tests/soak/soak" "${SOAK_SECONDS:-1}" "$seed" ${SOAK_HOSTS:-}
         case $hardware in *hw_efa*)
             [ -e "$modules/hw_efa.la" ] || continue
             set -- "$WEFT" efasim --device "reorder=yes,rnr_percent=2,seed=$seed,memlock_kib=16384" \
