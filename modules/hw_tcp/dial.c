@@ -5,11 +5,15 @@
  * that has yet to speak may be a peer that is paused, or busy computing. */
 #include "tcp.h"
 
+#include <sys/resource.h>
+#include <unistd.h>
+
 #define HEAD_START_NS (250 * MILLISECOND)
 #define REDIAL_NS (20 * MILLISECOND)
 /* The kernel's SYNs grow ever rarer, so a new socket finds a network sooner when it returns. */
 #define FRESH_SOCKET_NS (2 * SECOND)
 #define MAX_STRIKES 3
+#define TURN_PATIENCE_NS SECOND
 
 enum fate {
     OPEN, /* being tried, or still to be */
@@ -54,6 +58,7 @@ static void hang_up(struct attempt *attempt)
     struct opening *opening = &attempt->opening;
 
     attempt->dial->port->socket_count -= attempt->socket.fd >= 0;
+    attempt->dial->port->call_count -= attempt->socket.fd >= 0;
     watch_close(&attempt->socket);
     tls_close(opening->tls);
     *opening = (struct opening){.ip = opening->ip, .port_number = opening->port_number};
@@ -103,6 +108,16 @@ static bool await_descriptor(struct dial *dial, uint64_t now_ns)
     return true;
 }
 
+/* If all endpoints spent their descriptors on calls, none could answer one. So calls get half of
+ * what is left, unless they go unanswered: the next may be to the only peer that is not busy. */
+static bool must_await_turn(const struct tcp_port *port, int fd, uint64_t now_ns)
+{
+    struct rlimit limit;
+
+    return port->call_count && now_ns - port->answered_ns < TURN_PATIENCE_NS &&
+           getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)fd + port->call_count >= limit.rlim_cur;
+}
+
 static void start(struct attempt *attempt, uint64_t now_ns)
 {
     struct dial *dial = attempt->dial;
@@ -118,6 +133,13 @@ static void start(struct attempt *attempt, uint64_t now_ns)
             cannot_connect(attempt, error);
         return;
     }
+    if (must_await_turn(port, fd, now_ns)) {
+        close(fd);
+        go_on_in(dial, REDIAL_NS);
+        return;
+    }
+    if (!port->call_count++)
+        port->answered_ns = now_ns;
     port->short_since_ns = 0;
     port->socket_count++;
     attempt->socket.fd = opening->greeter.fd = fd;
@@ -169,6 +191,8 @@ static void greet(struct attempt *attempt)
 
     if (result == GREETER_PROVEN) {
         dial->port->socket_count--;
+        dial->port->call_count--;
+        dial->port->answered_ns = events_now_ns(&dial->port->events);
         connection_open(dial->link, &attempt->socket, opening);
     } else if (result == GREETER_PENDING) {
         if (opening->greeter.spoke && !dial->introduced)

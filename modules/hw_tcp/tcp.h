@@ -43,6 +43,8 @@ struct tcp_port {
     struct connection *hot[MAX_HOT];
     unsigned hot_count;
     unsigned socket_count; /* of connections and dials */
+    unsigned call_count;   /* those of dials */
+    uint64_t answered_ns;  /* when one was last answered, or the first began */
     struct list busy;      /* connections with bytes to send or tickets to return */
     struct list stalled;   /* connections whose next packet the core has put off */
     uint64_t round;        /* changes with each poll and flush */

@@ -92,6 +92,46 @@ TEST(crowds, a_server_that_stays_out_of_descriptors_tells_its_callers)
     child_join(&server);
 }
 
+#define CALLED 64
+
+static void call_all(struct child *parent, void *addresses)
+{
+    require(close_range(3, parent->fd - 1, 0) == 0);
+    limit_descriptors(CALLED);
+    struct node *node = node_open(NULL);
+    uint64_t began_ms = now_ms();
+    weft_peer_t peer;
+
+    for (int i = 0; i < CALLED; i++) {
+        require_ok(weft_peer_insert(node->ep, (struct weft_address *)addresses + i, NULL, &peer));
+        start_send(node, peer, NULL, 0, 0, WEFT_DELIVERY);
+    }
+    pump();
+    /* After a second with no answer, calls may take the rest. */
+    int spare = dup(STDERR_FILENO);
+    require(spare >= 0 || now_ms() - began_ms >= 900, "it could not answer a call");
+    close(spare);
+    child_tell(parent, "", 1);
+    for (int i = 0; i < CALLED; i++)
+        require_ok(await_next(node).status);
+}
+
+TEST(crowds, calls_leave_descriptors_for_answering_others)
+{
+    struct node *nodes[CALLED];
+    struct weft_address addresses[CALLED];
+
+    for (int i = 0; i < CALLED; i++) {
+        nodes[i] = i ? node_open_beside(nodes[0]) : node_open(NULL);
+        addresses[i] = nodes[i]->address;
+        start_recv(nodes[i], WEFT_ANY_PEER, NULL, 0, 0, 0);
+    }
+    struct child caller = child_start(call_all, addresses);
+
+    require_eq(recv(caller.fd, &(char){0}, 1, 0), 1); /* with no progress, so none is answered */
+    child_join(&caller);
+}
+
 static void talk_with_no_standard_streams(struct child *parent, void *unused)
 {
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
