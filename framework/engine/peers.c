@@ -1,10 +1,12 @@
 /* Attending to the peers that have asked for it. */
 #include "base/bytes.h"
+#include "cycles.h"
 #include "ep.h"
 #include "peer/rails.h"
 
 /* One that was given up while it is still talking cannot keep its operations waiting for ever. */
 #define MAX_LAST_WORDS 200
+#define STALLED_PER_TURN 4
 
 /* Keeps the peer busy without keeping the endpoint awake. */
 static void look_again(struct peer *peer, uint64_t by_ns)
@@ -49,7 +51,7 @@ static bool needs_link(const struct peer *peer)
            !list_empty(&queues_of(peer)->held) || peer->numbering->owes_sync || owes_replay(peer);
 }
 
-static bool attend(struct peer *peer)
+static bool attend(struct peer *peer, struct list *stalled)
 {
     uint64_t before = operations_of(peer)->packets_sent;
 
@@ -78,26 +80,39 @@ static bool attend(struct peer *peer)
     bool sent = epoch_flush(peer);
 
     sent &= kept_flush(peer);
-    if (!outbox_flush(peer) || !send_resume(peer) || !sent)
-        look_again(peer, WEFT_UNLIMITED);
+    sent &= outbox_flush(peer) && send_resume(peer);
+
+    bool moved = operations_of(peer)->packets_sent != before;
+
+    if (!sent && list_empty(&peer->busy))
+        list_append(moved ? &peer->station->busy : stalled, &peer->busy);
     queues_refresh(peer);
-    return operations_of(peer)->packets_sent != before;
+    return moved;
 }
 
+/* Hardware does not say which link has room again. So that peers with none do not slow the others
+ * down, they take turns, a few on each progress. All have one at each tick. */
 bool peers_attend(struct weft_ep *ep)
 {
-    struct list busy;
+    struct station *station = &ep->station;
+    struct list busy, stalled;
     bool moved = false;
+    bool takes_all = station->stalled_tick != station->ticks && !list_empty(&station->stalled);
 
-    ep->station.peers_due_ns = ops_wake_paused(&ep->operations);
-    ep->station.restless = false;
+    station->peers_due_ns = ops_wake_paused(&ep->operations);
+    station->restless = false;
+    station->stalled_tick = station->ticks;
     list_init(&busy);
-    list_splice(&busy, &ep->station.busy);
-    while (!list_empty(&busy)) {
-        struct peer *peer = container_of(busy.next, struct peer, busy);
-
-        list_remove(&peer->busy);
-        moved |= attend(peer);
-    }
+    list_init(&stalled);
+    list_splice(&busy, &station->busy);
+    if (takes_all)
+        list_splice(&busy, &station->stalled);
+    for (struct list *node; (node = list_pop(&busy));)
+        moved |= attend(container_of(node, struct peer, busy), &stalled);
+    list_splice(&station->stalled, &stalled);
+    for (unsigned i = 0; i < STALLED_PER_TURN && !list_empty(&station->stalled); i++)
+        list_move(&station->busy, station->stalled.next);
+    if (takes_all)
+        ep->called_at = cycles_now(); /* or the next call would look rare, and bring a tick */
     return moved;
 }

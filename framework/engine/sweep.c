@@ -51,10 +51,12 @@ static bool watch_silence(struct peer *peer, uint64_t now_ns)
 {
     struct session *session = &peer->session;
     bool parked = peer->state == PEER_IDLE && peer_is_numbered(peer) && !session->parting;
+    /* The peer may have parked at the same moment, and then knows nothing of our last packets. */
+    bool in_doubt = parked && !list_empty(&peer->numbering->kept);
     /* Messages that came early wait for one that a dead peer will never send. */
-    bool awaited = peer->ops || !list_empty(&sender_of(peer)->early);
-    uint64_t factor =
-        (uint64_t)(awaited ? 1 : STRANGER_PROBE_FACTOR) * (parked ? PARKED_PROBE_FACTOR : 1);
+    bool awaited = in_doubt || peer->ops || !list_empty(&sender_of(peer)->early);
+    uint64_t factor = (uint64_t)(awaited ? 1 : STRANGER_PROBE_FACTOR) *
+                      (parked && !in_doubt ? PARKED_PROBE_FACTOR : 1);
 
     if (!parked && (!peer->link || port_can(link_port(peer->link), WEFT_HW_REPORTS_DEATH)))
         return false;
@@ -89,7 +91,7 @@ static bool watch_mute_link(struct peer *peer, uint64_t now_ns)
     numbering->ask_pause_ns =
         min_u64(2 * numbering->ask_pause_ns + interval_ns, LONGEST_RELINK_FACTOR * interval_ns);
     link_retire(peer->link);
-    peer->way.broken_since_ns = now_ns | 1;
+    seek_start_clock(peer);
     peer->due_ns = now_ns + interval_ns;
     return true;
 }

@@ -140,6 +140,12 @@ bool ports_arm(struct weft_ep *ep)
     station_tick_soon(&ep->station);
     if (has_work(ep) || ep->station.context->simulator)
         return false;
+    /* Room that has come already wakes nobody. */
+    if (!list_empty(&ep->station.stalled)) {
+        list_splice(&ep->station.busy, &ep->station.stalled);
+        if (peers_attend(ep))
+            return false;
+    }
     for (unsigned i = 0; i < ep->station.polled_count; i++) {
         struct port *port = &ep->station.ports[i];
 

@@ -86,13 +86,12 @@ static void note_resumed(struct peer *peer)
 {
     struct way *way = &peer->way;
 
-    if (way->broken_since_ns && peer->link) {
+    if (way->spent_ms && peer->link) {
         peer->station->stats->reconnections++;
         log_write(peer->station->context->log, WEFT_LOG_INFO, "%s reaches %s again, after %.3g s",
-                  port_name(link_port(peer->link)), peer->who.name,
-                  (double)(peer_now_ns(peer) - way->broken_since_ns) / 1e9);
+                  port_name(link_port(peer->link)), peer->who.name, seek_seconds(peer));
         link_trace(peer, NULL, TRACE_LINK_REPLACED, NULL);
-        way->broken_since_ns = way->pause_ns = 0;
+        way->spent_ms = way->pause_ns = 0;
     }
 }
 
@@ -104,7 +103,7 @@ static void begin_numbering(struct peer *peer, const struct port *port)
     numbering->mtu = port->device->public.mtu - port->filter_overhead;
     peer->hardware = &numbered_hardware;
     peer->session.heard_ever = true;
-    peer->way.broken_since_ns = peer->way.pause_ns = 0;
+    peer->way.spent_ms = peer->way.pause_ns = 0;
     for (struct link *link = peer->links; link; link = link->next) {
         link->public.replaceable = true;
         if (link_port(link) == port)
@@ -208,6 +207,8 @@ static void resume(struct link *link, const struct weft_packet *sync)
         !link_is_rail(link) && !link->broken)
         seek_scout(peer, link_port(link));
     if (sync->flags & SYNC_PARK) {
+        /* If we have parked too, it has not heard that, and will ask for nothing. */
+        numbering->told_of_park = (uint32_t)sync->own[OWN_RECEIVED];
         peer->way.parked = true;
         link_retire(link);
         rails_halt(peer);

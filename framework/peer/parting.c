@@ -67,7 +67,8 @@ void parting_begin(struct peer *peer)
             link_retire(peer->trial);
         peer->state = PEER_IDLE;
         peer->way.in_round = false;
-        peer->way.broken_since_ns = peer->way.pause_ns = peer->due_ns = 0;
+        peer->way.spent_ms = peer->way.pause_ns = 0;
+        peer->due_ns = 0;
         peer_schedule(peer);
         return;
     }

@@ -188,6 +188,9 @@ static void peer_free(struct peer *peer)
     list_remove(&peer->watched);
     list_remove(&peer->active);
     list_remove(&peer->busy);
+    /* Progress looks only for busy peers. */
+    if (!list_empty(&peer->station->stalled))
+        list_move(&peer->station->busy, peer->station->stalled.next);
     keyed_remove(&table->by_address, &peer->by_address);
     table->slots[slot] = NULL;
     table->vacant[table->vacant_count++] = slot;
@@ -221,8 +224,8 @@ void peer_reap(struct peer *peer)
 
 bool peers_init(struct station *station)
 {
-    struct list *lists[] = {&station->busy, &station->active, &station->watched, &station->leaving,
-                            &station->unreturned};
+    struct list *lists[] = {&station->busy,    &station->stalled, &station->active,
+                            &station->watched, &station->leaving, &station->unreturned};
 
     for (size_t i = 0; i < sizeof(lists) / sizeof(*lists); i++)
         list_init(lists[i]);

@@ -72,7 +72,8 @@ struct way {
     bool closing : 1;    /* it has said that its endpoint closes */
     uint8_t last_words;  /* times that it was heard after it was lost */
     uint32_t pause_ns;
-    uint64_t broken_since_ns;
+    uint32_t failed_ms; /* when the link broke, or the last try failed */
+    uint32_t spent_ms;  /* 1 more than is used of peer.reconnect_timeout; 0 while the way holds */
     int status, vendor_code;
     char *cause; /* why the peer failed; before that, the hardware that was passed over */
 };
@@ -256,8 +257,8 @@ void peers_fini(struct station *station);
 static inline void peer_schedule(struct peer *peer)
 {
     peer->station->restless = true;
-    if (list_empty(&peer->busy))
-        list_append(&peer->station->busy, &peer->busy);
+    if (list_empty(&peer->busy) || !list_empty(&peer->station->stalled))
+        list_move(&peer->station->busy, &peer->busy);
 }
 
 static inline void peer_watch(struct peer *peer)
@@ -299,6 +300,12 @@ void seek_succeed(struct peer *peer);
 void seek_pass_over(struct peer *peer, struct port *port, int status);
 
 bool seek_has_choice(const struct peer *peer);
+
+/* Starts peer.reconnect_timeout anew. */
+void seek_start_clock(struct peer *peer);
+
+/* How long the search for a link has taken. */
+double seek_seconds(const struct peer *peer);
 
 /* The link to send on has broken, and another is needed. */
 void seek_again(struct peer *peer, int status);

@@ -187,15 +187,47 @@ static int try_port(struct peer *peer, struct port *port)
     return WEFT_OK;
 }
 
+static uint32_t now_ms(const struct peer *peer)
+{
+    return (uint32_t)(peer_now_ns(peer) / MILLISECOND_NS);
+}
+
+void seek_start_clock(struct peer *peer)
+{
+    peer->way.failed_ms = now_ms(peer);
+    peer->way.spent_ms = 1;
+}
+
+double seek_seconds(const struct peer *peer)
+{
+    return (peer->way.spent_ms - 1.0 + (now_ms(peer) - peer->way.failed_ms)) / 1e3;
+}
+
+/* A try that took long may have been waiting for either program to call, while the way was back.
+ * So none uses up more than half of the time. Returns whether any is left. */
+static bool count_failed_try(struct peer *peer)
+{
+    struct way *way = &peer->way;
+    uint64_t timeout_ms = reconnect_timeout_ns(peer) / MILLISECOND_NS;
+
+    if (!way->spent_ms)
+        seek_start_clock(peer);
+
+    uint32_t took_ms = now_ms(peer) - way->failed_ms;
+
+    way->failed_ms += took_ms;
+    way->spent_ms =
+        (uint32_t)min_u64(way->spent_ms + min_u64(took_ms, (timeout_ms + 1) / 2), UINT32_MAX);
+    return way->spent_ms <= timeout_ms;
+}
+
 /* Waits a little longer each time. Returns false once peer.reconnect_timeout is up. */
 static bool pause_search(struct peer *peer)
 {
     struct way *way = &peer->way;
     uint64_t now_ns = peer_now_ns(peer);
 
-    if (!way->broken_since_ns)
-        way->broken_since_ns = now_ns | 1;
-    if (now_ns + 1 - way->broken_since_ns >= reconnect_timeout_ns(peer))
+    if (!count_failed_try(peer))
         return false;
     peer->state = PEER_SEEKING;
     peer->due_ns = way->pause_ns ? now_ns + way->pause_ns : 0;
@@ -206,7 +238,7 @@ static bool pause_search(struct peer *peer)
 
 static void give_up(struct peer *peer, int status)
 {
-    if (peer->way.broken_since_ns && !peer->way.dead && reconnect_timeout_ns(peer))
+    if (peer->way.spent_ms && !peer->way.dead && reconnect_timeout_ns(peer))
         weft_fail(status, "%s; no way to it came back within peer.reconnect_timeout, %.3g s",
                   weft_last_error(), (double)reconnect_timeout_ns(peer) / 1e9);
     peer_lose(peer, status, peer->way.vendor_code);

@@ -59,10 +59,13 @@ struct station {
     struct yard *yard;
 
     const struct above *above;
-    size_t backlog;      /* packets that wait for room */
-    struct list active;  /* peers in use */
-    struct list watched; /* those that the sweep looks at */
-    struct list leaving; /* removed ones that have not answered, oldest first */
+    size_t backlog; /* packets that wait for room */
+    /* Busy peers that only wait for room, beyond the few whose turn is next. */
+    struct list stalled;
+    uint64_t stalled_tick; /* the last at which all of them had a turn */
+    struct list active;    /* peers in use */
+    struct list watched;   /* those that the sweep looks at */
+    struct list leaving;   /* removed ones that have not answered, oldest first */
     size_t leaving_count;
     struct list unreturned; /* packets that only hardware still holds */
     uint64_t epochs;        /* the highest so far */

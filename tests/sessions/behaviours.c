@@ -64,6 +64,29 @@ TEST(sessions, a_way_that_stays_down_loses_the_peer_in_the_end)
     require_message(&pair, 100, 0);
 }
 
+TEST(sessions, computing_through_a_short_outage_does_not_use_up_the_time)
+{
+    const char *const *settings =
+        SETTINGS("hw_sim.loses_packets=yes", "hw_sim.raw_address=yes", "peer.reconnect_timeout=2s");
+    struct pair pair = friends(settings, settings);
+
+    node_open_beside(pair.a); /* it moves the clock while the two compute */
+    pair.b->paused = true;
+    silence(pair.b, true);
+    void *sent = post_send(pair.a, pair.to_b, 8, 1, WEFT_DELIVERY);
+    run_for(350 * MS);
+    pair.a->paused = true; /* the try that is under way fails meanwhile */
+    run_for(500 * MS);
+    silence(pair.b, false);
+    run_for(10 * SECOND);
+    pair.a->paused = false;
+    run_for(100 * MS);
+    pair.b->paused = false;
+    void *got = post_recv(pair.b, pair.to_a, 8);
+    await_ok(pair.a, sent);
+    await_ok(pair.b, got);
+}
+
 TEST(sessions, a_dead_peer_is_reported_at_once)
 {
     struct pair pair = friends(SETTINGS(LOSSY), SETTINGS(LOSSY));
@@ -185,6 +208,35 @@ TEST(sessions, an_idle_link_is_closed_and_opened_again_on_use)
     require_eq(stats(pair.a)->hardware[0].peers + stats(pair.b)->hardware[0].peers, 0);
     require_message(&pair, 100, 0);
     require_idle(pair.b);
+}
+
+/* b closes its link on a message, `later_ns` after a has closed its own. */
+static void shed_crosswise(uint64_t later_ns, uint64_t within_ns)
+{
+    struct pair pair = friends(SETTINGS(LOSSY), SETTINGS(LOSSY, "hw_sim.instant=yes"));
+    void *got = post_recv(pair.a, WEFT_ANY_PEER, 8);
+
+    run_for(SECOND);
+    pair.b->paused = true;
+    require(sim->shed(world, id_of(pair.a)));
+    weft_ep_progress(pair.a->ep);
+    run_for(later_ns);
+    post_send(pair.b, pair.to_a, 8, 1, 0);
+    require(sim->shed(world, id_of(pair.b)));
+    pair.b->paused = false;
+    run_for(within_ns);
+    require_eq(untaken(pair.a), 1);
+    await_ok(pair.a, got);
+}
+
+TEST(sessions, a_message_survives_both_sides_closing_an_idle_link)
+{
+    shed_crosswise(MS, 100 * MS);
+}
+
+TEST(sessions, a_message_survives_that_even_if_neither_hears_of_the_other)
+{
+    shed_crosswise(0, 3 * SECOND);
 }
 
 TEST(sessions, closing_during_an_outage_reports_what_may_be_lost)

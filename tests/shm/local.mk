@@ -1,7 +1,8 @@
 if HAVE_CRITERION
 check_PROGRAMS += tests/shm/shm
 TESTS += tests/shm/shm
-tests_shm_shm_CFLAGS = $(HARNESS_CFLAGS) -I$(top_srcdir)/tests/suite -I$(top_srcdir)/modules/hw_shm
+tests_shm_shm_CFLAGS = $(HARNESS_CFLAGS) -I$(top_srcdir)/tests/suite -I$(top_srcdir)/modules/hw_shm \
+	-I$(top_srcdir)/framework
 tests_shm_shm_LDADD = $(HARNESS_LIBS)
 tests_shm_shm_LDFLAGS = -no-install
 tests_shm_shm_SOURCES = \
@@ -19,6 +20,7 @@ tests_shm_shm_SOURCES = \
 	tests/shm/shortages.c \
 	tests/shm/sleeping.c \
 	tests/shm/split.c \
+	tests/shm/stalls.c \
 	tests/shm/starts.c \
 	tests/shm/support.c \
 	tests/shm/support.h \
