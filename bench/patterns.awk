@@ -6,17 +6,6 @@ $1 == "row" {
     column[$4, ++column_count[$4]] = $2
 }
 
-function pattern_text(cell,    name, size) {
-    name = substr(cell, 1, index(cell, ":") - 1)
-    size = size_text(bytes_of(cell))
-    return name == "halo" ? "Halo exchange of " size : \
-           name == "allreduce" ? "Allreduce of " size : \
-           name == "overlap" ? size " sent while the sender computes" : \
-           name == "probe" ? "2,000 unexpected of " size ", by probe" : \
-           name == "lammps" ? "A step of LAMMPS, " bytes_of(cell) " atoms" : \
-           name == "get" ? "Get of " size : "Fetch-and-add, with a flush"
-}
-
 function geometric_mean(row,    c, sum) {
     for (c = 1; c <= cell_count[row]; c++)
         sum += log(speedup[row, cells[row, c]])
@@ -46,7 +35,7 @@ function print_speedups(build,    first, c) {
     print_line(build, "Pattern", "title")
     print_line(build, "---", "rule")
     for (c = 1; c <= cell_count[first]; c++)
-        print_line(build, pattern_text(cells[first, c]), cells[first, c])
+        print_line(build, cell_text(cells[first, c]), cells[first, c])
     print_line(build, "**Geometric mean**", "mean")
 }
 

@@ -1,6 +1,6 @@
 # The speed-ups as an SVG picture: a bar for each cell, on a logarithmic axis. Follows ratios.awk.
 
-BEGIN { WIDTH = 900; LEFT = 170; RIGHT = 720; TOP = 78; LINE = 19 }
+BEGIN { WIDTH = 900; LEFT = 270; RIGHT = 720; TOP = 78; LINE = 19 }
 
 function x_of(ratio) {
     ratio = ratio < least ? least : ratio > most ? most : ratio

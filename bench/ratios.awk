@@ -72,8 +72,16 @@ function measure_of(cell) {
     return cell ~ /^latency/ ? "Latency" : bytes_of(cell) < 1024 ? "Rate" : "Bandwidth"
 }
 
-function cell_text(cell) {
-    return measure_of(cell) " " size_text(bytes_of(cell))
+function cell_text(cell,    name, size) {
+    name = substr(cell, 1, index(cell, ":") - 1)
+    size = size_text(bytes_of(cell))
+    return name ~ /^(latency|stream)$/ ? measure_of(cell) " " size : \
+           name == "halo" ? "Halo exchange of " size : \
+           name == "allreduce" ? "Allreduce of " size : \
+           name == "overlap" ? size " sent while the sender computes" : \
+           name == "probe" ? "2,000 unexpected of " size ", by probe" : \
+           name == "lammps" ? "A step of LAMMPS, " bytes_of(cell) " atoms" : \
+           name == "get" ? "Get of " size : "Fetch-and-add, with a flush"
 }
 
 END {

@@ -171,7 +171,7 @@ static int look_for(struct endpoint *ep, weft_peer_t peer, const struct fi_msg_t
 
 static int peek(struct endpoint *ep, const struct fi_msg_tagged *message, uint64_t flags)
 {
-    struct weft_completion found = {0};
+    struct weft_completion found;
     struct weft_message *claimed = NULL;
     weft_peer_t peer;
     int result = peer_find(ep, WEFT_RECV, 0, message->addr, &peer);

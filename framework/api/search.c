@@ -7,13 +7,15 @@ int weft_peek(struct weft_ep *ep, weft_peer_t peer, uint64_t tag, uint64_t ignor
               struct weft_completion *found, size_t found_size, struct weft_message **claimed)
 {
     struct weft_completion completion;
+    bool fits = found && found_size == sizeof(completion);
     int status = ep_enter(ep);
 
     if (status)
         return status;
-    status = match_peek(&ep->matcher, peer, tag, ignore, flags, &completion, claimed);
+    status =
+        match_peek(&ep->matcher, peer, tag, ignore, flags, fits ? found : &completion, claimed);
     ep_leave(ep);
-    if (status == WEFT_OK && found) {
+    if (status == WEFT_OK && found && !fits) {
         memset(found, 0, found_size);
         memcpy(found, &completion, min_u64(found_size, sizeof(completion)));
     }
