@@ -85,9 +85,10 @@ static size_t land_from_inbox(struct connection *connection, const uint8_t *byte
 
 /* ---- Frames ---- */
 
-static void serve_read(struct connection *connection, const struct weft_remote *source)
+static void serve_read(struct connection *connection, const struct request_frame *request)
 {
-    struct answer answer = {*source};
+    const struct weft_remote *source = &request->remote;
+    struct answer answer = {*source, .takes_gap = request->frame.value & TAKES_GAPS};
     struct weft_region *region;
 
     if (source->length) {
@@ -105,7 +106,7 @@ static void serve(struct connection *connection, const uint8_t *bytes)
 
     memcpy(&request, bytes, sizeof(request));
     if (request.frame.type == FRAME_READ) {
-        serve_read(connection, &request.remote);
+        serve_read(connection, &request);
         return;
     }
     connection->landing = (struct landing){.left = request.remote.length,
@@ -168,7 +169,7 @@ static size_t frame_size(const uint8_t *bytes, size_t available, struct frame *f
     if (available < sizeof(*frame))
         return sizeof(*frame);
     memcpy(frame, bytes, sizeof(*frame));
-    if (frame->type == FRAME_PACKET)
+    if (frame->type == FRAME_PACKET || frame->type == FRAME_GAP)
         return sizeof(*frame) + frame->value;
     if (frame->type >= FRAME_READ && frame->type <= FRAME_WRITE_DATA)
         return sizeof(struct request_frame);
@@ -217,6 +218,8 @@ static size_t take_frame(struct connection *connection, const uint8_t *bytes, si
         break;
     case FRAME_DONE:
         finish_request(connection, frame.refused);
+        break;
+    case FRAME_GAP:
         break;
     default:
         reject(connection, "it sent something that is not a frame");

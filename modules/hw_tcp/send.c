@@ -4,6 +4,8 @@
 
 #define MAX_IOV 64
 #define RETRY_NS 50000 /* for so long, a socket that was full is taken to be full */
+#define GAP_BYTES 128
+#define SMALLEST_AFTER_GAP 4096
 #define ANSWER_BYTES (2 * sizeof(struct frame))
 
 static struct connection *connection_of(const struct weft_link *link)
@@ -56,6 +58,21 @@ static void queue_piece(struct outbox *outbox, struct piece piece)
     outbox->backlog += piece.length;
 }
 
+/* An idle socket copies to the start of a page, and a large buffer mostly starts at or just after
+ * one too. AMD's Zen 3 copies at under a third of its speed to a place 1 to 31 bytes further into
+ * a page than the source, which is where a short frame alone would put the payload. */
+static void queue_gap(struct connection *connection, const struct answer *answer)
+{
+    struct outbox *outbox = connection->outbox;
+
+    if (!answer->takes_gap || answer->source.length < SMALLEST_AFTER_GAP ||
+        outbox->backlog >= GAP_BYTES ||
+        !fits(connection, sizeof(struct frame) + GAP_BYTES + ANSWER_BYTES))
+        return;
+    queue_frame(outbox, (struct frame){FRAME_GAP, .value = GAP_BYTES});
+    queue_bytes(outbox, (const uint8_t[GAP_BYTES]){0}, GAP_BYTES);
+}
+
 static void queue_answers(struct connection *connection)
 {
     struct outbox *outbox = connection->outbox;
@@ -63,6 +80,7 @@ static void queue_answers(struct connection *connection)
     while (ring_count(&outbox->owed) && fits(connection, ANSWER_BYTES)) {
         const struct answer *answer = &outbox->answers[outbox->owed.first++ % TRANSFER_WINDOW];
         if (answer->source.length) {
+            queue_gap(connection, answer);
             queue_frame(outbox, (struct frame){.type = FRAME_BYTES});
             queue_piece(outbox, (struct piece){.served = true,
                                                .payload = (void *)(uintptr_t)answer->source.address,
@@ -366,7 +384,7 @@ int link_transfer(struct weft_link *link, const struct weft_transfer *transfer,
 {
     struct connection *connection = connection_of(link);
     struct outbox *outbox = room_for(connection, sizeof(struct request_frame));
-    struct request_frame frame = {{FRAME_READ}, transfer->remote};
+    struct request_frame frame = {{FRAME_READ, .value = TAKES_GAPS}, transfer->remote};
     struct request request = {.ticket = ticket};
 
     if (!outbox || ring_count(&outbox->asked) == TRANSFER_WINDOW)

@@ -14,7 +14,11 @@ enum frame_type {
     FRAME_WRITE_DATA, /* the same, with the immediate in `value` */
     FRAME_BYTES,      /* then all the bytes of the oldest read; absent if refused outright */
     FRAME_DONE,       /* ends the oldest read or write */
+    FRAME_GAP,        /* then `value` bytes to skip */
 };
+
+/* In the `value` of FRAME_READ, which 0.1.0 leaves at 0 and ignores. */
+#define TAKES_GAPS 1
 
 struct frame {
     uint8_t type;
@@ -60,6 +64,7 @@ struct request {
 struct answer {
     struct weft_remote source; /* empty, but for a read that was allowed */
     bool refused;
+    bool takes_gap;
 };
 
 /* Counters that only grow, over an array of TRANSFER_WINDOW. */

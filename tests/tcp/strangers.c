@@ -150,6 +150,7 @@ static const struct fault {
     {"zeros", {{0}}, 8, false, "not a frame"},
     {"oversized", {{FRAME_PACKET, .value = MAX_MTU + 1}}, 8, false, "oversized"},
     {"far oversized", {{FRAME_PACKET, .value = UINT32_MAX}}, 8, false, "oversized"},
+    {"oversized gap", {{FRAME_GAP, .value = UINT32_MAX}}, 8, false, "oversized"},
     {"unasked bytes", {{FRAME_BYTES}}, 32, false, "nobody had asked for"},
     {"unasked answer", {{FRAME_DONE}}, 8, false, "out of turn"},
     {"cut-off header", {{FRAME_PACKET}}, 3, true, "middle of a frame"},
@@ -177,6 +178,23 @@ TEST(strangers, a_bad_frame_costs_only_its_connection)
         require_status(end.status, fault->then_close ? WEFT_ERR_NO_HANDSHAKE : WEFT_ERR_PROTOCOL);
         require_text(end.error, fault->text);
         exchange(&pair, 100000);
+    }
+}
+
+TEST(strangers, only_a_peer_that_takes_gaps_gets_one)
+{
+    struct node *node = node_open(SETTINGS("peer.reconnect_timeout=0"));
+    struct window window = window_open(node, 8 * KIB, READ_WRITE);
+
+    for (uint32_t value = 0; value <= TAKES_GAPS; value++) {
+        struct weft_address address = vacant_address(&(struct challenge){0});
+        int fd = raw_greet(node, &address);
+        struct frame frame;
+
+        raw_send(fd, &(struct request_frame){{FRAME_READ, .value = value}, window.whole},
+                 sizeof(struct request_frame));
+        pump_until(recv(fd, &frame, sizeof(frame), MSG_DONTWAIT) == sizeof(frame));
+        require_eq(frame.type, value ? FRAME_GAP : FRAME_BYTES);
     }
 }
 
