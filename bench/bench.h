@@ -20,7 +20,7 @@ static inline double now_ns(void)
 }
 
 /* The same cores as `weft perf` takes: the first two that are allowed. */
-static inline void take_core(int rank)
+static inline cpu_set_t core_of(int rank)
 {
     cpu_set_t cores;
     int core = -1;
@@ -31,8 +31,13 @@ static inline void take_core(int rank)
         rank -= !!CPU_ISSET(++core, &cores);
     CPU_ZERO(&cores);
     CPU_SET(core, &cores);
+    return cores;
+}
 
-    /* As under a launcher that binds, the threads that libraries have started come along. */
+/* As under a launcher that binds, the threads that libraries have started come along. */
+static inline void take_core(int rank)
+{
+    cpu_set_t cores = core_of(rank);
     DIR *threads = opendir("/proc/self/task");
 
     if (!threads)

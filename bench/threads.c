@@ -44,8 +44,9 @@ static void pass_window(const struct worker *worker)
 static void *work(void *arg)
 {
     const struct worker *worker = arg;
+    cpu_set_t core = core_of(worker->core);
 
-    take_core(worker->core);
+    sched_setaffinity(0, sizeof(core), &core);
     for (size_t sent = 0; sent < messages; sent += WINDOW)
         pass_window(worker);
     return NULL;
