@@ -85,10 +85,9 @@ static size_t land_from_inbox(struct connection *connection, const uint8_t *byte
 
 /* ---- Frames ---- */
 
-static void serve_read(struct connection *connection, const struct request_frame *request)
+static void serve_read(struct connection *connection, const struct weft_remote *source)
 {
-    const struct weft_remote *source = &request->remote;
-    struct answer answer = {*source, .takes_gap = request->frame.value & TAKES_GAPS};
+    struct answer answer = {*source};
     struct weft_region *region;
 
     if (source->length) {
@@ -106,7 +105,7 @@ static void serve(struct connection *connection, const uint8_t *bytes)
 
     memcpy(&request, bytes, sizeof(request));
     if (request.frame.type == FRAME_READ) {
-        serve_read(connection, &request);
+        serve_read(connection, &request.remote);
         return;
     }
     connection->landing = (struct landing){.left = request.remote.length,
@@ -205,6 +204,8 @@ static size_t take_frame(struct connection *connection, const uint8_t *bytes, si
         make_room(connection, size);
         return 0;
     }
+    if (frame.type == FRAME_READ || frame.type == FRAME_WRITE || frame.type == FRAME_DONE)
+        connection->takes_gaps = frame.value & TAKES_GAPS;
     switch (frame.zero ? 0 : frame.type) {
     case FRAME_PACKET:
         return deliver(connection, bytes + sizeof(frame), frame.value) ? size : 0;

@@ -61,13 +61,13 @@ static void queue_piece(struct outbox *outbox, struct piece piece)
 /* An idle socket copies to the start of a page, and a large buffer mostly starts at or just after
  * one too. AMD's Zen 3 copies at under a third of its speed to a place 1 to 31 bytes further into
  * a page than the source, which is where a short frame alone would put the payload. */
-static void queue_gap(struct connection *connection, const struct answer *answer)
+static void queue_gap(struct connection *connection, uint64_t payload_length)
 {
     struct outbox *outbox = connection->outbox;
 
-    if (!answer->takes_gap || answer->source.length < SMALLEST_AFTER_GAP ||
+    if (!connection->takes_gaps || payload_length < SMALLEST_AFTER_GAP ||
         outbox->backlog >= GAP_BYTES ||
-        !fits(connection, sizeof(struct frame) + GAP_BYTES + ANSWER_BYTES))
+        !fits(connection, sizeof(struct frame) + GAP_BYTES + sizeof(struct request_frame)))
         return;
     queue_frame(outbox, (struct frame){FRAME_GAP, .value = GAP_BYTES});
     queue_bytes(outbox, (const uint8_t[GAP_BYTES]){0}, GAP_BYTES);
@@ -80,14 +80,14 @@ static void queue_answers(struct connection *connection)
     while (ring_count(&outbox->owed) && fits(connection, ANSWER_BYTES)) {
         const struct answer *answer = &outbox->answers[outbox->owed.first++ % TRANSFER_WINDOW];
         if (answer->source.length) {
-            queue_gap(connection, answer);
+            queue_gap(connection, answer->source.length);
             queue_frame(outbox, (struct frame){.type = FRAME_BYTES});
             queue_piece(outbox, (struct piece){.served = true,
                                                .payload = (void *)(uintptr_t)answer->source.address,
                                                .length = answer->source.length,
                                                .key = answer->source.key});
         }
-        queue_frame(outbox, (struct frame){.type = FRAME_DONE, .refused = answer->refused});
+        queue_frame(outbox, (struct frame){FRAME_DONE, answer->refused, .value = TAKES_GAPS});
     }
 }
 
@@ -391,7 +391,8 @@ int link_transfer(struct weft_link *link, const struct weft_transfer *transfer,
         return WEFT_ERR_AGAIN;
     if (transfer->write) {
         frame.frame.type = transfer->has_data ? FRAME_WRITE_DATA : FRAME_WRITE;
-        frame.frame.value = transfer->has_data ? transfer->data : 0;
+        frame.frame.value = transfer->has_data ? transfer->data : TAKES_GAPS;
+        queue_gap(connection, frame.remote.length);
         queue_bytes(outbox, &frame, sizeof(frame));
         queue_piece(outbox,
                     (struct piece){.payload = transfer->local, .length = frame.remote.length});

@@ -17,7 +17,7 @@ enum frame_type {
     FRAME_GAP,        /* then `value` bytes to skip */
 };
 
-/* In the `value` of FRAME_READ, which 0.1.0 leaves at 0 and ignores. */
+/* In the `value` of FRAME_READ, FRAME_WRITE and FRAME_DONE, which 0.1.0 leaves at 0 and ignores. */
 #define TAKES_GAPS 1
 
 struct frame {
@@ -64,7 +64,6 @@ struct request {
 struct answer {
     struct weft_remote source; /* empty, but for a read that was allowed */
     bool refused;
-    bool takes_gap;
 };
 
 /* Counters that only grow, over an array of TRANSFER_WINDOW. */

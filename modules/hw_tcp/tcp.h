@@ -89,6 +89,7 @@ struct connection {
     bool blocked;    /* the socket took less than it was offered */
     bool wants_room; /* a packet that could not have left at once was refused */
     bool delivering; /* what it has read, to the core */
+    bool takes_gaps; /* the peer has said so */
     bool local;
     bool failed;
     struct timer check; /* set while it is unconfirmed */
