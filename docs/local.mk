@@ -23,6 +23,8 @@ dist_doc_DATA = \
 	docs/provider.md \
 	docs/python.md \
 	docs/rails.md \
+	docs/runt-longcts.svg \
+	docs/runt-longread.svg \
 	docs/security.md \
 	docs/sessions.md \
 	docs/shm.md \
