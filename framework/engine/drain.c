@@ -17,7 +17,7 @@ static bool holds_packets(struct station *station)
     for (unsigned i = 0; i < station->polled_count; i++)
         holds |= port_holds_packets(&station->ports[i]);
     weft_list_each (node, &station->watched)
-        holds |= owes_replay(container_of(node, struct peer, watched));
+        holds |= is_in_doubt(container_of(node, struct peer, watched));
     return holds;
 }
 
@@ -81,7 +81,7 @@ static size_t find_unconfirmed(struct station *station, const struct peer **one)
         const struct peer *peer = container_of(node, struct peer, active);
 
         if (was_sent_to(peer) && !peer_is_lost(peer) &&
-            (owes_replay(peer) ||
+            (is_in_doubt(peer) ||
              (peer->link && (holds[port_index(link_port(peer->link))] ||
                              (holds[station->port_count] && !list_empty(&peer->numbering->kept)) ||
                              !list_empty(&peer->backlog))))) {
@@ -116,12 +116,23 @@ static int report_loss(struct weft_ep *ep, char text[ERROR_SIZE])
     return WEFT_ERR_UNDELIVERED;
 }
 
+static void reopen_links_in_doubt(struct station *station)
+{
+    weft_list_each (node, &station->watched) {
+        struct peer *peer = container_of(node, struct peer, watched);
+
+        if (peer->state == PEER_IDLE && is_in_doubt(peer))
+            peer_connect(peer);
+    }
+}
+
 int ep_drain(struct weft_ep *ep, char text[ERROR_SIZE])
 {
     struct weft_context *context = ep->station.context;
     uint64_t began_ns = context_now_ns(context);
 
     set_closing(&ep->station, true);
+    reopen_links_in_doubt(&ep->station);
     for (;;) {
         if (!holds_packets(&ep->station)) {
             ep->confirmed = count_successes(ep->station.stats);

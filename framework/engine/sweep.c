@@ -51,8 +51,7 @@ static bool watch_silence(struct peer *peer, uint64_t now_ns)
 {
     struct session *session = &peer->session;
     bool parked = peer->state == PEER_IDLE && peer_is_numbered(peer) && !session->parting;
-    /* The peer may have parked at the same moment, and then knows nothing of our last packets. */
-    bool in_doubt = parked && !list_empty(&peer->numbering->kept);
+    bool in_doubt = parked && is_in_doubt(peer);
     /* Messages that came early wait for one that a dead peer will never send. */
     bool awaited = in_doubt || peer->ops || !list_empty(&sender_of(peer)->early);
     uint64_t factor = (uint64_t)(awaited ? 1 : STRANGER_PROBE_FACTOR) *
@@ -114,7 +113,7 @@ static bool watch_acknowledgements(struct peer *peer, uint64_t now_ns)
         return watch_mute_link(peer, now_ns);
     if (!waits || !peer->link || port_can(link_port(peer->link), WEFT_HW_REPORTS_DEATH)) {
         numbering->ask_at_ns = 0;
-        return owes_replay(peer);
+        return is_in_doubt(peer);
     }
     if (!numbering->ask_at_ns) {
         numbering->ask_at_ns = now_ns + interval_ns;

@@ -187,6 +187,13 @@ static inline bool owes_replay(const struct peer *peer)
                                  numbering->told_of_park != numbering->next);
 }
 
+/* Or may be: a peer that closed an idle link just as we did knows nothing of our last packets. */
+static inline bool is_in_doubt(const struct peer *peer)
+{
+    return owes_replay(peer) || (peer->numbering->awaits_sync && !peer->session.parting &&
+                                 !list_empty(&peer->numbering->kept));
+}
+
 static inline unsigned port_index(const struct port *port)
 {
     return port->index;

@@ -9,6 +9,7 @@ SUITE(sessions);
 
 static const char twin_path[] = "weft.module_path=" TWIN_DIRECTORY;
 
+#define SYNC 249
 #define LOSSY "hw_sim.loses_packets=yes", "hw_sim.reports_death=yes"
 /* Its packets are smaller, so those that were kept for hw_sim have to go in pieces. */
 #define WITH_TWIN                                                                                  \
@@ -210,13 +211,13 @@ TEST(sessions, an_idle_link_is_closed_and_opened_again_on_use)
     require_idle(pair.b);
 }
 
-/* b closes its link on a message, `later_ns` after a has closed its own. */
-static void shed_crosswise(uint64_t later_ns, uint64_t within_ns)
+/* b closes its link on a message, `later_ns` after a has closed its own. With 0, neither hears. */
+static struct pair shed_crosswise(uint64_t later_ns)
 {
     struct pair pair = friends(SETTINGS(LOSSY), SETTINGS(LOSSY, "hw_sim.instant=yes"));
-    void *got = post_recv(pair.a, WEFT_ANY_PEER, 8);
 
     run_for(SECOND);
+    meddle(SYNC, WEFT_SIM_LOSE, later_ns ? 0 : 2);
     pair.b->paused = true;
     require(sim->shed(world, id_of(pair.a)));
     weft_ep_progress(pair.a->ep);
@@ -224,6 +225,13 @@ static void shed_crosswise(uint64_t later_ns, uint64_t within_ns)
     post_send(pair.b, pair.to_a, 8, 1, 0);
     require(sim->shed(world, id_of(pair.b)));
     pair.b->paused = false;
+    return pair;
+}
+
+static void require_arrival(struct pair pair, uint64_t within_ns)
+{
+    void *got = post_recv(pair.a, WEFT_ANY_PEER, 8);
+
     run_for(within_ns);
     require_eq(untaken(pair.a), 1);
     await_ok(pair.a, got);
@@ -231,12 +239,23 @@ static void shed_crosswise(uint64_t later_ns, uint64_t within_ns)
 
 TEST(sessions, a_message_survives_both_sides_closing_an_idle_link)
 {
-    shed_crosswise(MS, 100 * MS);
+    require_arrival(shed_crosswise(MS), 100 * MS);
 }
 
 TEST(sessions, a_message_survives_that_even_if_neither_hears_of_the_other)
 {
-    shed_crosswise(0, 3 * SECOND);
+    require_arrival(shed_crosswise(0), 3 * SECOND);
+}
+
+TEST(sessions, closing_after_that_reports_what_may_be_lost)
+{
+    struct pair pair = shed_crosswise(0);
+
+    run_for(10 * MS);
+    await_kind(pair.b, WEFT_SEND);
+    node_close_ep(pair.b);
+    require_eq(untaken(pair.b), 1);
+    require_status(await_kind(pair.b, WEFT_EVENT).status, WEFT_ERR_UNDELIVERED);
 }
 
 TEST(sessions, closing_during_an_outage_reports_what_may_be_lost)
