@@ -15,7 +15,7 @@ pkgconfig_DATA = framework/weft.pc
 framework_libweft_la_CPPFLAGS = $(AM_CPPFLAGS) -I$(top_srcdir)/framework $(INIH_CFLAGS)
 # Packing a struct's fields into vectors costs the message path more than it saves.
 framework_libweft_la_CFLAGS = $(AM_CFLAGS) -fno-tree-slp-vectorize
-framework_libweft_la_LDFLAGS = -version-info 0:0:0 -Wl,-z,now -Wl,-Bsymbolic-functions \
+framework_libweft_la_LDFLAGS = -version-info 1:0:1 -Wl,-z,now -Wl,-Bsymbolic-functions \
 	-Wl,--version-script=$(top_srcdir)/framework/libweft.map
 EXTRA_framework_libweft_la_DEPENDENCIES = framework/libweft.map
 EXTRA_DIST += framework/libweft.map
