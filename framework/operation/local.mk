@@ -1,4 +1,5 @@
 framework_libweft_la_SOURCES += \
+	framework/operation/atomic_size.c \
 	framework/operation/batch.c \
 	framework/operation/batch.h \
 	framework/operation/buffer.c \

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Outages and fresh starts, with a real build of each earlier release as the peer.
+# Outages and fresh starts, with a real build of 0.1.0, which has no sessions, as the peer.
 set -eu
 # shellcheck source=tests/support/lib.sh
 . "${top_srcdir:?}/tests/support/lib.sh"
@@ -7,9 +7,7 @@ set -eu
 . "$top_srcdir/tests/compat/built.sh"
 enter_scratch
 
-for release in "$top_srcdir"/tests/compat/[0-9]*/; do
-    install_release "$release"
-    LD_LIBRARY_PATH=$old/lib ldd "${top_builddir:?}/tests/efa/weft-peer" | grep -qF "$old/lib/libweft.so" ||
-        fail "the peer does not take the old library"
-    (cd "$top_builddir" && WEFT_RELEASED_PREFIX=$old tests/efa/interop --filter '*_released/*')
-done
+install_release "$top_srcdir/tests/compat/0.1.0"
+LD_LIBRARY_PATH=$old/lib ldd "${top_builddir:?}/tests/efa/weft-peer" | grep -qF "$old/lib/libweft.so" ||
+    fail "the peer does not take the old library"
+(cd "$top_builddir" && WEFT_RELEASED_PREFIX=$old tests/efa/interop --filter '*_released/*')
