@@ -149,11 +149,15 @@ TEST(efa_rails, a_device_that_fails_a_request_fails_no_operation)
         uint64_t failures = stats->failures;
 
         test_case("way %d", way);
-        await_rails(&traffic, 3);
-        traffic_start(&traffic, way);
-        change(device, "fail_next=3");
-        traffic_finish(&traffic);
-        move_until(&traffic, way, stats->failures > failures);
+        /* The fault may strike a ping on an idle rail, which is not counted. */
+        for (unsigned tries = 0; stats->failures == failures; tries++) {
+            require(tries < 50);
+            await_rails(&traffic, 3);
+            traffic_start(&traffic, way);
+            change(device, "fail_next=3");
+            traffic_finish(&traffic);
+            traffic_move(&traffic, way);
+        }
     }
     traffic_close(&traffic);
 }
