@@ -10,7 +10,9 @@
 #define SHORTEST_HORIZON_NS (10 * MILLISECOND_NS)
 #define LONGEST_HORIZON_NS (1000 * MILLISECOND_NS)
 #define FIRST_RATE 0.025 /* bytes in a nanosecond */
+#define GUESS_WEIGHT 256 /* bytes: so little that the first slice overrules that rate */
 #define FADING 0.875
+#define HOPE 0.999
 /* Packets stay on one rail for so many bytes, and a ping follows them. */
 #define RUN_BYTES (64U << 10)
 
@@ -28,8 +30,7 @@ static uint64_t window_of(const struct load *load)
 
 void load_reset(struct load *load)
 {
-    /* A guess with so little weight that the first slice overrules it. */
-    load->drained_bytes = 256;
+    load->drained_bytes = GUESS_WEIGHT;
     load->drained_ns = load->drained_bytes / FIRST_RATE;
     load->horizon_ns = SHORTEST_HORIZON_NS;
 }
@@ -91,6 +92,11 @@ struct rail *load_choose(struct rails *rails, uint64_t usable, uint64_t backlog,
     each_rail (rail, rails, usable) {
         double done_ns = ((double)rail->load.bytes + smallest) / rate_of(&rail->load);
 
+        /* Beside fast rails, the guess would never earn one that has just joined a share. */
+        if (rail->load.drained_bytes <= GUESS_WEIGHT && !rail->load.bytes) {
+            *length = SMALLEST_SLICE;
+            return rail;
+        }
         bytes += (double)rail->load.bytes;
         rate += rate_of(&rail->load);
         if (!soonest || done_ns < soonest_ns) {
@@ -104,10 +110,11 @@ struct rail *load_choose(struct rails *rails, uint64_t usable, uint64_t backlog,
         double done_ns = ((double)load->bytes + smallest) / rate_of(load);
         uint64_t window = window_of(load);
 
-        if (rail != soonest && share < smallest / 2) {
-            /* One that is passed over gets no new measure, so its old one must not last. */
-            load->drained_ns *= load->bytes ? 1 : 0.999;
-        } else if (load->bytes < window && (!choice || done_ns < choice_ns)) {
+        /* One that is passed over gets no new measure, so its old one must not last. */
+        if (!load->bytes)
+            load->drained_ns *= HOPE;
+        if ((rail == soonest || share >= smallest / 2) && load->bytes < window &&
+            (!choice || done_ns < choice_ns)) {
             choice = rail;
             choice_ns = done_ns;
             *length = min_u64(min_u64(window / 4, LARGEST_SLICE),
