@@ -267,15 +267,19 @@ static void count_request(struct traffic *traffic, const char *verb, const char 
 struct traffic wire_traffic(const struct side *side)
 {
     struct traffic traffic = {0};
-    char source[32], verb[16], status[8], head[128];
+    char line[256], source[32], verb[16], status[8], head[128];
     FILE *log = fopen(log_path(), "r");
 
     require(log && fseeko(log, log_mark, SEEK_SET) == 0);
-    while (fscanf(log, " %31[^:]%*s %*s %15s %*s %7s %127[^\n]", source, verb, status, head) == 4) {
+    /* Another process may be half way through a line, at the mark or at the end. */
+    while (fgets(line, sizeof(line), log) && strchr(line, '\n')) {
+        if (sscanf(line, "%31[^:]%*s %*s %15s %*s %7s %127[^\n]", source, verb, status, head) !=
+                4 ||
+            strcmp(source, side->self.device) != 0)
+            continue;
+
         long number = strtol(status, NULL, 10);
 
-        if (strcmp(source, side->self.device) != 0)
-            continue;
         if (number == 0)
             count_request(&traffic, verb, head);
         else

@@ -35,7 +35,6 @@ struct answer await_success(struct side *side)
 
 void require_route(struct direction way, const struct route *route, const struct order *order)
 {
-    const struct traffic sent = wire_traffic(way.from);
     /* Weft has every write and atomic acknowledged, or a flush could not tell when they are done.
      */
     const bool acknowledged =
@@ -43,6 +42,11 @@ void require_route(struct direction way, const struct route *route, const struct
     const unsigned request =
         (acknowledged ? route->delivery_request : route->request) + order->tagged;
     const unsigned abandoned = route->abandoned + order->tagged;
+
+    /* The device logs a packet only after it has delivered it. */
+    pump_until(request < FIRST_REQUEST || wire_traffic(way.from).packets[request]);
+
+    const struct traffic sent = wire_traffic(way.from);
 
     for (unsigned type = FIRST_REQUEST; type < COUNT(sent.packets); type++)
         require((sent.packets[type] > 0) == (type == request || type == abandoned),
