@@ -12,7 +12,8 @@
 #define FIRST_RATE 0.025 /* bytes in a nanosecond */
 #define GUESS_WEIGHT 256 /* bytes: so little that the first slice overrules that rate */
 #define FADING 0.875
-#define HOPE 0.999
+/* A rail that has been passed over is measured again after so many times the time of a slice. */
+#define REMEASURE_FACTOR 100
 /* Packets stay on one rail for so many bytes, and a ping follows them. */
 #define RUN_BYTES (64U << 10)
 
@@ -79,6 +80,16 @@ void load_drain(struct rail *rail, uint64_t bytes, bool outward)
         count(rail, bytes, outward);
 }
 
+/* A rate that is too low to earn a share would otherwise never be corrected. */
+static bool needs_measuring(const struct load *load, uint64_t now_ns)
+{
+    uint64_t idle_ns = now_ns - load->since_ns;
+
+    return !load->bytes && (load->drained_bytes <= GUESS_WEIGHT ||
+                            (idle_ns > SHORTEST_HORIZON_NS &&
+                             (double)idle_ns * rate_of(load) > REMEASURE_FACTOR * SMALLEST_SLICE));
+}
+
 #define each_rail(rail, rails, bits)                                                               \
     for (uint64_t left = (bits); left && ((rail) = &(rails)->all[__builtin_ctzll(left)]);          \
          left &= left - 1)
@@ -87,13 +98,13 @@ struct rail *load_choose(struct rails *rails, uint64_t usable, uint64_t backlog,
 {
     struct rail *rail, *choice = NULL, *soonest = NULL;
     double bytes = (double)backlog, rate = 0, soonest_ns = 0, choice_ns = 0;
+    uint64_t now_ns = peer_now_ns(rails->peer);
     double smallest = (double)min_u64(backlog, SMALLEST_SLICE);
 
     each_rail (rail, rails, usable) {
         double done_ns = ((double)rail->load.bytes + smallest) / rate_of(&rail->load);
 
-        /* Beside fast rails, the guess would never earn one that has just joined a share. */
-        if (rail->load.drained_bytes <= GUESS_WEIGHT && !rail->load.bytes) {
+        if (needs_measuring(&rail->load, now_ns)) {
             *length = SMALLEST_SLICE;
             return rail;
         }
@@ -110,9 +121,6 @@ struct rail *load_choose(struct rails *rails, uint64_t usable, uint64_t backlog,
         double done_ns = ((double)load->bytes + smallest) / rate_of(load);
         uint64_t window = window_of(load);
 
-        /* One that is passed over gets no new measure, so its old one must not last. */
-        if (!load->bytes)
-            load->drained_ns *= HOPE;
         if ((rail == soonest || share >= smallest / 2) && load->bytes < window &&
             (!choice || done_ns < choice_ns)) {
             choice = rail;

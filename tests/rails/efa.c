@@ -150,8 +150,8 @@ TEST(efa_rails, a_device_that_fails_a_request_fails_no_operation)
 
         test_case("way %d", way);
         /* The fault may strike a ping on an idle rail, which is not counted. */
-        for (unsigned tries = 0; stats->failures == failures; tries++) {
-            require(tries < 50);
+        for (uint64_t end_ms = now_ms() + 20000; stats->failures == failures;) {
+            require(now_ms() < end_ms);
             await_rails(&traffic, 3);
             traffic_start(&traffic, way);
             change(device, "fail_next=3");
