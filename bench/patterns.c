@@ -8,6 +8,8 @@
 #include <mpi.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
 #define POOL_BYTES ((size_t)64 << 20)
 #define COMPUTE_NS 300e3
@@ -40,6 +42,19 @@ static void require(bool holds, const char *what)
         return;
     warnx("rank %d got a wrong %s", rank, what);
     MPI_Abort(MPI_COMM_WORLD, 1);
+}
+
+/* The first cross-memory reads of a page cost the kernel more than later ones. Otherwise each
+ * contender would pay for that in the first pattern that it happens to copy that way. */
+static uint64_t *map_pool(size_t bytes)
+{
+    static char scratch[1 << 16];
+    char *pool = map_memory(bytes, MAP_PRIVATE);
+
+    for (size_t at = 0; at < 3 * POOL_BYTES; at += sizeof(scratch))
+        process_vm_readv(getpid(), &(struct iovec){scratch, sizeof(scratch)}, 1,
+                         &(struct iovec){pool + at % POOL_BYTES, sizeof(scratch)}, 1, 0);
+    return (uint64_t *)pool;
 }
 
 static uint64_t *take(struct pool *pool, size_t bytes)
@@ -201,7 +216,7 @@ static double time_ns(const struct pattern *pattern, size_t bytes, size_t count)
 static void open_window(void)
 {
     if (!exposed.words)
-        exposed.words = fill(map_memory(POOL_BYTES + 8, MAP_PRIVATE), POOL_BYTES, 0);
+        exposed.words = fill(map_pool(POOL_BYTES + 8), POOL_BYTES, 0);
     MPI_Win_create(exposed.words, POOL_BYTES + 8, 8, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
     MPI_Win_lock_all(0, window);
 }
@@ -260,8 +275,8 @@ int main(int argc, char **argv)
         errx(2, "usage: mpiexec -n 2 patterns MILLISECONDS PATTERN[:BYTES]...");
     other = 1 - rank;
     take_core(rank);
-    outgoing.words = map_memory(POOL_BYTES, MAP_PRIVATE);
-    incoming.words = map_memory(POOL_BYTES, MAP_PRIVATE);
+    outgoing.words = map_pool(POOL_BYTES);
+    incoming.words = map_pool(POOL_BYTES);
     for (int i = 2; i < argc; i++)
         run(argv[i], 1e6 * (double)parse_count(argv[1], 60000));
     MPI_Finalize();
