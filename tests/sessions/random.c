@@ -127,6 +127,7 @@ static void play(uint64_t seed)
     if (run.connectionless && !run.resets) {
         side_act(&run.sides[0], WEFT_SEND);
         side_act(&run.sides[1], WEFT_SEND);
+        finish_all();
         run_for(20 * MS);
     }
     faults_begin();
@@ -169,5 +170,6 @@ Test(random_faults, lose_nothing_and_repeat_nothing, .timeout = 7200)
 
     for (uint64_t seed = first; seed < first + count; seed++)
         play(seed);
+    play(17570); /* a frame overtakes the news that a packet with none was of an old session */
     test_finish();
 }
