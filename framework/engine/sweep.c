@@ -47,11 +47,30 @@ static bool watch_handshake(struct peer *peer, uint64_t now_ns, uint64_t absent_
     return true;
 }
 
+/* A call to a busy peer holds a descriptor until it is answered, so only one link at a time is
+ * opened just to make sure of its last packets. */
+static bool take_turn_to_check(struct peer *peer, uint64_t now_ns)
+{
+    struct station *station = peer->station;
+    struct peer *last = peer_find(station, station->checked);
+
+    if (last && (last->state == PEER_SEEKING || last->state == PEER_CONNECTING) &&
+        last->numbering->checked && !last->ops && list_empty(&last->backlog) &&
+        !owes_replay(last)) {
+        if (now_ns - station->checked_ns < station->context->settings.probe_interval_ns)
+            return false;
+        seek_stop(last);
+    }
+    station->checked = peer->handle;
+    station->checked_ns = now_ns;
+    return peer->numbering->checked = true;
+}
+
 static bool watch_silence(struct peer *peer, uint64_t now_ns)
 {
     struct session *session = &peer->session;
     bool parked = peer->state == PEER_IDLE && peer_is_numbered(peer) && !session->parting;
-    bool in_doubt = parked && is_in_doubt(peer);
+    bool in_doubt = parked && is_in_doubt(peer) && !peer->numbering->checked;
     /* Messages that came early wait for one that a dead peer will never send. */
     bool awaited = in_doubt || peer->ops || !list_empty(&sender_of(peer)->early);
     uint64_t factor = (uint64_t)(awaited ? 1 : STRANGER_PROBE_FACTOR) *
@@ -65,6 +84,8 @@ static bool watch_silence(struct peer *peer, uint64_t now_ns)
     }
     if ((now_ns - session->quiet_since_ns) / factor <
         peer->station->context->settings.probe_interval_ns)
+        return true;
+    if (in_doubt && !take_turn_to_check(peer, now_ns))
         return true;
     if (parked)
         peer_connect(peer);

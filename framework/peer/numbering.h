@@ -38,9 +38,10 @@ struct numbering {
     bool on;
     bool awaits_sync; /* nothing is sent until the peer has said what it has */
     bool owes_sync, owes_ack;
-    bool deaf;   /* packets with no frame are of an old session */
-    bool moved;  /* it has been on more than one kind of hardware */
-    bool in_use; /* since the last search for idle links */
+    bool deaf;    /* packets with no frame are of an old session */
+    bool moved;   /* it has been on more than one kind of hardware */
+    bool in_use;  /* since the last search for idle links */
+    bool checked; /* its link has been opened once since it was closed as idle */
     uint16_t sync_flags;
     uint32_t mtu; /* of the first link, for good: operations and kept packets rely on it */
     uint64_t epoch;

@@ -24,6 +24,7 @@ void parting_park(struct peer *peer)
     /* If it found no room, the peer takes the link for broken, and replaces it. */
     peer->numbering->owes_sync = false;
     peer->numbering->sync_flags = 0;
+    peer->numbering->checked = false;
     peer->numbering->told_of_park = peer->numbering->next;
     peer->way.parked = true;
     link_retire(link);
@@ -62,14 +63,7 @@ void parting_begin(struct peer *peer)
     /* Nothing has passed between the two, so there is nothing to end. */
     if (!peer->session.sent_ever && !peer->session.heard_ever && peer->state != PEER_READY &&
         !(peer->links && peer->links->inbound)) {
-        peer->way.parked = true;
-        if (peer->trial)
-            link_retire(peer->trial);
-        peer->state = PEER_IDLE;
-        peer->way.in_round = false;
-        peer->way.spent_ms = peer->way.pause_ns = 0;
-        peer->due_ns = 0;
-        peer_schedule(peer);
+        seek_stop(peer);
         return;
     }
     peer->removed_ns = peer_now_ns(peer) | 1;

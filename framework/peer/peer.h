@@ -321,6 +321,9 @@ void seek_again(struct peer *peer, int status);
  * it has fallen back. */
 bool seek_home(struct peer *peer, uint64_t now_ns);
 
+/* Gives up the search, until a link is needed again. */
+void seek_stop(struct peer *peer);
+
 /* Makes a rail's link the session's. The side that does so first has the other follow. */
 void seek_rail(struct link *link, bool is_first);
 

@@ -315,6 +315,18 @@ void peer_connect(struct peer *peer)
     }
 }
 
+void seek_stop(struct peer *peer)
+{
+    peer->way.parked = true;
+    if (peer->trial)
+        link_retire(peer->trial);
+    peer->state = PEER_IDLE;
+    peer->way.in_round = false;
+    peer->way.spent_ms = peer->way.pause_ns = 0;
+    peer->due_ns = 0;
+    peer_schedule(peer);
+}
+
 void seek_rail(struct link *link, bool is_first)
 {
     struct peer *peer = link->peer;

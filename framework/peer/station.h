@@ -69,7 +69,9 @@ struct station {
     size_t leaving_count;
     struct list unreturned; /* packets that only hardware still holds */
     uint64_t epochs;        /* the highest so far */
-    bool has_forgotten;     /* a peer without connections, which may come back */
+    weft_peer_t checked;    /* whose idle link was last opened to make sure of its packets */
+    uint64_t checked_ns;
+    bool has_forgotten; /* a peer without connections, which may come back */
     struct pool pool;
     struct table *tables;
     uint64_t ticks;

@@ -14,7 +14,7 @@ SUITE(turns);
 #define NOBODY 65534
 #define MAX_GROUP 125
 
-static size_t groups = 2, group_size = 40;
+static size_t groups = 3, group_size = 40;
 static rlim_t descriptor_limit = 64;
 
 #define SLEEPY SETTINGS("wait.mode=sleep")
@@ -109,6 +109,9 @@ TEST(turns, idle_connections_close_and_open_again)
     for (size_t turn = 0; turn < 2 * groups; turn++) {
         if (turn < groups)
             clients[turn] = child_start(be_clients, &address);
+        /* Time for the server to call those that have not acknowledged, who will not answer. */
+        if (turn == groups)
+            usleep(1600000);
         child_tell(&clients[turn % groups], "", 1);
         wait_for_word(&clients[turn % groups]);
     }
