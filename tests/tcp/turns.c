@@ -14,7 +14,7 @@ SUITE(turns);
 #define NOBODY 65534
 #define MAX_GROUP 125
 
-static size_t groups = 3, group_size = 40;
+static size_t groups = 3, group_size = 60;
 static rlim_t descriptor_limit = 64;
 
 #define SLEEPY SETTINGS("wait.mode=sleep")
@@ -110,7 +110,7 @@ TEST(turns, idle_connections_close_and_open_again)
         if (turn < groups)
             clients[turn] = child_start(be_clients, &address);
         /* Time for the server to call those that have not acknowledged, who will not answer. */
-        if (turn == groups)
+        if (turn == groups - 1)
             usleep(1600000);
         child_tell(&clients[turn % groups], "", 1);
         wait_for_word(&clients[turn % groups]);
