@@ -111,7 +111,7 @@ TEST(turns, idle_connections_close_and_open_again)
             clients[turn] = child_start(be_clients, &address);
         /* Time for the server to call those that have not acknowledged, who will not answer. */
         if (turn == groups - 1)
-            usleep(1600000);
+            sleep(3);
         child_tell(&clients[turn % groups], "", 1);
         wait_for_word(&clients[turn % groups]);
     }
