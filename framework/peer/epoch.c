@@ -166,8 +166,8 @@ bool epoch_is_over(const struct peer *peer, const struct decoded *sync)
     /* For the same reason, only now may it turn out that we took packets of its last session. */
     if (numbering->on)
         return packet->own[OWN_EPOCH] > numbering->epoch ||
-               (packet->own[OWN_EPOCH] == numbering->epoch && peer->session.bare_received &&
-                (packet->flags & SYNC_NONE_BARE));
+               (packet->own[OWN_EPOCH] == numbering->epoch && peer->way.connectionless &&
+                peer->session.bare_received && (packet->flags & SYNC_NONE_BARE));
     /* Before an epoch is agreed, only packets with no frame can be of another session. */
     return peer->session.bare_received && ((packet->flags & SYNC_NONE_BARE) || peer->heard_before);
 }
