@@ -7,14 +7,13 @@
  *
  * Proofs are keyed by the callee's secret, so a stranger never gets a queue pair. When two
  * endpoints call each other at once, the call of the lower name is kept. */
+#include "knock.h"
 #include "verbs.h"
-#include <endian.h>
 #include <errno.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/random.h>
 
-#define MAGIC "WeftRC01"
 #define RESOLVE_MS 2000
 #define LONGEST_PAUSE_NS (500 * MILLISECOND)
 /* The manager gives up on silence after about 80 s. It waits many times longer once the far kernel
@@ -31,28 +30,6 @@ enum {
     REJECTED_BY_CONSUMER = 28,
 };
 
-struct knock {
-    char magic[8];
-    uint8_t name[16];
-    uint64_t nonce;
-    uint64_t mtu;
-    uint64_t proof;
-};
-
-struct answer {
-    struct challenge challenge;
-    uint64_t knock_proof;
-    uint64_t mtu;
-    uint64_t proof;
-};
-
-/* One byte. The kernel's own rejection, when the backlog is full, reads as LATER. */
-enum refusal {
-    LATER,
-    STRANGER,
-    SHORT,
-};
-
 /* A manager's event, copied, since its id cannot be destroyed until the event is given back. */
 struct news {
     struct rdma_cm_event event;
@@ -62,9 +39,6 @@ struct news {
         uint8_t refusal;
     };
 };
-
-#define PROOF(message, callee)                                                                     \
-    htole64(weft_secret_hash((callee)->secret, message, sizeof(*(message)) - sizeof(uint64_t)))
 
 static struct rdma_conn_param parameters(const struct connection *connection, const void *message,
                                          uint8_t size)
@@ -171,7 +145,7 @@ int link_connect(struct weft_link *link)
 static int knock(struct connection *connection)
 {
     struct port *port = connection->port;
-    struct knock knock = {MAGIC, .mtu = htole64(port->core->device->mtu)};
+    struct knock knock = {KNOCK_MAGIC, .mtu = htole64(port->core->device->mtu)};
     int status = connection_create_qp(connection);
 
     if (status == WEFT_ERR_SYSTEM && weft_port_shed(port->core))
@@ -303,7 +277,7 @@ static struct connection *admit(struct port *port, const struct knock *knock, ui
     const struct weft_identity *own = port->core->identity;
     struct connection *ours = connection_named(port, knock->name);
 
-    if (memcmp(knock->magic, MAGIC, sizeof(knock->magic)) != 0 ||
+    if (memcmp(knock->magic, KNOCK_MAGIC, sizeof(knock->magic)) != 0 ||
         knock->proof != PROOF(knock, own)) {
         weft_port_drop(port->core);
         *refusal = STRANGER;

@@ -9,6 +9,7 @@ modules_hw_verbs_la_SOURCES = \
 	modules/hw_verbs/choose.c \
 	modules/hw_verbs/connection.c \
 	modules/hw_verbs/device.c \
+	modules/hw_verbs/knock.h \
 	modules/hw_verbs/locator.c \
 	modules/hw_verbs/module.c \
 	modules/hw_verbs/port.c \

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/random.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -39,7 +40,8 @@ target_fn *target_prepare(const char *name)
         target_fn *run;
     } targets[] = {{"address", fuzz_address}, {"filters", fuzz_filters}, {"ini", fuzz_ini},
                    {"packets", fuzz_packets}, {"rails", fuzz_rails},     {"shm", fuzz_shm},
-                   {"tcp", fuzz_tcp},         {"trace", fuzz_trace}};
+                   {"tcp", fuzz_tcp},         {"tls", fuzz_tls},         {"trace", fuzz_trace},
+                   {"verbs", fuzz_verbs}};
     /* libFuzzer keeps pointers into every module that it has seen. The last may not be built. */
     static const char *const modules[] = {"weft.hardware=hw_shm,hw_tcp,hw_sim,hw_verbs?",
                                           "weft.filters=filter_shape", "weft.filters=filter_check"};
@@ -52,7 +54,7 @@ target_fn *target_prepare(const char *name)
             &keepers[i]);
     insist(keepers[0]);
     for (size_t i = 0; name && i < COUNT(targets); i++)
-        if (strcmp(name, targets[i].name) == 0)
+        if (strcmp(name, targets[i].name) == 0 && targets[i].run)
             return targets[i].run;
     broken(__FILE__, __LINE__, "there is a target with that name");
 }
@@ -99,4 +101,18 @@ int clock_gettime(clockid_t clock, struct timespec *time)
     now_ns += clock_step_ns;
     *time = (struct timespec){(time_t)(now_ns / 1000000000), (long)(now_ns % 1000000000)};
     return 0;
+}
+
+uint64_t random_state;
+
+/* Names come from secrets, and decide which of two crossing calls is kept. */
+ssize_t getrandom(void *bytes, size_t length, unsigned flags)
+{
+    if (!random_state)
+        return syscall(SYS_getrandom, bytes, length, flags);
+    for (size_t i = 0; i < length; i++) {
+        random_state = random_state * 6364136223846793005U + 1442695040888963407U;
+        ((uint8_t *)bytes)[i] = (uint8_t)(random_state >> 56);
+    }
+    return (ssize_t)length;
 }

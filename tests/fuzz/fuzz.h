@@ -28,7 +28,8 @@ static inline uint8_t take_byte(struct input *input)
 
 typedef void target_fn(struct input input);
 target_fn fuzz_address, fuzz_filters, fuzz_ini, fuzz_packets, fuzz_rails, fuzz_shm, fuzz_tcp,
-    fuzz_trace;
+    fuzz_tls, fuzz_trace;
+__attribute__((weak)) target_fn fuzz_verbs; /* only with rdma-core's headers */
 
 /* Loads the modules for good, and returns the target with that name. */
 target_fn *target_prepare(const char *name);
@@ -44,5 +45,8 @@ struct weft_context *context_with(const char *const *settings);
 
 /* The monotonic clock is a fake that moves this far each time that it is read. */
 extern uint64_t clock_step_ns;
+
+/* Unless this is 0, getrandom() is a fake that goes on from it. */
+extern uint64_t random_state;
 
 #endif

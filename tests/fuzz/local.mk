@@ -13,21 +13,35 @@ FUZZ_TARGET_FILES = \
 	tests/fuzz/shm.c \
 	tests/fuzz/tcp.c \
 	tests/fuzz/texts.c \
+	tests/fuzz/tunnel.c \
+	tests/fuzz/tunnel.h \
 	tools/weft/cli.c \
 	tools/weft/trace.c \
 	tools/weft/trace_file.c
+if HAVE_OPENSSL
+FUZZ_TARGET_FILES += modules/hw_tcp/tls.c
+else
+FUZZ_TARGET_FILES += modules/hw_tcp/no_tls.c
+endif
+if HAVE_VERBS
+FUZZ_TARGET_FILES += \
+	tests/fuzz/mock_device.c \
+	tests/fuzz/mock_manager.c \
+	tests/fuzz/mock_verbs.h \
+	tests/fuzz/verbs.c
+endif
 
-tests_fuzz_replay_CFLAGS = $(TEST_CFLAGS) -I$(top_srcdir)/tools/weft
-tests_fuzz_replay_LDADD = $(LIBPORTKIT) $(LIBWEFT)
-tests_fuzz_replay_LDFLAGS = -no-install
+tests_fuzz_replay_CFLAGS = $(TEST_CFLAGS) -I$(top_srcdir)/tools/weft $(OPENSSL_CFLAGS) $(VERBS_CFLAGS)
+tests_fuzz_replay_LDADD = $(LIBPORTKIT) $(LIBWEFT) $(OPENSSL_LIBS) -ldl
+tests_fuzz_replay_LDFLAGS = -no-install -export-dynamic
 tests_fuzz_replay_SOURCES = $(FUZZ_TARGET_FILES) tests/fuzz/replay.c
 
 # Only scripts/fuzz builds this one, with clang.
 EXTRA_PROGRAMS = tests/fuzz/fuzzer
 CLEANFILES += tests/fuzz/fuzzer
 tests_fuzz_fuzzer_CFLAGS = $(tests_fuzz_replay_CFLAGS)
-tests_fuzz_fuzzer_LDADD = $(LIBPORTKIT) $(LIBWEFT)
-tests_fuzz_fuzzer_LDFLAGS = -no-install -Wc,-fsanitize=fuzzer
+tests_fuzz_fuzzer_LDADD = $(LIBPORTKIT) $(LIBWEFT) $(OPENSSL_LIBS) -ldl
+tests_fuzz_fuzzer_LDFLAGS = -no-install -export-dynamic -Wc,-fsanitize=fuzzer
 tests_fuzz_fuzzer_SOURCES = $(FUZZ_TARGET_FILES) tests/fuzz/libfuzzer.c
 
 .PHONY: fuzzer

@@ -148,6 +148,8 @@ static void post(struct actor *actor, const struct actor *other, uint32_t kind, 
                  : submit(actor->ep, &request, (shape & 9) == 8)) {
         actor->in_flight--;
         operation_free(operation);
+    } else {
+        actor->latest = operation;
     }
 }
 
@@ -159,8 +161,10 @@ static void upset(struct scene *scene, struct actor *actor, uint8_t how)
         weft_peer_remove(actor->ep, actor->peer);
     else if (how % 4 == 2)
         scene_introduce(scene);
-    else
+    else if (how == 3)
         weft_ep_arm(actor->ep);
+    else
+        weft_cancel(actor->ep, actor->latest);
 }
 
 void scene_play(struct scene *scene, struct input input)

@@ -23,6 +23,7 @@ struct actor {
     uint8_t *memory;
     uint64_t key;
     unsigned in_flight;
+    void *latest; /* the context of its last operation, which may have ended */
 };
 
 struct scene {

@@ -1,9 +1,10 @@
 /* An endpoint whose peer is a bare socket on loopback, which calls it or is called by it. The input
  * spoils the greeting, or is the stream behind a good one. The peer's locator is never the input's
- * to choose, so the endpoint dials only this file's listener. */
+ * to choose, so the endpoint dials only this file's listener. With TLS, the input also spoils the
+ * banner, the key and the records. */
 #include "../../modules/hw_tcp/stream.h"
-#include "scene.h"
-#include <weft/kit/greeting.h>
+#include "../../modules/hw_tcp/tls.h"
+#include "tunnel.h"
 
 #include <errno.h>
 #include <netinet/in.h>
@@ -15,6 +16,8 @@
 
 static int listener = -1, connection;
 static struct sockaddr_in listening;
+static bool has_tls, is_secured;
+static bool is_harmed; /* then the greeting need not succeed */
 
 static struct sockaddr_in loopback(void)
 {
@@ -40,15 +43,30 @@ static void hang_up(int fd)
 
 static void say(const void *bytes, size_t length)
 {
-    setsockopt(connection, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    send(connection, bytes, length, MSG_NOSIGNAL | MSG_DONTWAIT);
+    if (is_secured)
+        tunnel_send(bytes, length);
+    else
+        send(connection, bytes, length, MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+static size_t take_arrived(void *bytes, size_t length)
+{
+    if (is_secured)
+        return tunnel_receive(bytes, length);
+
+    ssize_t got = recv(connection, bytes, length, MSG_DONTWAIT);
+
+    insist(!has_tls || got <= 0 ||
+           !memmem(bytes, (size_t)got, GREETING_MAGIC, strlen(GREETING_MAGIC)));
+    return got > 0 ? (size_t)got : 0;
 }
 
 static bool hear(struct scene *scene, void *bytes, size_t length)
 {
-    for (int i = 0; i < PATIENCE; i++) {
-        if (recv(connection, bytes, length, MSG_DONTWAIT | MSG_PEEK) == (ssize_t)length)
-            return recv(connection, bytes, length, 0) > 0;
+    for (size_t i = 0, got = 0; i < PATIENCE; i++) {
+        got += take_arrived((uint8_t *)bytes + got, length - got);
+        if (got == length)
+            return true;
         scene_progress(scene, 1);
     }
     return false;
@@ -83,6 +101,28 @@ static void say_spoiled(const void *message, size_t length, struct input *input,
     say(bytes, length);
 }
 
+/* A peer that skips the handshake, or fails it, goes on in the clear. */
+static void secure(struct scene *scene, struct input *input, struct weft_identity key, bool listens)
+{
+    enum {
+        WRONG_KEY = 5,
+        NO_HANDSHAKE,
+        OTHER_BANNER
+    } how = take_byte(input) % 8;
+    char banner[sizeof(TLS_BANNER) - 1];
+
+    is_harmed = tunnel_plan(input) || how >= WRONG_KEY;
+    if (!listens && hear(scene, banner, sizeof(banner)))
+        insist(memcmp(banner, TLS_BANNER, sizeof(banner)) == 0);
+    if (listens && how == NO_HANDSHAKE && take_byte(input) % 2)
+        greeter_refuse(connection);
+    else if (listens || how == OTHER_BANNER)
+        say_spoiled(TLS_BANNER, sizeof(banner), input, how == OTHER_BANNER);
+    key.secret[0] ^= how == WRONG_KEY;
+    is_secured = how != NO_HANDSHAKE && tunnel_open(scene, connection, &key, listens);
+    insist(!is_secured || how != WRONG_KEY);
+}
+
 static void call(struct scene *scene, struct input *input, unsigned spoiled)
 {
     struct weft_identity callee = identity_of(&scene->actors[0].address);
@@ -93,13 +133,16 @@ static void call(struct scene *scene, struct input *input, unsigned spoiled)
     memcpy(&where.sin_port, scene->actors[0].address.bytes + PORT_OFFSET, 2);
     connection = socket(AF_INET, SOCK_STREAM, 0);
     insist(!TEMP_FAILURE_RETRY(connect(connection, (struct sockaddr *)&where, sizeof(where))));
+    setsockopt(connection, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    if (has_tls)
+        secure(scene, input, callee, false);
     if (!hear(scene, &greeting.challenge, sizeof(greeting.challenge)))
         return;
     if (spoiled == 2)
         self.length = take_byte(input) % (WEFT_MAX_ADDRESS + 1);
     insist(introduction_write(&greeting, &callee, &self));
     say_spoiled(&greeting.introduction, sizeof(greeting.introduction), input, spoiled == 1);
-    if (hear(scene, &greeting.verdict, sizeof(greeting.verdict)) && !spoiled)
+    if (hear(scene, &greeting.verdict, sizeof(greeting.verdict)) && !spoiled && !is_harmed)
         insist(verdict_genuine(&greeting, &callee) && greeting.verdict.welcome);
 }
 
@@ -111,6 +154,9 @@ static void be_called(struct scene *scene, struct input *input, unsigned spoiled
     insist(!weft_send(scene->actors[0].ep, scene->actors[0].peer, "", 0, 0, 0, WEFT_INJECT, NULL));
     for (int i = 0; i < PATIENCE && (connection = accept(listener, NULL, NULL)) < 0; i++)
         scene_progress(scene, 1);
+    setsockopt(connection, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    if (has_tls)
+        secure(scene, input, self, true);
     insist(challenge_write(&greeting, &self));
     say_spoiled(&greeting.challenge, sizeof(greeting.challenge), input, spoiled == 1);
     if (!hear(scene, &greeting.introduction, sizeof(greeting.introduction)))
@@ -156,7 +202,7 @@ static void mischief(struct scene *scene, struct input *input)
         break;
     case 4:
         if (step >> 3)
-            recv(connection, ignored, sizeof(ignored), MSG_DONTWAIT);
+            take_arrived(ignored, sizeof(ignored));
         else
             shutdown(connection, SHUT_WR);
         break;
@@ -167,7 +213,7 @@ static void mischief(struct scene *scene, struct input *input)
     }
 }
 
-void fuzz_tcp(struct input input)
+static void play(struct input input)
 {
     static struct weft_context *context;
     struct scene scene = {.mischief = mischief};
@@ -176,10 +222,11 @@ void fuzz_tcp(struct input input)
 
     clock_step_ns = 200000;
     if (!context) {
-        context = context_with((const char *[]){
-            "weft.hardware=hw_tcp", "hw_tcp.interface=127.0.0.1", "hw_tcp.mtu=1K", "wait.mode=spin",
-            "hw_tcp.send_buffer=4K", "route.medium.hw_tcp.max_size=3K",
-            "route.longread.hw_tcp.min_size=6K", SMALL_ROUTES, NULL});
+        context = context_with(
+            (const char *[]){"weft.hardware=hw_tcp", "hw_tcp.interface=127.0.0.1", "hw_tcp.mtu=1K",
+                             "wait.mode=spin", "hw_tcp.send_buffer=4K",
+                             "route.medium.hw_tcp.max_size=3K", "route.longread.hw_tcp.min_size=6K",
+                             has_tls ? "hw_tcp.tls=yes" : "hw_tcp.tls=no", SMALL_ROUTES, NULL});
         start_listening();
     }
     actor_open(&scene.actors[0], context);
@@ -190,8 +237,21 @@ void fuzz_tcp(struct input input)
     (style & 1 ? be_called : call)(&scene, &input, style >> 6 == 3 ? 0 : style >> 6);
     scene_play(&scene, input);
     hang_up(connection);
+    tunnel_close();
+    is_secured = false;
     clock_step_ns = 200000000;
     scene_close(&scene);
     for (int fd; (fd = accept(listener, NULL, NULL)) >= 0;)
         hang_up(fd);
+}
+
+void fuzz_tcp(struct input input)
+{
+    play(input);
+}
+
+void fuzz_tls(struct input input)
+{
+    has_tls = true;
+    play(input);
 }
