@@ -28,6 +28,10 @@ static choice limits[] = {
     {"hw_efa.receive_depth=16", "hw_efa.receive_depth=32", "hw_efa.receive_depth=64",
      "hw_efa.receive_depth=256"},
     {"hw_efa.rnr_retry=1"},
+    {"hw_verbs.mtu=2K", "hw_verbs.mtu=4K"},
+    {"hw_verbs.inline_size=0"},
+    {"hw_verbs.send_depth=128", "hw_verbs.send_depth=128"},
+    {"hw_verbs.receive_depth=16", "hw_verbs.receive_depth=32"},
     {"proto_longcts.window=2"},
     {"proto_runt.budget=8K"},
 };

@@ -87,6 +87,12 @@ rails() {
     for end in 2 3; do rdma link delete rxe$end; done
 }
 
+# Only on request. The variables of soak.sh apply.
+soak() {
+    env -u WEFT_STATS SOAK_HARDWARE=hw_verbs SOAK_SECONDS="${SOAK_SECONDS:-30}" \
+        "$top_srcdir/tests/soak/soak.sh"
+}
+
 # Root is exempt from the limit on locked memory unless it gives up that right.
 limits() {
     limited='setpriv --bounding-set -ipc_lock prlimit'

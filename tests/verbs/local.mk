@@ -24,7 +24,7 @@ tests/verbs/exercise: $(wildcard $(top_srcdir)/tests/provider/mpi/*.c)
 CLEANFILES += tests/verbs/exercise
 
 check-verbs: all
-	$(MAKE) $(AM_MAKEFLAGS) tests/verbs/module tests/verbs/exercise
+	$(MAKE) $(AM_MAKEFLAGS) tests/verbs/module tests/verbs/exercise tests/soak/soak
 	$(AM_TESTS_ENVIRONMENT) \
 		"$$top_srcdir/tests/verbs/guest" "$$top_srcdir/tests/verbs/in-guest.sh" $(PARTS) </dev/null
 endif
