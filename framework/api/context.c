@@ -31,8 +31,7 @@ void context_free(struct weft_context *context)
 {
     if (context->thread)
         thread_close(context->thread);
-    if (context->registry)
-        registry_close(context->registry);
+    registry_close(context->registry);
     /* Devices go before the first plan, whose configuration keeps their code loaded. */
     devices_close(context);
     for (struct plan *plan = context_plan(context), *previous; plan; plan = previous) {

@@ -1,9 +1,6 @@
 /* Opening a context's hardware, and the filters above it. */
 #include "assembly.h"
 #include "config/announce.h"
-#include "routing/select.h"
-#include <stdlib.h>
-#include <string.h>
 #include <weft/config.h>
 
 static int add_device(struct weft_context *context, const struct weft_config *config,
@@ -76,7 +73,7 @@ const void *weft_hardware_service(struct weft_context *context, const char *name
     }
     for (unsigned i = 0; i < context->device_count; i++) {
         struct module *module = &context->devices[i].module;
-        const struct weft_service *service = select_service(module->loaded, name);
+        const struct weft_service *service = module_service(module->loaded, name);
 
         if (service && service->version == version) {
             *provider = &module->public;

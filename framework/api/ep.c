@@ -103,8 +103,7 @@ static void ep_free(struct weft_ep *ep)
 {
     close_ports(ep);
     sleeper_close(ep);
-    if (ep->station.trace)
-        trace_close(ep->station.trace);
+    trace_close(ep->station.trace);
     stats_close(&ep->counters);
     peers_fini(&ep->station);
     ops_fini(&ep->operations);

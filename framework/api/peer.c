@@ -62,8 +62,7 @@ const char *weft_peer_hardware(struct weft_ep *ep, weft_peer_t handle)
         return NULL;
 
     const struct peer *peer = peer_find(&ep->station, handle);
-    const char *name =
-        peer && peer->link ? link_port(peer->link)->device->module.public.name : NULL;
+    const char *name = peer && peer->link ? port_name(link_port(peer->link)) : NULL;
 
     ep_leave(ep);
     return name;

@@ -7,21 +7,14 @@
  * module, or set one of its options. */
 static bool is_asked_for(const struct weft_config *config, const char *module)
 {
-    char word[MAX_WORD];
-
     for (const struct entry *entry = config->rest->entries.first; entry; entry = entry->next) {
         if (entry->source < WEFT_SOURCE_FILE || !entry->key)
             continue;
         if (strcmp(entry->section, module) == 0)
             return true;
-        if (strcmp(entry->section, "weft") != 0 ||
-            entry != entries_find(&config->rest->entries, "weft", entry->key))
-            continue;
-        for (const char *rest = entry->value; next_word(&rest, word);) {
-            word[strcspn(word, "?")] = '\0';
-            if (strcmp(word, module) == 0)
-                return true;
-        }
+        if (entry == entries_find(&config->rest->entries, "weft", entry->key) &&
+            list_names(entry->value, module))
+            return true;
     }
     return false;
 }

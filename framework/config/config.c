@@ -102,31 +102,6 @@ const struct weft_context_attr *config_attr(const struct weft_config *config)
     return &config->rest->attr;
 }
 
-static const struct weft_setting *module_setting(const struct weft_config *config,
-                                                 const struct config_module *module,
-                                                 const char *option)
-{
-    static const struct weft_setting undeclared = {.text = ""};
-    char name[2 * WEFT_MAX_NAME + 1];
-
-    snprintf(name, sizeof(name), "%s.%s", module->info.name, option);
-
-    const struct weft_setting *setting = weft_config_find(config, name);
-    return setting ? setting : &undeclared;
-}
-
-uint64_t config_number(const struct weft_config *config, const struct config_module *module,
-                       const char *option)
-{
-    return module_setting(config, module, option)->number;
-}
-
-const char *config_text(const struct weft_config *config, const struct config_module *module,
-                        const char *option)
-{
-    return module_setting(config, module, option)->text;
-}
-
 static bool can_change(const char *name)
 {
     return strcmp(name, "weft.protocols") == 0 || strcmp(name, "weft.module_path") == 0 ||

@@ -15,6 +15,8 @@
 /* Where the packet numbers that a module does not fix come from, and the core's own. */
 #define FIRST_ASSIGNED_TYPE 160
 #define FIRST_PRIVATE_TYPE 240
+/* The most that the headers of a one-packet route take. */
+#define MAX_PACKET_HEADERS 192
 
 /* A listed module's descriptor, checked and copied at this build's struct sizes. */
 struct config_module {
@@ -26,6 +28,7 @@ struct config_module {
     struct weft_feature *features;
     struct weft_service *services;
     unsigned type_count, route_count, feature_count, service_count;
+    unsigned unnumbered_count; /* types that v4 does not have, whose numbers are assigned */
     const struct weft_module_info *origin; /* the same whenever the same code is loaded */
     const char *path;
     bool optional; /* listed with "?" */
@@ -58,10 +61,11 @@ struct weft_config {
     struct config_private *rest;
 };
 
-uint64_t config_number(const struct weft_config *config, const struct config_module *module,
-                       const char *option);
-const char *config_text(const struct weft_config *config, const struct config_module *module,
-                        const char *option);
+const struct weft_service *module_service(const struct config_module *module, const char *name);
+/* Whether one of the protocols offers it. */
+bool config_has_service(const struct weft_config *config, const char *name);
+/* The longest operation that the route can carry with this MTU. */
+uint64_t route_largest(const struct weft_route *route, uint32_t mtu);
 
 /* A copy of the attributes that the configuration was loaded with. */
 const struct weft_context_attr *config_attr(const struct weft_config *config);
@@ -69,8 +73,5 @@ const struct weft_context_attr *config_attr(const struct weft_config *config);
 /* The name of a setting, other than weft.protocols, weft.module_path and the routes', that both
  * have with different values; or NULL. */
 const char *config_fixed_difference(const struct weft_config *a, const struct weft_config *b);
-
-/* The most that the headers of a one-packet route take. */
-#define MAX_PACKET_HEADERS 192
 
 #endif

@@ -3,14 +3,12 @@
 #include "base/sized.h"
 #include "catalog.h"
 #include "value.h"
+#include "wire/wire.h"
 #include "words.h"
 #include <string.h>
 
 #define MAX_ELEMENTS 256
 #define MAX_ELEMENT_SIZE 4096
-#define TYPE_HANDSHAKE 9
-#define TYPE_RECEIPT 10
-#define BASE_HEADER_SIZE 4
 
 #define NAME_RULE "up to 31 lower-case letters, digits, \"_\" and \"-\""
 #define flaw(...) (weft_fail(WEFT_ERR_CONFIG, __VA_ARGS__), WEFT_ERR_CONFIG)
@@ -130,7 +128,7 @@ static int check_roles(const struct weft_packet_type *type, const unsigned *fiel
 
 static int check_type(const struct weft_packet_type *type)
 {
-    unsigned fields_with[WEFT_FIELD_CONNID + 1] = {0};
+    unsigned fields_with[WIRE_ROLES] = {0};
 
     if (type->number == TYPE_HANDSHAKE || type->number == TYPE_RECEIPT ||
         type->number >= FIRST_ASSIGNED_TYPE)
@@ -215,6 +213,8 @@ static int copy_protocol(struct arena *arena, struct module_file *file)
                             module->features, &module->feature_count);
     if (status != WEFT_OK)
         return status;
+    for (unsigned i = 0; i < module->type_count; i++)
+        module->unnumbered_count += !module->types[i].number;
     file->protocol =
         (struct weft_protocol)WEFT_PROTOCOL(.types = module->types, .routes = module->routes,
                                             .features = module->features);

@@ -24,21 +24,23 @@ int device_open(struct device *device)
     const struct weft_hardware *hardware = device->hardware;
     int status = hardware->open_device ? hardware->open_device(&device->public) : WEFT_OK;
 
-    if (!status && device->public.mtu < WEFT_MIN_MTU)
+    if (status)
+        return status;
+    if (device->public.mtu < WEFT_MIN_MTU)
         return weft_fail(WEFT_ERR_NO_DEVICE, "its MTU of %u is below the %d that Weft needs",
                          device->public.mtu, WEFT_MIN_MTU);
 
     const struct weft_config *config = device->module.config;
     uint32_t overhead = filters_overhead(config, device->public.capabilities);
 
-    if (!status && device->public.mtu < WEFT_MIN_MTU + overhead)
+    if (device->public.mtu < WEFT_MIN_MTU + overhead)
         return weft_fail(WEFT_ERR_CONFIG,
                          "weft.filters take %u bytes of its MTU of %u, and Weft needs %d", overhead,
                          device->public.mtu, WEFT_MIN_MTU);
     device->public.capabilities = filters_capabilities(config, device->public.capabilities);
     if (!hardware->transfer)
         device->public.capabilities &= ~(uint32_t)(WEFT_HW_READ | WEFT_HW_WRITE);
-    return status;
+    return WEFT_OK;
 }
 
 /* A port on a device that pins memory is costly, and one rank need not fill them all. */

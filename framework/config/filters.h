@@ -8,12 +8,8 @@
 #define ENVELOPE_SIZE 8
 #define ENVELOPE_SENDER_SIZE 32 /* follows on hardware with raw addresses */
 
-#define FILTERED_CAPABILITIES (WEFT_HW_READ | WEFT_HW_WRITE | WEFT_HW_UNSOLICITED_WRITE)
-
-static inline bool filter_is_shared(const struct config_module *module)
-{
-    return !(module->filter.flags & WEFT_FILTER_LOCAL);
-}
+/* They move bytes that are in no packet. */
+#define TRANSFER_CAPABILITIES (WEFT_HW_READ | WEFT_HW_WRITE | WEFT_HW_UNSOLICITED_WRITE)
 
 /* The name of the first filter with one of these flags, or NULL. */
 const char *filters_find(const struct weft_config *config, uint32_t flags);

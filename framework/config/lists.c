@@ -46,20 +46,11 @@ static int add_hardware(struct weft_config *config, const struct entry *list,
     return WEFT_OK;
 }
 
-static unsigned assigned_types(const struct config_module *module)
-{
-    unsigned count = 0;
-
-    for (unsigned i = 0; i < module->type_count; i++)
-        count += !module->types[i].number;
-    return count;
-}
-
 static int add_protocol(struct weft_config *config, const struct entry *list,
                         const struct module_file *file)
 {
     const struct config_module *module = &file->module;
-    unsigned assigned = assigned_types(module);
+    unsigned assigned = module->unnumbered_count;
 
     if (config->protocol_count == MAX_MODULES)
         return refuse(list->origin, "more than %d protocol modules", MAX_MODULES);
@@ -68,7 +59,7 @@ static int add_protocol(struct weft_config *config, const struct entry *list,
     for (unsigned i = 0; i < config->protocol_count; i++) {
         if (descriptors_agree(config->protocols[i], module) != WEFT_OK)
             return refuse_broken(list, file, weft_last_error());
-        assigned += assigned_types(config->protocols[i]);
+        assigned += config->protocols[i]->unnumbered_count;
     }
     if (assigned > FIRST_PRIVATE_TYPE - FIRST_ASSIGNED_TYPE)
         return refuse(list->origin, "%s makes more than %d packet types without a fixed number",

@@ -5,6 +5,7 @@ framework_libweft_la_SOURCES += \
 	framework/config/arena.c framework/config/arena.h \
 	framework/config/catalog.c framework/config/catalog.h \
 	framework/config/config.c framework/config/config.h \
+	framework/config/declared.c \
 	framework/config/descriptor.c \
 	framework/config/device.c framework/config/device.h \
 	framework/config/entries.c framework/config/entries.h \

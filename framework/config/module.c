@@ -26,16 +26,23 @@ void module_stop(struct module *module)
         module->loaded->info.stop(&module->public);
 }
 
+static const struct weft_setting *find_option(const struct weft_module *self, const char *option)
+{
+    static const struct weft_setting undeclared = {.text = ""};
+    const struct module *module = (const struct module *)self;
+    char name[2 * WEFT_MAX_NAME + 1];
+
+    snprintf(name, sizeof(name), "%s.%s", module->loaded->info.name, option);
+    const struct weft_setting *setting = weft_config_find(module->config, name);
+    return setting ? setting : &undeclared;
+}
+
 uint64_t weft_option_number(const struct weft_module *self, const char *name)
 {
-    const struct module *module = (const struct module *)self;
-
-    return config_number(module->config, module->loaded, name);
+    return find_option(self, name)->number;
 }
 
 const char *weft_option_text(const struct weft_module *self, const char *name)
 {
-    const struct module *module = (const struct module *)self;
-
-    return config_text(module->config, module->loaded, name);
+    return find_option(self, name)->text;
 }

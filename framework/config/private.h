@@ -15,6 +15,8 @@ struct config_private {
     size_t setting_count, setting_room;
 };
 
+#define ROUTE_PREFIX "route."
+
 /* The indexes of weft_route_options(). */
 enum route_key {
     ROUTE_ENABLED,
@@ -28,7 +30,7 @@ enum route_key {
 /* validate.c: first, as a slip such as "modul_path" would otherwise show as a missing module. */
 int validate_core_entries(struct weft_config *config);
 
-/* lists.c: loads the modules that weft.hardware and weft.protocols name. */
+/* lists.c: loads the modules that weft.hardware, weft.protocols and weft.filters name. */
 int load_listed_modules(struct weft_config *config);
 
 /* validate.c: refuses an entry with an unknown name or a bad value, even an overridden one. */
@@ -56,6 +58,8 @@ int settings_add(struct weft_config *config, const char *section, const char *ke
 /* Copies the section of a core option, and returns its key. */
 const char *split_core_name(const struct weft_option *option, char section[WEFT_MAX_NAME]);
 bool is_core_section(const char *name);
+/* Whether it is weft.hardware, weft.protocols or weft.filters. */
+bool lists_modules(const char *section, const char *key);
 
 /* "messages", "writes" and so on. */
 const char *kind_plural(uint32_t kind);

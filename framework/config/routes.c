@@ -198,31 +198,13 @@ static int check_cycles(struct walk *walk, uint8_t route, unsigned depth)
     return status;
 }
 
-static bool offers(const struct config_module *module, const char *service)
-{
-    for (unsigned i = 0; i < module->service_count; i++)
-        if (strcmp(module->services[i].name, service) == 0)
-            return true;
-    return false;
-}
-
 static bool can_run(const struct weft_config *config, const struct weft_route *route,
                     const struct config_module *hardware)
 {
-    bool served = !route->service || offers(hardware, route->service);
+    bool served = !route->service || module_service(hardware, route->service) ||
+                  config_has_service(config, route->service);
 
-    for (unsigned i = 0; i < config->protocol_count && !served; i++)
-        served = offers(config->protocols[i], route->service);
     return served && !(route->capabilities & ~hardware->hardware.capabilities);
-}
-
-static uint64_t reach(const struct weft_route *route, const struct config_module *hardware)
-{
-    uint64_t largest = route->largest ? route->largest : WEFT_UNLIMITED;
-
-    if (route->flags & WEFT_ROUTE_ONE_PACKET)
-        return MIN(largest, hardware->hardware.mtu - MAX_PACKET_HEADERS);
-    return largest;
 }
 
 /* The routes of one kind that can run on one hardware. */
@@ -252,7 +234,8 @@ static int refuse_gap(const struct candidates *all, uint64_t from, uint64_t to)
                                                    : ROUTE_MAX_SIZE;
         struct weft_setting obstacle = effective(all->config, route, hardware, key);
 
-        if (from < route->route->smallest || from > reach(route->route, hardware))
+        if (from < route->route->smallest ||
+            from > route_largest(route->route, hardware->hardware.mtu))
             continue;
         if (obstacle.source >= culprit.source)
             culprit = obstacle;
@@ -279,7 +262,8 @@ static int check_sizes(const struct candidates *all)
         for (unsigned i = 0; i < all->count; i++) {
             const struct route_settings *on = &all->routes[i]->on[all->hardware];
             uint64_t low = MAX(on->min_size, all->routes[i]->route->smallest);
-            uint64_t high = MIN(on->max_size, reach(all->routes[i]->route, hardware));
+            uint64_t high =
+                MIN(on->max_size, route_largest(all->routes[i]->route, hardware->hardware.mtu));
 
             if (!on->enabled || low > high || high < size)
                 continue;

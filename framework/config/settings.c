@@ -2,7 +2,6 @@
 #include "private.h"
 #include "value.h"
 #include "words.h"
-#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -25,19 +24,21 @@ struct weft_setting setting_from(const struct weft_option *option, const struct 
     return setting;
 }
 
-static bool is_list(const char *name)
+bool lists_modules(const char *section, const char *key)
 {
-    return fnmatch("route.*.fallback", name, 0) == 0 || strcmp(name, "weft.hardware") == 0 ||
-           strcmp(name, "weft.protocols") == 0;
+    return strcmp(section, "weft") == 0 &&
+           (strcmp(key, "hardware") == 0 || strcmp(key, "protocols") == 0 ||
+            strcmp(key, "filters") == 0);
 }
 
-static const char *usual_spelling(struct arena *arena, const struct weft_setting *setting)
+static const char *usual_spelling(struct arena *arena, const struct weft_setting *setting,
+                                  bool is_list)
 {
     char word[MAX_WORD], *list;
 
     if (setting->option->type != WEFT_OPTION_TEXT)
         return arena_copy(arena, weft_format_value(setting->option, setting->number, word));
-    if (!is_list(setting->name))
+    if (!is_list)
         return setting->text;
     list = arena_zeroed(arena, 2 * strlen(setting->text) + 1);
 
@@ -51,6 +52,9 @@ int settings_add(struct weft_config *config, const char *section, const char *ke
                  struct weft_setting setting)
 {
     struct config_private *rest = config->rest;
+    bool is_list =
+        lists_modules(section, key) ||
+        (strncmp(section, ROUTE_PREFIX, strlen(ROUTE_PREFIX)) == 0 && strcmp(key, "fallback") == 0);
 
     if (rest->setting_count == rest->setting_room) {
         size_t room = 2 * rest->setting_room + 128;
@@ -64,7 +68,7 @@ int settings_add(struct weft_config *config, const char *section, const char *ke
         rest->setting_room = room;
     }
     setting.name = arena_print(&rest->arena, "%s.%s", section, key);
-    setting.text = setting.name ? usual_spelling(&rest->arena, &setting) : NULL;
+    setting.text = setting.name ? usual_spelling(&rest->arena, &setting, is_list) : NULL;
     if (!setting.text)
         return WEFT_ERR_NO_MEMORY;
     rest->settings[rest->setting_count++] = setting;

@@ -7,8 +7,6 @@
 #include "words.h"
 #include <string.h>
 
-#define ROUTE_PREFIX "route."
-
 /* Beside the statuses: the entry is for something that is not here, and cannot be checked. */
 #define ABSENT 1
 
@@ -53,19 +51,10 @@ static int check_key(const struct entry *entry, const struct weft_option *option
 /* Whether any source's list has this name, even a list that was overridden. */
 static bool ever_listed(const struct entries *entries, const char *name)
 {
-    char word[MAX_WORD];
-
-    for (const struct entry *entry = entries->first; entry; entry = entry->next) {
-        if (!entry->key || strcmp(entry->section, "weft") != 0 ||
-            (strcmp(entry->key, "hardware") != 0 && strcmp(entry->key, "protocols") != 0 &&
-             strcmp(entry->key, "filters") != 0))
-            continue;
-        for (const char *rest = entry->value; next_word(&rest, word);) {
-            word[strcspn(word, "?")] = '\0';
-            if (strcmp(word, name) == 0)
-                return true;
-        }
-    }
+    for (const struct entry *entry = entries->first; entry; entry = entry->next)
+        if (entry->key && lists_modules(entry->section, entry->key) &&
+            list_names(entry->value, name))
+            return true;
     return false;
 }
 

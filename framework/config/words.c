@@ -41,6 +41,18 @@ bool next_word(const char **list, char word[MAX_WORD])
     return length > 0;
 }
 
+bool list_names(const char *list, const char *module)
+{
+    char word[MAX_WORD];
+
+    while (next_word(&list, word)) {
+        word[strcspn(word, "?")] = '\0';
+        if (strcmp(word, module) == 0)
+            return true;
+    }
+    return false;
+}
+
 void phrase_add(struct phrase *phrase, const char *format, ...)
 {
     size_t used = strlen(phrase->text);

@@ -17,6 +17,8 @@ bool is_name(const char *text);
 
 /* Takes the next word of a list, in lower case and cut to fit. False at the end. */
 bool next_word(const char **list, char word[MAX_WORD]);
+/* Whether a list of modules has this one, with or without a "?". */
+bool list_names(const char *list, const char *module);
 
 /* A message that is built in parts, and cut if it grows too long. */
 struct phrase {

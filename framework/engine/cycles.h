@@ -3,8 +3,7 @@
 #ifndef FRAMEWORK_CYCLES_H
 #define FRAMEWORK_CYCLES_H
 
-#include <stdint.h>
-#include <time.h>
+#include "env/context.h"
 
 #if defined(__x86_64__)
 
@@ -40,10 +39,7 @@ static inline uint64_t cycles_in_us(uint64_t us)
 
 static inline uint64_t cycles_now(void)
 {
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000U + (uint64_t)now.tv_nsec;
+    return clock_ns(CLOCK_MONOTONIC);
 }
 
 static inline uint64_t cycles_in_us(uint64_t us)

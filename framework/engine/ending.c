@@ -1,6 +1,5 @@
 /* Ending a session, with all that is tied to it. */
 #include "ep.h"
-#include <stdlib.h>
 
 static void disconnect(struct peer *peer)
 {
@@ -102,8 +101,7 @@ void session_follow(struct peer *peer)
         report_loss(peer,
                     weft_fail(WEFT_ERR_PEER_LOST,
                               "peer %s of endpoint %s has started afresh, after it lost or removed "
-                              "this endpoint. "
-                              "What was under way has failed; new operations work.",
+                              "this endpoint. What was under way has failed; new operations work.",
                               peer->who.name, peer->station->who.name),
                     peer->inserted);
     start_next(peer);
@@ -116,10 +114,7 @@ void session_part(struct peer *peer)
         link_retire(link);
         link->ended = true;
     }
-    free(peer->way.cause);
-    peer->way = (struct way){.connectionless = peer->way.connectionless};
-    peer->state = PEER_IDLE;
-    peer->removed_ns = 0;
+    peer_make_idle(peer);
     start_next(peer);
     /* Only a link can tell a posted receive that the peer has gone. */
     if (peer->ops)

@@ -20,7 +20,7 @@ static void look_again(struct peer *peer, uint64_t by_ns)
 
 static bool is_due(struct peer *peer)
 {
-    if (peer->due_ns && context_now_ns(peer->station->context) < peer->due_ns) {
+    if (peer->due_ns && peer_now_ns(peer) < peer->due_ns) {
         look_again(peer, peer->due_ns);
         return false;
     }

@@ -1,7 +1,6 @@
 #include "thread.h"
 #include "ep.h"
 #include <sched.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -147,23 +146,14 @@ static void follow_process(void)
 
 static int start(struct progress_thread *thread)
 {
-    sigset_t every_signal, before;
-
     thread->epoll_fd = descriptor_lift(epoll_create1(EPOLL_CLOEXEC));
     if (thread->epoll_fd < 0)
         return errno;
     thread->stop_fd = descriptor_lift(eventfd(0, EFD_CLOEXEC));
     if (thread->stop_fd < 0 || !thread_watch(thread, thread->stop_fd, NULL))
         return errno;
-    sigfillset(&every_signal);
-    pthread_sigmask(SIG_SETMASK, &every_signal, &before);
-
-    int error = pthread_create(&thread->id, NULL, run, thread);
-
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    int error = start_quiet_thread(&thread->id, "weft-progress", run, thread);
     thread->running = !error;
-    if (thread->running)
-        pthread_setname_np(thread->id, "weft-progress");
     return error;
 }
 

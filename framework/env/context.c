@@ -1,10 +1,10 @@
-/* What every part may ask of a context: the time, chance and the log. */
+/* What every part may ask of a context: the time, chance, the log and a thread. */
 #include "context.h"
 #include <errno.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
-#include <time.h>
 #include <unistd.h>
 
 bool context_is_inherited(const struct weft_context *context)
@@ -14,12 +14,9 @@ bool context_is_inherited(const struct weft_context *context)
 
 uint64_t context_now_ns(struct weft_context *context)
 {
-    struct timespec now;
-
     if (context->simulator)
         return context->simulator->hardware->now_ns(&context->simulator->public);
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000U + (uint64_t)now.tv_nsec;
+    return clock_ns(CLOCK_MONOTONIC);
 }
 
 int context_random(struct weft_context *context, void *bytes, size_t length)
@@ -63,4 +60,17 @@ int32_t launcher_number(const char *const *variables)
             return (int32_t)number;
     }
     return -1;
+}
+
+int start_quiet_thread(pthread_t *id, const char *name, void *(*run)(void *), void *arg)
+{
+    sigset_t all, before;
+
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(id, NULL, run, arg);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (!error)
+        pthread_setname_np(*id, name);
+    return error;
 }

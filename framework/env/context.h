@@ -7,11 +7,14 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/types.h>
+#include <time.h>
 #include <weft/filter.h>
 #include <weft/hardware.h>
 #include <weft/stats.h>
 
 #define MILLISECOND_NS UINT64_C(1000000)
+/* Holds any text of weft_last_error(). */
+#define ERROR_SIZE 1536
 
 struct module {
     struct weft_module public;
@@ -53,6 +56,15 @@ struct weft_context {
     uint64_t seen_at_ns;
 };
 
+/* Real time, even in a simulation. */
+static inline uint64_t clock_ns(clockid_t clock)
+{
+    struct timespec now;
+
+    clock_gettime(clock, &now);
+    return (uint64_t)now.tv_sec * 1000000000U + (uint64_t)now.tv_nsec;
+}
+
 /* In a forked child. Its sockets, rings and devices are the parent's, so closing does nothing. */
 bool context_is_inherited(const struct weft_context *context);
 
@@ -63,5 +75,8 @@ int context_random(struct weft_context *context, void *bytes, size_t length);
 
 /* The number in the first of these environment variables that holds one, or -1. */
 int32_t launcher_number(const char *const *variables);
+
+/* Starts a thread that takes none of the application's signals. Returns 0 or an errno. */
+int start_quiet_thread(pthread_t *id, const char *name, void *(*run)(void *), void *arg);
 
 #endif

@@ -1,12 +1,11 @@
 /* Status names and the thread's error text. */
+#include "context.h"
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <weft/module.h>
 
-#define ERROR_TEXT_SIZE 1536
-
-static _Thread_local char last_error[ERROR_TEXT_SIZE];
+static _Thread_local char last_error[ERROR_SIZE];
 
 static const char *const names[] = {
     [-WEFT_OK] = "ok",
@@ -55,7 +54,7 @@ const char *weft_last_error(void)
 int weft_fail(int status, const char *format, ...)
 {
     /* The arguments may include the previous text. */
-    char text[ERROR_TEXT_SIZE];
+    char text[ERROR_SIZE];
     va_list args;
 
     va_start(args, format);

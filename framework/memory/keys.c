@@ -146,8 +146,8 @@ int weft_region_pin(struct weft_device *device, const struct weft_remote *range,
         return refuse(range, objection(NULL, range, access));
     region->pins++;
 
-    bool is_named = region->open && has_key(region, range->key, UINT64_MAX);
-    const char *why = objection(is_named ? region : NULL, range, access);
+    bool is_meant = region->open && has_key(region, range->key, UINT64_MAX);
+    const char *why = objection(is_meant ? region : NULL, range, access);
 
     if (why) {
         weft_region_unpin(region);

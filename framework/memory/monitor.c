@@ -1,13 +1,13 @@
 /* The monitor is a userfaultfd and a thread that reads it. Mappings are registered for write
  * protection, which is never turned on: that asks for their events, and traps no page fault. */
 #include "monitor.h"
+#include "env/context.h"
 #include "mappings.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
 #include <poll.h>
 #include <pthread.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
@@ -87,20 +87,6 @@ static int subscribe(void)
     return api.features & UFFD_FEATURE_PAGEFAULT_FLAG_WP ? 0 : EOPNOTSUPP;
 }
 
-/* The application's signals are for the application's threads. */
-static int start_thread(void)
-{
-    sigset_t all, before;
-
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&monitor.thread, NULL, listen_for_changes, NULL);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (!error)
-        pthread_setname_np(monitor.thread, "weft-monitor");
-    return error;
-}
-
 static int start(void)
 {
     monitor.events = descriptor_lift(
@@ -110,7 +96,7 @@ static int start(void)
     monitor.stop = descriptor_lift(eventfd(0, EFD_CLOEXEC));
     int error = monitor.stop < 0 ? errno : subscribe();
     if (!error)
-        error = start_thread();
+        error = start_quiet_thread(&monitor.thread, "weft-monitor", listen_for_changes, NULL);
     if (error) {
         close(monitor.events);
         if (monitor.stop >= 0)

@@ -53,7 +53,7 @@ const struct weft_registration *registration_on_rail(const struct weft_registrat
     return register_on(region, rail);
 }
 
-/* Also waits for pins, as nothing else may between the look at them and the end of the region. */
+/* It waits for pins even with no rail, since whoever holds one may yet add a registration. */
 int region_leave_rails(struct weft_region *region)
 {
     /* In this order: whoever adds one holds a pin or a loan. */

@@ -47,11 +47,10 @@ bool region_withdraw(struct weft_region *region);
 const struct weft_registration *region_registration(const struct weft_region *region,
                                                     unsigned device);
 
-/* The same memory as in a borrowed region's registration, on a rail of its device. */
+/* The same memory as in a borrowed region's registration, on a rail of its device; or NULL. */
 const struct weft_registration *registration_on_rail(const struct weft_registration *registration,
                                                      struct device *rail);
-/* What lets a peer reach a pinned region through the device or rail. Both return NULL if nothing
- * can. */
+/* What lets a peer reach a pinned region through the device or rail; or NULL. */
 const struct weft_registration *region_for_peer(struct weft_region *region, struct device *device);
 
 /* Takes a reference to the application's region that allows a peer's request, or returns

@@ -8,7 +8,6 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/vfs.h>
-#include <time.h>
 #include <unistd.h>
 #include <weft/kit/descriptor.h>
 
@@ -129,10 +128,8 @@ struct weft_stats *stats_open(struct stats_store *store, struct log *log)
 void stats_refreshed(struct stats_store *store)
 {
     struct weft_stats *stats = store->stats;
-    struct timespec now;
 
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-    stats->refreshed_ns = (uint64_t)now.tv_sec * 1000000000U + (uint64_t)now.tv_nsec;
+    stats->refreshed_ns = clock_ns(CLOCK_MONOTONIC_COARSE);
     if (store->copy_fd < 0 || stats->refreshed_ns - store->copied_ns < COPY_INTERVAL_NS)
         return;
     store->copied_ns = stats->refreshed_ns;

@@ -1,4 +1,4 @@
-/* Records one endpoint's run into WEFT_TRACE. Callers skip these when the trace is NULL. */
+/* Records one endpoint's run into WEFT_TRACE. Only trace_close() takes a NULL trace. */
 #ifndef FRAMEWORK_TRACE_H
 #define FRAMEWORK_TRACE_H
 

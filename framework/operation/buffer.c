@@ -179,13 +179,12 @@ int op_borrow(struct op *op, uint32_t access)
     if (!op->borrowed)
         return WEFT_ERR_NO_REGISTRATION;
     memset(op->borrowed, 0, size);
-    op->borrowed_device = link_port(op->peer->link)->device->index;
+    op->borrowed_device = peer_device(op->peer)->index;
     for (unsigned i = 0; left; i++) {
         size_t length = min_u64(op->iov[i].iov_len, left);
         struct weft_region *region;
-        int status = region_borrow(op->owner->station.context->registry,
-                                   link_port(op->peer->link)->device->index, op->iov[i].iov_base,
-                                   length, access, &region);
+        int status = region_borrow(op->owner->station.context->registry, op->borrowed_device,
+                                   op->iov[i].iov_base, length, access, &region);
 
         if (status) {
             op_return_borrowed(op);
@@ -199,7 +198,7 @@ int op_borrow(struct op *op, uint32_t access)
 
 const struct weft_registration *op_registration(struct op *op, unsigned index)
 {
-    const unsigned device = link_port(op->peer->link)->device->index;
+    const unsigned device = peer_device(op->peer)->index;
 
     if (!op->borrowed && !op->gathered && op->iov_count == 1)
         op->gathered = region_borrow_registered(op->owner->station.context->registry, device,
@@ -220,10 +219,10 @@ int weft_op_register(struct weft_op *public, uint32_t access,
     int count = 0;
 
     if (op->iov_count > WEFT_MAX_REMOTE || op->exposed_count)
-        return weft_fail(WEFT_ERR_UNSUPPORTED,
-                         "only a local buffer of at most %d pieces can be "
-                         "opened to a peer's hardware",
-                         WEFT_MAX_REMOTE);
+        return weft_fail(
+            WEFT_ERR_UNSUPPORTED,
+            "only a local buffer of at most %d pieces can be opened to a peer's hardware",
+            WEFT_MAX_REMOTE);
 
     int status = op_link_status(op);
 

@@ -17,4 +17,7 @@ framework_libweft_la_SOURCES += \
 	framework/operation/start.c \
 	framework/operation/store.c \
 	framework/operation/terms.c \
+	framework/operation/ticket.c \
+	framework/operation/transfer.c \
+	framework/operation/transfer.h \
 	framework/operation/transmit.c

@@ -1,5 +1,4 @@
 /* What ordered hardware saves: the wait of a write at a fence, and the packets of an atomic. */
-#include "base/bytes.h"
 #include "memory/registry.h"
 #include "op.h"
 

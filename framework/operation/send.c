@@ -1,7 +1,6 @@
 /* Routing the operations that this side starts: fences, the wait for the handshake, the choice of
  * a route, and its fallbacks. */
 #include "batch.h"
-#include <inttypes.h>
 
 #define UNSENT_MESSAGE (OP_STARTING | OP_HAS_MSG_ID)
 
@@ -10,7 +9,7 @@
 
 static struct op *first_op(const struct list *list)
 {
-    return list_empty(list) ? NULL : container_of(list->next, struct op, queue);
+    return list_first(list, struct op, queue);
 }
 
 void queues_init(struct peer *peer)

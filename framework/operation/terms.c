@@ -8,7 +8,7 @@ const void *weft_op_service(const struct weft_op *public, const char *name, uint
     const struct plan *plan = ((const struct op *)public)->owner->station.plan;
 
     for (unsigned i = 0; i < plan->module_count; i++) {
-        const struct weft_service *service = select_service(plan->modules[i]->loaded, name);
+        const struct weft_service *service = module_service(plan->modules[i]->loaded, name);
 
         if (service && service->version == version) {
             *provider = &plan->modules[i]->public;

@@ -1,7 +1,6 @@
 /* Agreeing on the epoch of a numbered session. Each side proposes one above all that it has ever
  * used, and the higher wins. So a higher epoch than the agreed one means that the peer has started
  * afresh, and a lower one is old news. */
-#include "base/bytes.h"
 #include "rails.h"
 #include <stdlib.h>
 
@@ -184,7 +183,7 @@ static void fence(struct link *arrival)
             link_retire(link);
         }
     }
-    if (link_is_rail(arrival) && arrival != peer->link && rail_can_send(arrival))
+    if (link_rail(arrival) && link_rail(arrival)->state == RAIL_UP && arrival != peer->link)
         seek_rail(arrival, false);
     if (!peer->link && peer->state != PEER_CONNECTING) {
         peer->way.port = (uint8_t)port_index(link_port(arrival));

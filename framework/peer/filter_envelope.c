@@ -48,9 +48,9 @@ static size_t encode(const struct port *port, const struct who *sender, uint32_t
                      uint8_t *to)
 {
     bool names_sender = port_can(port, WEFT_HW_RAW_ADDRESS);
-    uint32_t seal = names_sender ? seal_of(sender->raw) : 0;
+    uint16_t seal = names_sender ? seal_of(sender->raw) : 0;
 
-    store32(to, TYPE_ENVELOPE | WIRE_VERSION << 8 | seal << 8 * ENVELOPE_SEAL);
+    store32(to, wire_base_header(TYPE_ENVELOPE, seal));
     store32(to + ENVELOPE_SIGNATURE, signature);
     if (!names_sender)
         return ENVELOPE_SIZE;

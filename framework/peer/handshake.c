@@ -9,8 +9,6 @@
 /* Either bit marks a libfabric endpoint that receives straight into the application's buffers. */
 #define FEATURES_ZERO_COPY (1U << 2 | 1U << 7)
 
-#define TRANSFER_CAPABILITIES (WEFT_HW_READ | WEFT_HW_WRITE | WEFT_HW_UNSOLICITED_WRITE)
-
 /* As in the roster, a module that a live swap has dropped counts too: it goes on serving. */
 static uint64_t features_with(const struct peer *peer, uint32_t capabilities)
 {
@@ -100,7 +98,7 @@ static void negotiate(struct peer *peer)
 
 static struct handshake own_handshake(const struct peer *peer)
 {
-    const struct weft_device *device = &link_port(peer->link)->device->public;
+    const struct weft_device *device = &peer_device(peer)->public;
 
     return (struct handshake){.features = features_with(peer, device->capabilities),
                               .extensions = OWN_EXTENSIONS |
@@ -137,21 +135,24 @@ static void send_handshake(struct peer *peer)
         send_roster(peer);
 }
 
+static void refuse(struct peer *peer, int status, const char *cause)
+{
+    peer_lose(peer, weft_fail(status, "%s", cause), 0);
+}
+
 static void keep_roster(struct peer *peer, uint32_t epoch, const uint8_t *roster, size_t size)
 {
     struct session *session = &peer->session;
     uint8_t *copy = malloc(size + 1);
 
     if (!copy) {
-        weft_fail(WEFT_ERR_NO_MEMORY, "no memory for its list of modules");
-        peer_lose(peer, WEFT_ERR_NO_MEMORY, 0);
+        refuse(peer, WEFT_ERR_NO_MEMORY, "no memory for its list of modules");
         return;
     }
     copy_bytes(copy, roster, size);
     if (!roster_valid(copy, size)) {
         free(copy);
-        weft_fail(WEFT_ERR_PROTOCOL, "its list of modules is malformed");
-        peer_lose(peer, WEFT_ERR_PROTOCOL, 0);
+        refuse(peer, WEFT_ERR_PROTOCOL, "its list of modules is malformed");
         return;
     }
     free(session->roster);
@@ -229,12 +230,6 @@ void handshake_request(struct peer *peer)
     peer_watch(peer);
     if (peer->link && !peer->session.sent_ever && !peer_is_numbered(peer))
         outbox_probe(peer->link, NULL);
-}
-
-static void refuse(struct peer *peer, int status, const char *cause)
-{
-    weft_fail(status, "%s", cause);
-    peer_lose(peer, status, 0);
 }
 
 void handshake_receive(struct link *link, const struct decoded *decoded)

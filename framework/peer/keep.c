@@ -42,7 +42,7 @@ static struct kept *following(const struct kept *kept)
 
 static void write_frame(struct numbering *numbering, uint8_t *to, uint16_t flags, uint32_t number)
 {
-    store32(to, TYPE_FRAME | WIRE_VERSION << 8 | (uint32_t)flags << 16);
+    store32(to, wire_base_header(TYPE_FRAME, flags));
     store32(to + FRAME_NUMBER, number);
     store32(to + FRAME_RECEIVED, numbering->received);
     store32(to + FRAME_EPOCH, (uint32_t)numbering->epoch);

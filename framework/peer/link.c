@@ -1,9 +1,7 @@
 /* Links, and what hardware reports about them. */
-#include "base/bytes.h"
 #include "filter.h"
 #include "rails.h"
 #include <stdlib.h>
-#include <string.h>
 
 const uint8_t *link_locator(const struct peer *peer, const struct port *port, uint32_t *length)
 {
@@ -12,6 +10,16 @@ const uint8_t *link_locator(const struct peer *peer, const struct port *port, ui
 
     /* A raw address may later give way to the full one; the copy in `who` stays where it is. */
     return locator && port_can(port, WEFT_HW_RAW_ADDRESS) ? peer->who.raw : locator;
+}
+
+const uint8_t *weft_link_annex(const struct weft_link *link, uint32_t *length)
+{
+    const struct peer *peer = ((const struct link *)link)->peer;
+
+    if (link_is_rail((const struct link *)link))
+        return NULL;
+    return address_annex(peer->address, peer->address_length, address_tag(link->port->device),
+                         length);
 }
 
 struct link *link_get(struct peer *peer, struct port *port)
@@ -67,16 +75,6 @@ void links_close(struct peer *peer, bool only_unwanted)
     }
 }
 
-void link_trace(struct peer *peer, const struct port *port, enum trace_link_event event,
-                const char *text)
-{
-    if (peer->station->trace) {
-        struct trace_point at = peer_trace_point(peer, port);
-
-        trace_link(peer->station->trace, &at, event, text);
-    }
-}
-
 void link_retire(struct link *link)
 {
     struct peer *peer = link->peer;
@@ -116,10 +114,10 @@ static bool is_mendable(int status)
 void link_break(struct link *link, int status, int vendor_code)
 {
     /* What becomes of a rail says nothing of the peer. */
-    if (link_is_rail(link))
-        rail_break(link);
-    else
+    if (!link_is_rail(link))
         link_replace(link, status, vendor_code);
+    else if (link_rail(link))
+        rail_fail(link_rail(link));
 }
 
 void link_replace(struct link *link, int status, int vendor_code)
@@ -247,37 +245,4 @@ void weft_link_fail(struct weft_link *public, int status, int vendor_code, const
     } else if (link->inbound || !link->passed_over) {
         link_break(link, status, vendor_code);
     }
-}
-
-void weft_port_drop(struct weft_port *port)
-{
-    ((struct port *)port)->station->stats->dropped_packets++;
-}
-
-bool weft_port_sender(struct weft_port *public, const void *packet, size_t length, uint32_t *connid,
-                      const void **raw_address)
-{
-    struct decoded decoded;
-    struct handshake handshake;
-
-    if (is_envelope(packet, length))
-        return envelope_sender(packet, length, connid, raw_address);
-    if (wire_is_frame(packet, length) && !(load32(packet) >> 16 & FRAME_PIECE)) {
-        packet = (const uint8_t *)packet + FRAME_SIZE;
-        length -= FRAME_SIZE;
-    }
-    if (wire_decode(((struct port *)public)->station->plan->types, packet, length, length,
-                    &decoded))
-        return false;
-    *raw_address = decoded.headers.raw_address;
-    if (decoded.headers.packet.type == TYPE_SYNC &&
-        decoded.headers.packet.payload_length == RAW_ADDRESS_SIZE)
-        *raw_address = decoded.headers.packet.payload;
-    *connid = (uint32_t)decoded.headers.field[WEFT_FIELD_CONNID];
-    if (decoded.headers.packet.type != TYPE_HANDSHAKE)
-        return *raw_address || (decoded.headers.packet.flags & WIRE_CONNID);
-    if (!handshake_decode(packet, length, &handshake))
-        return false;
-    *connid = handshake.connid;
-    return handshake.has_connid;
 }

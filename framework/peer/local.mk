@@ -1,5 +1,4 @@
 framework_libweft_la_SOURCES += \
-	framework/peer/annex.c \
 	framework/peer/epoch.c \
 	framework/peer/filter.c \
 	framework/peer/filter.h \
@@ -25,4 +24,5 @@ framework_libweft_la_SOURCES += \
 	framework/peer/station.h \
 	framework/peer/stripe.c \
 	framework/peer/take.c \
+	framework/peer/trace.c \
 	framework/peer/yard.c

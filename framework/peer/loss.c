@@ -11,7 +11,7 @@
 void peer_await_last_words(struct peer *peer)
 {
     peer->heard = false;
-    peer->due_ns = context_now_ns(peer->station->context) + LAST_WORDS_NS;
+    peer->due_ns = peer_now_ns(peer) + LAST_WORDS_NS;
     peer->due_tick = peer->station->ticks + LAST_WORDS_TICKS;
 }
 

@@ -1,7 +1,6 @@
 /* Packets that are sent from a copy: the core's own, and those that bounced. */
 #include "base/bytes.h"
 #include "filter.h"
-#include "wire/describe.h"
 
 #define FIRST_BACKOFF_NS 50000U
 #define LONGEST_BACKOFF_NS (100 * MILLISECOND_NS)
@@ -15,24 +14,6 @@ struct letter {
     size_t length;
     uint8_t bytes[];
 };
-
-struct trace_point peer_trace_point(const struct peer *peer, const struct port *port)
-{
-    if (!port && peer->link)
-        port = link_port(peer->link);
-    return (struct trace_point){context_now_ns(peer->station->context), peer->who.name,
-                                port ? port->device->module.public.name : ""};
-}
-
-void outbox_trace(struct peer *peer, const struct port *port, bool sent, const void *packet,
-                  size_t captured, size_t length)
-{
-    struct trace_point at = peer_trace_point(peer, port);
-    char text[512];
-
-    wire_describe(peer->station->plan->types, packet, captured, length, text, sizeof(text));
-    trace_packet(peer->station->trace, &at, sent, length, text);
-}
 
 /* Returns as commit() does, or WEFT_ERR_AGAIN. */
 static int transmit(struct link *link, const struct weft_hardware *hardware, const void *packet,
@@ -164,7 +145,7 @@ int outbox_send_on(struct link *link, struct headers *headers)
 
 static struct letter *first_letter(const struct list *list)
 {
-    return list_empty(list) ? NULL : container_of(list->next, struct letter, node);
+    return list_first(list, struct letter, node);
 }
 
 static void discard(struct peer *peer, struct letter *letter)
@@ -262,7 +243,7 @@ void outbox_clear(struct peer *peer)
 static void back_off(struct peer *peer)
 {
     struct session *session = &peer->session;
-    uint64_t now_ns = context_now_ns(peer->station->context);
+    uint64_t now_ns = peer_now_ns(peer);
 
     if (peer->due_ns)
         return; /* the rest of one burst */

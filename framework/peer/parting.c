@@ -14,7 +14,8 @@ enum {
     OWN_EXPECTED_MSG_ID
 };
 
-void parting_park(struct peer *peer)
+/* Closes the link of a numbered session until it is needed again. */
+static void park(struct peer *peer)
 {
     struct link *link = peer->link;
 
@@ -48,7 +49,7 @@ static bool let_go(struct peer *peer)
         (!peer_is_numbered(peer) && port_can(link_port(peer->link), WEFT_HW_RAW_ADDRESS)))
         return false;
     if (peer_is_numbered(peer))
-        parting_park(peer);
+        park(peer);
     else
         peer_lose(peer, weft_fail(WEFT_ERR_CANCELED, "it was removed, and did not answer"), 0);
     return true;
@@ -196,7 +197,7 @@ bool weft_port_shed(struct weft_port *public)
     }
     if (choice) {
         station->stats->evictions++;
-        parting_park(choice);
+        park(choice);
     }
     return choice;
 }

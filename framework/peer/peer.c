@@ -89,8 +89,7 @@ static int add_peer(struct station *station, const uint8_t *address, size_t leng
 
     if (table->used - table->vacant_count >= station->context->settings.max_peers)
         return weft_fail(WEFT_ERR_LIMIT,
-                         "the endpoint has %" PRIu64 " peers: remove some, or raise "
-                         "limits.peers",
+                         "the endpoint has %" PRIu64 " peers: remove some, or raise limits.peers",
                          station->context->settings.max_peers);
 
     struct peer *peer = calloc(1, station->above->peer_size);
@@ -162,14 +161,19 @@ void peer_restart(struct peer *peer)
     }
 }
 
-void peer_revive(struct peer *peer)
+void peer_make_idle(struct peer *peer)
 {
-    if (peer->state != PEER_FAILED)
-        return;
     free(peer->way.cause);
     peer->way = (struct way){.connectionless = peer->way.connectionless};
     peer->state = PEER_IDLE;
     peer->removed_ns = 0;
+}
+
+void peer_revive(struct peer *peer)
+{
+    if (peer->state != PEER_FAILED)
+        return;
+    peer_make_idle(peer);
     peer_restart(peer);
 }
 

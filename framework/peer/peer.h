@@ -204,6 +204,12 @@ static inline const char *port_name(const struct port *port)
     return port->device->module.public.name;
 }
 
+/* Of the link to send on. */
+static inline struct device *peer_device(const struct peer *peer)
+{
+    return link_port(peer->link)->device;
+}
+
 static inline uint64_t peer_now_ns(const struct peer *peer)
 {
     return context_now_ns(peer->station->context);
@@ -245,6 +251,8 @@ int peer_unknown(weft_peer_t handle);
 /* Finds the peer with this address, or adds it. */
 int peer_meet(struct station *station, const uint8_t *address, size_t length, struct peer **peer);
 
+/* Forgets how a peer with no link was reached, and that it was removed. */
+void peer_make_idle(struct peer *peer);
 /* Gives a failed peer a fresh start. */
 void peer_revive(struct peer *peer);
 
@@ -291,8 +299,6 @@ void link_break(struct link *link, int status, int vendor_code);
 /* The same, also for a rail that is the session's link. */
 void link_replace(struct link *link, int status, int vendor_code);
 
-void link_trace(struct peer *peer, const struct port *port, enum trace_link_event event,
-                const char *text);
 void links_close(struct peer *peer, bool only_unwanted);
 
 /* ---- seek.c: finding hardware that reaches a peer ---- */
@@ -375,9 +381,6 @@ bool parting_receive(struct peer *peer, const struct decoded *goodbye);
 /* The endpoint closes. Its peer should not take that for a broken link, or for a failure. */
 void parting_for_good(struct peer *peer);
 
-/* Closes the link of a numbered session until it is needed again. */
-void parting_park(struct peer *peer);
-
 /* Returns whether the peer has to be looked at again. */
 bool parting_sweep(struct peer *peer, uint64_t now_ns);
 
@@ -412,7 +415,7 @@ void outbox_control(struct peer *peer, struct headers *headers, const void *payl
  * commit() does, or WEFT_ERR_AGAIN. */
 int outbox_probe(struct link *link, struct weft_op *ticket);
 
-/* Sends one of the core's own packets on this link, with no frame. Returns as the last. */
+/* Sends one of the core's own packets on this link, with no frame. Returns as the probe. */
 int outbox_send_on(struct link *link, struct headers *headers);
 
 /* Returns whether the backlog is now empty. */
@@ -430,9 +433,15 @@ unsigned outbox_forget_ticket(struct peer *peer, struct weft_op *ticket);
 void outbox_drop_bounced(struct peer *peer);
 void outbox_clear(struct peer *peer);
 
+/* ---- trace.c: with no port, a record names that of the peer's link ---- */
+
+/* Only while the station has a trace. */
+struct trace_point peer_trace_point(const struct peer *peer, const struct port *port);
 void outbox_trace(struct peer *peer, const struct port *port, bool sent, const void *packet,
                   size_t captured, size_t length);
-struct trace_point peer_trace_point(const struct peer *peer, const struct port *port);
+/* At any time. */
+void link_trace(struct peer *peer, const struct port *port, enum trace_link_event event,
+                const char *text);
 
 /* ---- loss.c ---- */
 

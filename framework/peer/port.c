@@ -1,6 +1,7 @@
-/* Ports, and the failure of their device, which takes its links down in every endpoint. */
-#include "env/context.h"
-#include "peer.h"
+/* Ports, and what hardware reports or asks about one. A device that fails takes its links down in
+ * every endpoint. */
+#include "base/bytes.h"
+#include "filter.h"
 #include <stdarg.h>
 
 void port_init(struct port *port, struct station *station, struct device *device, unsigned index)
@@ -65,4 +66,37 @@ void port_keep_time(struct port *port, uint64_t now_ns)
     port->public.service_at_ns = WEFT_UNLIMITED;
     if (port->hardware->service)
         port->hardware->service(&port->public);
+}
+
+void weft_port_drop(struct weft_port *port)
+{
+    ((struct port *)port)->station->stats->dropped_packets++;
+}
+
+bool weft_port_sender(struct weft_port *public, const void *packet, size_t length, uint32_t *connid,
+                      const void **raw_address)
+{
+    struct decoded decoded;
+    struct handshake handshake;
+
+    if (is_envelope(packet, length))
+        return envelope_sender(packet, length, connid, raw_address);
+    if (wire_is_frame(packet, length) && !(load32(packet) >> 16 & FRAME_PIECE)) {
+        packet = (const uint8_t *)packet + FRAME_SIZE;
+        length -= FRAME_SIZE;
+    }
+    if (wire_decode(((struct port *)public)->station->plan->types, packet, length, length,
+                    &decoded))
+        return false;
+    *raw_address = decoded.headers.raw_address;
+    if (decoded.headers.packet.type == TYPE_SYNC &&
+        decoded.headers.packet.payload_length == RAW_ADDRESS_SIZE)
+        *raw_address = decoded.headers.packet.payload;
+    *connid = (uint32_t)decoded.headers.field[WEFT_FIELD_CONNID];
+    if (decoded.headers.packet.type != TYPE_HANDSHAKE)
+        return *raw_address || (decoded.headers.packet.flags & WIRE_CONNID);
+    if (!handshake_decode(packet, length, &handshake))
+        return false;
+    *connid = handshake.connid;
+    return handshake.has_connid;
 }

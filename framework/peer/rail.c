@@ -137,7 +137,7 @@ static void connect_link(struct rail *rail)
 
 void rail_connected(struct link *link)
 {
-    struct rail *rail = ((struct rail_link *)link)->rail;
+    struct rail *rail = link_rail(link);
 
     if (!rail || rail->state != RAIL_CALLING)
         return;
@@ -208,7 +208,7 @@ static void go_down(struct rail *rail)
 void rails_note_retired(struct link *link)
 {
     struct rails *rails = rails_of(link->peer);
-    struct rail *rail = link_is_rail(link) ? ((struct rail_link *)link)->rail : NULL;
+    struct rail *rail = link_rail(link);
 
     if (rail && rail->state != RAIL_DOWN)
         go_down(rail);
@@ -236,21 +236,6 @@ void rail_fail(struct rail *rail)
     if (link == peer->link)
         link_replace(link, WEFT_ERR_LINK_DOWN, 0);
     link_retire(link);
-}
-
-void rail_break(struct link *link)
-{
-    struct rail *rail = ((struct rail_link *)link)->rail;
-
-    if (rail)
-        rail_fail(rail);
-}
-
-bool rail_can_send(const struct link *link)
-{
-    const struct rail *rail = ((const struct rail_link *)link)->rail;
-
-    return rail && rail->state == RAIL_UP;
 }
 
 void rails_halt(struct peer *peer)

@@ -160,7 +160,7 @@ struct link *load_carrier(struct link *session_link, size_t length)
 void load_carried(struct link *carrier, size_t length)
 {
     struct rails *rails = rails_of(carrier->peer);
-    struct rail *rail = ((struct rail_link *)carrier)->rail;
+    struct rail *rail = link_rail(carrier);
 
     if (carrier->broken)
         kept_rewind(carrier->peer);

@@ -72,9 +72,7 @@ static void take_pong(struct rail *rail, uint64_t mark)
 static struct rail *rail_named(struct link *link, uint64_t id)
 {
     struct rails *rails = rails_of(link->peer);
-    struct rail *rail = link_is_rail(link) ? ((struct rail_link *)link)->rail
-                        : rails            ? &rails->all[MAIN_RAIL]
-                                           : NULL;
+    struct rail *rail = rails && !link_is_rail(link) ? &rails->all[MAIN_RAIL] : link_rail(link);
 
     return rail && rail_id(rail) == id && !link->broken ? rail : NULL;
 }

@@ -122,6 +122,12 @@ static inline bool link_is_rail(const struct link *link)
     return port_is_rail(link_port(link));
 }
 
+/* NULL for a link that is no rail's, or whose session is over. */
+static inline struct rail *link_rail(const struct link *link)
+{
+    return link_is_rail(link) ? ((const struct rail_link *)link)->rail : NULL;
+}
+
 static inline struct rails *rails_of(const struct peer *peer)
 {
     return peer->numbering->rails;
@@ -209,8 +215,6 @@ void rails_note_retired(struct link *link);
 
 /* Ends the rail's link, for the reason in the error text. */
 void rail_fail(struct rail *rail);
-void rail_break(struct link *link);
-bool rail_can_send(const struct link *link);
 
 /* Returns false if something waits for room in the hardware. */
 bool rails_attend(struct peer *peer);

@@ -11,8 +11,6 @@
 #include <weft/kit/keyed.h>
 #include <weft/kit/pool.h>
 
-#define ERROR_SIZE 1536
-
 struct peer;
 
 struct port {

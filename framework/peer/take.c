@@ -5,7 +5,7 @@
 
 /* With no packet of ours to carry it, an acknowledgement goes by itself after this much. */
 #define ACK_COST (512U << 10)
-#define PACKET_COST 128
+#define FRAME_COST 128
 
 #define LONGEST_PACKET (16U << 20)
 
@@ -92,7 +92,7 @@ static void note_taken(struct peer *peer, uint32_t number, size_t size)
             flip_ahead(numbering, numbering->received);
     }
     numbering->in_use = true;
-    numbering->unacknowledged_cost += (uint32_t)size + PACKET_COST;
+    numbering->unacknowledged_cost += (uint32_t)size + FRAME_COST;
     peer_watch(peer);
     if (numbering->unacknowledged_cost >= ACK_COST) {
         numbering->owes_ack = true;

@@ -54,7 +54,7 @@ static int agree(const struct weft_question *question, struct terms *terms)
         const char *service = config->routes[i].route->service;
 
         if (has_module(peer, config->routes[i].module) &&
-            (!service || select_has_service(peer, service)))
+            (!service || config_has_service(peer, service)))
             terms->peer_routes |= (uint64_t)1 << i;
     }
     for (; terms->hardware < config->hardware_count; terms->hardware++) {

@@ -3,15 +3,6 @@
 #include <string.h>
 #include <weft/config.h>
 
-bool module_is_private(const struct config_module *module)
-{
-    for (unsigned i = 0; i < module->type_count; i++) {
-        if (!module->types[i].number)
-            return true;
-    }
-    return false;
-}
-
 static int add_types(struct plan *plan, struct module *module, const struct config_module *loaded)
 {
     for (unsigned i = 0; i < loaded->type_count; i++) {
@@ -142,8 +133,7 @@ void plan_close(struct plan *plan)
         module_stop(module);
         free(module);
     }
-    if (plan->config)
-        weft_config_close(plan->config);
+    weft_config_close(plan->config);
     free(plan);
 }
 

@@ -84,6 +84,9 @@ uint64_t roster_compare(const struct plan *plan, const uint8_t *roster, size_t s
 int roster_check_hardware(const uint8_t *roster, size_t size, const struct device *device);
 
 /* Whether a module has packets that v4 does not. */
-bool module_is_private(const struct config_module *module);
+static inline bool module_is_private(const struct config_module *module)
+{
+    return module->unnumbered_count;
+}
 
 #endif

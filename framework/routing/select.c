@@ -38,33 +38,6 @@ static const char *feature_name(const struct weft_config *config, uint64_t featu
     return "a feature that no loaded module offers";
 }
 
-const struct weft_service *select_service(const struct config_module *module, const char *name)
-{
-    for (unsigned i = 0; i < module->service_count; i++) {
-        if (strcmp(module->services[i].name, name) == 0)
-            return &module->services[i];
-    }
-    return NULL;
-}
-
-bool select_has_service(const struct weft_config *config, const char *name)
-{
-    for (unsigned i = 0; i < config->protocol_count; i++) {
-        if (select_service(config->protocols[i], name))
-            return true;
-    }
-    return false;
-}
-
-static uint64_t largest(const struct weft_route *route, const struct terms *terms)
-{
-    uint64_t limit = route->largest ? route->largest : WEFT_UNLIMITED;
-
-    if (route->flags & WEFT_ROUTE_ONE_PACKET)
-        limit = min_u64(limit, terms->mtu - MAX_PACKET_HEADERS);
-    return limit;
-}
-
 static const char *trait_name(uint32_t traits)
 {
     static const char *const names[] = {"delivery complete", "completion data",
@@ -107,8 +80,9 @@ bool select_able(const struct weft_config *config, const struct terms *terms, un
 
     if (length < route->smallest)
         return unable(reason, "it carries nothing below %" PRIu64 " bytes", route->smallest);
-    if (length > largest(route, terms))
-        return unable(reason, "it carries at most %" PRIu64 " bytes", largest(route, terms));
+    if (length > route_largest(route, terms->mtu))
+        return unable(reason, "it carries at most %" PRIu64 " bytes",
+                      route_largest(route, terms->mtu));
     if (traits & route->refused_traits)
         return unable(reason, "it does not carry %s", trait_name(traits & route->refused_traits));
     if (select_bypasses_named(route, traits))
@@ -119,7 +93,7 @@ bool select_able(const struct weft_config *config, const struct terms *terms, un
     if (route->capabilities & ~terms->capabilities)
         return unable(reason, "the hardware cannot %s",
                       capability_name(route->capabilities & ~terms->capabilities));
-    if (route->service && !select_has_service(config, route->service))
+    if (route->service && !config_has_service(config, route->service))
         return unable(reason, "no module in weft.protocols offers the service \"%s\"",
                       route->service);
     if (missing_here)
@@ -200,8 +174,8 @@ uint64_t select_same_up_to(const struct weft_config *config, const struct terms 
         const struct weft_route *route = config->routes[i].route;
         const struct route_settings *settings = &config->routes[i].on[terms->hardware];
         /* A lower bound of 0 wraps around to no edge at all. */
-        uint64_t edges[] = {route->smallest - 1, largest(route, terms), settings->min_size - 1,
-                            settings->max_size};
+        uint64_t edges[] = {route->smallest - 1, route_largest(route, terms->mtu),
+                            settings->min_size - 1, settings->max_size};
 
         for (unsigned j = 0; route->kind == kind && j < 4; j++) {
             if (edges[j] >= length)

@@ -30,9 +30,6 @@ struct terms {
 uint64_t select_module_features(const struct config_module *module, uint32_t capabilities);
 uint64_t select_features(const struct weft_config *config, uint32_t capabilities);
 
-const struct weft_service *select_service(const struct config_module *module, const char *name);
-bool select_has_service(const struct weft_config *config, const char *name);
-
 /* Whether the route can carry the operation at all. If not, says why in `reason` (or NULL). */
 bool select_able(const struct weft_config *config, const struct terms *terms, unsigned route,
                  uint64_t length, uint32_t traits, char *reason);

@@ -2,7 +2,6 @@
 #include "address.h"
 #include "base/bytes.h"
 
-#define BASE_SIZE 4
 #define RAW_HEADER_SIZE 40 /* a length that counts the padding, the address, the padding */
 #define CONNID_TAIL_SIZE 8
 
@@ -20,9 +19,10 @@ void wire_type_init(struct packet_type *type, const struct weft_packet_type *dec
         if (!field->name)
             break;
         type->roles |= ROLE_BIT(field->role);
-        in_plain_places &= (field->role == WEFT_FIELD_MSG_ID && field->offset == BASE_SIZE) ||
-                           (field->role == WEFT_FIELD_TAG && field->size == 8 &&
-                            field->offset == PLAIN_HEADER_SIZE);
+        in_plain_places &=
+            (field->role == WEFT_FIELD_MSG_ID && field->offset == BASE_HEADER_SIZE) ||
+            (field->role == WEFT_FIELD_TAG && field->size == 8 &&
+             field->offset == PLAIN_HEADER_SIZE);
     }
     if (module && declared->packet_class == WEFT_PACKET_MESSAGE && !declared->receive &&
         !declared->flags && in_plain_places &&
@@ -87,7 +87,7 @@ const char *wire_decode(const struct packet_type *types, const uint8_t *bytes, s
     struct headers *headers = &decoded->headers;
     uint64_t *field = headers->field;
 
-    if (readable < BASE_SIZE)
+    if (readable < BASE_HEADER_SIZE)
         return "shorter than a base header";
 
     uint32_t base = load32(bytes);
@@ -175,18 +175,13 @@ static void encode_request(const struct headers *headers, uint8_t *to)
         store32(to, (uint32_t)headers->field[WEFT_FIELD_CONNID]);
 }
 
-static uint32_t base_header(uint8_t type, uint16_t flags)
-{
-    return type | WIRE_VERSION << 8 | (uint32_t)flags << 16;
-}
-
 void wire_encode(const struct packet_type *type, const struct headers *headers, uint8_t *to)
 {
     const struct weft_packet_type *declared = type->declared;
     const uint64_t *own = headers->packet.own;
 
     memset(to, 0, declared->header_size);
-    store32(to, base_header(headers->packet.type, headers->packet.flags));
+    store32(to, wire_base_header(headers->packet.type, headers->packet.flags));
     for (unsigned i = 0; i < type->field_count; i++) {
         const struct weft_field *field = &declared->fields[i];
         uint64_t value = field->role == WEFT_FIELD_OWN ? *own++ : headers->field[field->role];
@@ -242,7 +237,7 @@ bool handshake_decode(const uint8_t *bytes, size_t size, struct handshake *hands
 void handshake_encode(const struct handshake *handshake, uint8_t to[HANDSHAKE_SIZE])
 {
     /* libfabric reads device_version whatever the flag says, so it is always there. */
-    store32(to, base_header(TYPE_HANDSHAKE, WIRE_CONNID | HANDSHAKE_DEVICE_VERSION));
+    store32(to, wire_base_header(TYPE_HANDSHAKE, WIRE_CONNID | HANDSHAKE_DEVICE_VERSION));
     store32(to + 4, 3 + 2);
     store64(to + 8, handshake->features);
     store64(to + 16, WEFT_BIT | handshake->extensions);

@@ -5,6 +5,7 @@
 #include <weft/protocol.h>
 
 #define WIRE_VERSION 4
+#define BASE_HEADER_SIZE 4
 #define WIRE_ROLES (WEFT_FIELD_CONNID + 1)
 #define ROLE_BIT(role) (1U << (role))
 
@@ -87,6 +88,12 @@ enum goodbye_flag {
     GOODBYE_DECLINED = 0x0002,
     GOODBYE_CLOSING = 0x0004, /* its endpoint ends, and wants no answer */
 };
+
+/* The first four bytes of any packet. */
+static inline uint32_t wire_base_header(uint8_t type, uint16_t flags)
+{
+    return type | WIRE_VERSION << 8 | (uint32_t)flags << 16;
+}
 
 static inline bool wire_is_frame(const uint8_t *bytes, size_t size)
 {

@@ -2,9 +2,8 @@
 #include "tcp.h"
 
 #define EPHEMERAL_TRIES 16
-#define WAIT_NS                                                                                    \
-    (20 * MILLISECOND) /* between looks at a dial or a connection that is in the way               \
-                        */
+/* Between looks at a dial or a connection that is in the way. */
+#define WAIT_NS (20 * MILLISECOND)
 
 struct tcp_caller {
     struct caller caller;

@@ -278,9 +278,14 @@ static uint64_t earlier(uint64_t a_ns, uint64_t b_ns)
     return a_ns < b_ns ? a_ns : b_ns;
 }
 
+static uint64_t next_check_ns(const struct attempt *attempt)
+{
+    return earlier(attempt->deadline_ns, attempt->started_ns + FRESH_SOCKET_NS);
+}
+
 static void check_connecting(struct attempt *attempt, uint64_t now_ns)
 {
-    if (now_ns < earlier(attempt->deadline_ns, attempt->started_ns + FRESH_SOCKET_NS) ||
+    if (now_ns < next_check_ns(attempt) ||
         (attempt->connected = socket_is_connected(attempt->socket.fd)))
         return;
     /* A full backlog leaves calls unanswered too, and within a host we can see it. */
@@ -317,8 +322,7 @@ static bool race(struct dial *dial)
             continue;
         hope = true;
         if (attempt->socket.fd >= 0 && !attempt->connected)
-            next_ns = earlier(next_ns,
-                              earlier(attempt->deadline_ns, attempt->started_ns + FRESH_SOCKET_NS));
+            next_ns = earlier(next_ns, next_check_ns(attempt));
         else if (attempt->socket.fd < 0 && waiting)
             next_ns = earlier(next_ns, dial->next_start_ns);
     }

@@ -32,6 +32,22 @@ TEST(agreement, a_local_filter_needs_none)
     }
 }
 
+TEST(agreement, a_live_swap_takes_the_same_list_in_another_spelling)
+{
+    struct weft_context_attr attr = {
+        sizeof(attr),
+        .settings = SETTINGS("weft.hardware=hw_sim", "weft.filters=filter_check filter_shape")};
+    struct weft_context *context;
+
+    require_ok(weft_context_open(&attr, &context));
+    attr.settings = SETTINGS("weft.hardware=hw_sim", "weft.filters=Filter_check, filter_shape");
+    require_ok(weft_context_reconfigure(context, &attr));
+    attr.settings = SETTINGS("weft.hardware=hw_sim", "weft.filters=filter_shape, filter_check");
+    require_status(weft_context_reconfigure(context, &attr), WEFT_ERR_CONFIG);
+    require_text(weft_last_error(), "weft.filters cannot change");
+    require_ok(weft_context_close(context));
+}
+
 TEST(agreement, every_length_around_the_mtu_fits)
 {
     struct pair pair = pair_on(&grounds[1], CHECKED, CHECKED, "hw_sim.mtu=2048");
