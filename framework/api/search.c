@@ -31,10 +31,12 @@ int weft_cancel(struct weft_ep *ep, void *context)
 
     struct op *op = matcher_find_context(&ep->matcher, context);
 
-    if (op)
+    if (op) {
+        flow_note_miss(&ep->matcher, op->peer);
         op_fail(op, weft_fail(WEFT_ERR_CANCELED, "it was canceled"));
-    else if (!batch_cancel(&ep->operations, context))
+    } else if (!batch_cancel(&ep->operations, context)) {
         status = weft_fail(WEFT_ERR_NOT_FOUND, "no unmatched receive or batch has that context");
+    }
     ep_leave(ep);
     return status;
 }

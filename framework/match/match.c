@@ -267,7 +267,7 @@ int match_peek(struct matcher *matcher, weft_peer_t handle, uint64_t tag, uint64
 
     /* Callers poll with this, so a miss formats no text. */
     if (!message) {
-        *(peer ? &sender_of(peer)->flow.wanted : &matcher->peek_missed) = true;
+        flow_note_miss(matcher, peer);
         return WEFT_ERR_NOT_FOUND;
     }
     *found = (struct weft_completion){.kind = WEFT_RECV,

@@ -273,6 +273,13 @@ static inline void flow_count(struct peer *peer, size_t packet_size)
         flow_renew(peer);
 }
 
+/* The application has sought a message of this peer, or of any (NULL), and found none. It may be
+ * behind those that are held back. */
+static inline void flow_note_miss(struct matcher *matcher, const struct peer *peer)
+{
+    *(peer ? &sender_of(peer)->flow.wanted : &matcher->peek_missed) = true;
+}
+
 /* Takes a CREDIT packet. */
 void flow_receive(struct peer *peer, const struct weft_packet *packet);
 

@@ -132,6 +132,29 @@ TEST(flow, a_later_tag_gets_past_a_flood_however_both_are_sent_and_sought)
     }
 }
 
+TEST(flow, a_receive_that_is_canceled_and_posted_again_gets_past_a_flood)
+{
+    for (int any = 0; any < 2; any++) {
+        struct pair pair = friends(NULL, SETTINGS(TINY));
+        uint64_t end_ns = weft_now_ns(world) + 10 * SECOND;
+        void *receive;
+
+        require_eq(flood(&pair, 4000, 256, 0), 4000);
+        require(inject(&pair, 7, 8, LATER_TAG, 0));
+        for (;;) {
+            receive = expect_later_tag(pair.b, any ? WEFT_ANY_PEER : pair.to_a);
+            if (weft_cancel(pair.b->ep, receive) == WEFT_ERR_NOT_FOUND)
+                break;
+            require_eq(await(pair.b, receive).status, WEFT_ERR_CANCELED);
+            require(weft_now_ns(world) < end_ns, "it never came");
+            run_for(MS);
+        }
+        require_eq(*(uint64_t *)await_ok(pair.b, receive).buffer, 7);
+        receive_in_order(&pair, 4000);
+        pair_close(&pair);
+    }
+}
+
 TEST(flow, only_messages_that_are_larger_than_an_announcement_go_on_being_announced)
 {
     struct pair pair = friends(NULL, SETTINGS(TINY));
