@@ -9,6 +9,10 @@ for module in proto_lab proto_sum hw_lab; do
 done
 expect_text out caught
 expect_text err 'proto_sum broke the promise'
+cat out err >printed
+sed -n '/^  kept  /,/--seed [0-9]*$/p' "$top_srcdir/docs/write-a-module.md" >sample
+expect_text sample BROKEN
+grep -vxFf printed sample && fail "the page shows these lines, which were not printed"
 
 sed -n '/^\.EX/,/^\.EE/{/^\./d; s/\\-/-/g; p}' "$top_srcdir/man/weft.7" >hello.c
 # shellcheck disable=SC2046,SC2086 # these are lists of words

@@ -159,16 +159,15 @@ void try_batches(struct trial *trial)
     rig_close(&rig);
 }
 
-/* The receiver first stalls, so that the hardware fills up, and then has too little memory. */
-void try_pressure(struct trial *trial)
+static void stall_receiver(struct trial *trial, const char *max_unexpected)
 {
     struct job *jobs[400];
-    struct settings tight;
+    struct settings receiver;
     struct rig rig;
 
-    settings_for_side(&tight, trial, true);
-    settings_add(&tight, "memory.max_unexpected=128K");
-    rig_open(&rig, trial, NULL, &tight);
+    settings_for_side(&receiver, trial, true);
+    settings_add(&receiver, "memory.max_unexpected=%s", max_unexpected);
+    rig_open(&rig, trial, NULL, &receiver);
     job_run(job_random(&rig, 8));
     rig.b.stalled = true;
     for (size_t i = 0; i < COUNT(jobs); i++) {
@@ -183,4 +182,13 @@ void try_pressure(struct trial *trial)
     for (size_t i = 0; i < COUNT(jobs); i++)
         job_wait(jobs[i]);
     rig_close(&rig);
+}
+
+/* With little memory at the receiver, a route of small messages runs out of credit before it finds
+ * the hardware full. Hardware itself is filled by the routes of writes, which need no credit. */
+void try_pressure(struct trial *trial)
+{
+    if (!trial->subject->is_hardware && trial->route->kind == WEFT_SEND)
+        stall_receiver(trial, "64M");
+    stall_receiver(trial, "128K");
 }
