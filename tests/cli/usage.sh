@@ -22,6 +22,8 @@ expect_status 0 "$WEFT" --help
 commands=$(sed -n '/^Commands:/,/^$/s/^  \([a-z-]*\) .*/\1/p' out)
 [ "$(echo "$commands" | wc -l)" -ge 6 ] || fail "commands are missing: $commands"
 sed 's/\\-/-/g' "$top_srcdir/man/weft.1" >manual
+awk '/^\.S[HS]/ { section = $0 } previous == ".TP" && seen[section, $2]++; { previous = $0 }' manual |
+    grep . && fail "the man page has these options twice"
 for command in $commands; do
     expect_status 2 "$WEFT" "$command" --no-such-option
     expect_status 0 "$WEFT" "$command" --help
