@@ -33,12 +33,14 @@ static void put_off_alarm(struct weft_ep *ep)
     set_alarm(ep, after(ep, AWAY_NS));
 }
 
+/* The thread also comes here while the application is inside a call, and must then only read. */
 void stand_in_unwatch_ports(struct weft_ep *ep)
 {
     const struct port *port;
 
-    for (unsigned i = 0; ep->stand_in.watches_ports && (port = station_port(&ep->station, i));
-         i++) {
+    if (!ep->stand_in.watches_ports)
+        return;
+    for (unsigned i = 0; (port = station_port(&ep->station, i)); i++) {
         if (port->public.fd >= 0)
             thread_unwatch(ep->stand_in.thread, port->public.fd);
     }

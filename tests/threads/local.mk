@@ -12,13 +12,14 @@ tests_threads_away_CFLAGS = $(HARNESS_CFLAGS) -I$(top_srcdir)/tests/suite
 tests_threads_away_LDADD = $(HARNESS_LIBS)
 tests_threads_away_LDFLAGS = -no-install
 endif
-EXTRA_DIST += tests/threads/away.sh tests/threads/suites.sh
+EXTRA_DIST += tests/threads/away.sh tests/threads/rails.sh tests/threads/suites.sh
 
 # Builds only what these tests need, for the sake of a quick ThreadSanitizer build.
 .PHONY: check-threads
 check-threads:
 	$(MAKE) $(AM_MAKEFLAGS) all-local $(module_LTLIBRARIES) tests/threads/lock tests/threads/races
 	$(AM_TESTS_ENVIRONMENT) tests/threads/lock && tests/threads/races
+	$(AM_TESTS_ENVIRONMENT) $(top_srcdir)/tests/threads/rails.sh || test $$? = 77
 if HAVE_LIBFABRIC
 	$(MAKE) $(AM_MAKEFLAGS) provider/libweft-fi.la tests/provider/races
 	$(AM_TESTS_ENVIRONMENT) tests/provider/races
