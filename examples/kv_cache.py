@@ -46,7 +46,9 @@ def decode(endpoint: weft.Endpoint, address: str, reset_link: bool) -> None:
     pulling = endpoint.read_blocks(
         prefiller, cache, weft.RegionHandle(*handle), blocks, notice=PULLED
     )
-    if reset_link:
+    if reset_link and prefiller.hardware == "hw_shm":
+        print("shared memory has no network to fail; set WEFT_SET=weft.hardware=hw_tcp for a reset")
+    elif reset_link:
         prefiller.break_link()  # as a network fault would; the batch goes on over a new link
     pulling.wait(timeout=60)
 

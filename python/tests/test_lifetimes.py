@@ -159,9 +159,10 @@ def test_a_program_may_end_with_everything_open():
     assert (ended.returncode, ended.stderr) == (0, b"")
 
 
-def test_the_example_survives_a_link_reset():
+@pytest.mark.parametrize("hardware, replaced", [("hw_tcp", 1), ("hw_shm", 0)])
+def test_the_example_survives_a_link_reset(hardware, replaced):
     example = [sys.executable, Path(__file__).parents[2] / "examples/kv_cache.py"]
-    environment = {**os.environ, "WEFT_SET": "weft.hardware=hw_tcp;hw_tcp.interface=lo"}
+    environment = {**os.environ, "WEFT_SET": f"weft.hardware={hardware};hw_tcp.interface=lo"}
     with subprocess.Popen(
         [*example, "prefill"], stdout=subprocess.PIPE, env=environment
     ) as prefill:
@@ -171,4 +172,4 @@ def test_the_example_survives_a_link_reset():
             assert prefill.wait(30) == 0
         finally:
             prefill.kill()
-    assert "pulled 2048 pages, all correct; links replaced: 1" in output
+    assert f"pulled 2048 pages, all correct; links replaced: {replaced}" in output
