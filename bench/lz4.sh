@@ -11,8 +11,9 @@ send_file=$PWD/examples/send_file
 netns_isolate "$0" "$@"
 work=$NETNS_DIR
 
-${CC:-cc} -O2 -shared -fPIC -I"$source_dir/framework/include" -o "$work/proto_lz4.so" \
-    "$source_dir/examples/proto_lz4/proto_lz4.c" -Lframework/.libs -lweft -llz4
+${CC:-cc} -O2 -shared -fPIC -I"$source_dir/framework/include" -I"$source_dir/modules/include" \
+    -o "$work/proto_lz4.so" "$source_dir/examples/proto_lz4/proto_lz4.c" \
+    -Lframework/.libs -lweft -llz4
 if [ $# -gt 0 ]; then
     cat "$1"
 else
