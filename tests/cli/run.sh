@@ -65,6 +65,11 @@ mv out direct
 expect_status 3 sh -c ". ./settings; $show"
 cmp out direct || fail "--dry-run prints other settings"
 [ ! -e ran ] || fail "a file's name was run"
+# After `sbatch --export=A,B`, srun has to be told of Weft's variables. After ALL it has not.
+SLURM_EXPORT_ENV=A,B "$WEFT" run --dry-run >settings
+grep -q "SLURM_EXPORT_ENV=.*A,B,.*WEFT_" settings || fail "A was taken for ALL: $(cat settings)"
+SLURM_EXPORT_ENV=all,B "$WEFT" run --dry-run >settings
+! grep SLURM_EXPORT_ENV settings || fail "ALL was narrowed"
 if [ -e "$top_builddir/provider/.libs/libweft-fi.so" ]; then
     expect_text direct "weft, nolocal unset"
     expect_status 3 "$WEFT" run --all-traffic -- sh -c "$show"

@@ -30,7 +30,7 @@ static struct ibv_cq_ex *create(struct ibv_context *ibv, const struct ibv_cq_ini
                                 uint64_t efa_fields)
 {
     const struct settings *settings = settings_of(ibv);
-    const bool unsolicited = settings->rdma_write && settings->unsolicited_write_recv;
+    const bool unsolicited = takes_unsolicited_writes(settings);
     const uint64_t supported =
         (settings->sgid ? WC_WITH_SGID : 0) | (unsolicited ? WC_WITH_IS_UNSOLICITED : 0);
 

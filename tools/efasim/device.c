@@ -196,7 +196,7 @@ EXPORT int efadv_query_device(struct ibv_context *ibv, struct efadv_device_attr 
                               uint32_t size)
 {
     const struct settings *settings = settings_of(ibv);
-    const bool unsolicited = settings->rdma_write && settings->unsolicited_write_recv;
+    const bool unsolicited = takes_unsolicited_writes(settings);
     const struct efadv_device_attr full = {
         .max_sq_wr = settings->max_sq_wr,
         .max_rq_wr = settings->max_rq_wr,

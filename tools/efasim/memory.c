@@ -206,7 +206,7 @@ const char *region_resolve(uint16_t pd, const struct fabric_sge *sge, unsigned a
     if (access & ~region->access)
         return "the region does not allow this access";
     *address = region->address + offset;
-    if (*address<region->gone_end && * address + sge->length> region->gone_start)
+    if (region->gone_end > *address && region->gone_start < *address + sge->length)
         return "the memory was unmapped after it was registered";
     return NULL;
 }

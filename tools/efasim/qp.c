@@ -23,7 +23,7 @@ static uint64_t wanted_operations(const struct ibv_qp_init_attr_ex *attr)
 static int check_attributes(const struct settings *settings, const struct ibv_qp_init_attr_ex *attr,
                             uint16_t flags)
 {
-    const bool unsolicited = settings->rdma_write && settings->unsolicited_write_recv;
+    const bool unsolicited = takes_unsolicited_writes(settings);
     const struct ibv_qp_cap *cap = &attr->cap;
 
     if ((attr->comp_mask & ~(IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)) ||

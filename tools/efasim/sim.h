@@ -200,6 +200,11 @@ static inline struct settings *settings_of(struct ibv_context *ibv)
     return device_settings(context_of(ibv)->device);
 }
 
+static inline bool takes_unsolicited_writes(const struct settings *settings)
+{
+    return settings->rdma_write && settings->unsolicited_write_recv;
+}
+
 static inline struct fabric_qp *shared_qp(const struct qp *qp)
 {
     return &self.fabric->qps[qp->ibv.qp_base.handle];

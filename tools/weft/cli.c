@@ -1,9 +1,13 @@
-/* Messages and formats that the commands share. */
+/* What the commands share: messages, formats, and how they begin. */
 #include "cli.h"
 #include <getopt.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+#include <weft/config.h>
 
 static char speaker[64] = "weft";
 
@@ -143,4 +147,28 @@ struct cli_text cli_rounded_size(uint64_t bytes)
         value /= 1024;
     snprintf(result.text, sizeof(result.text), "%.*f %s", unit ? 1 : 0, value, units[unit]);
     return result;
+}
+
+int cli_check_configuration(const struct cli *cli)
+{
+    struct weft_config *config;
+    int status = weft_config_open(&cli->attr, &config);
+
+    if (status != WEFT_OK)
+        return cli_weft_error(status);
+    weft_config_close(config);
+    return EXIT_OK;
+}
+
+pid_t cli_fork_dependent(void)
+{
+    pid_t parent = getpid();
+
+    fflush(NULL);
+
+    pid_t child = fork();
+
+    if (child == 0 && (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent))
+        _exit(EXIT_FAILED);
+    return child;
 }

@@ -4,7 +4,10 @@
 
 #include <stdbool.h>
 #include <stdio.h>
+#include <sys/types.h>
 #include <weft/weft.h>
+
+#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
 enum exit_status {
     EXIT_OK = 0,
@@ -52,5 +55,11 @@ struct cli_text cli_size(uint64_t bytes);
 
 /* Rounded, for people: "512 B", "1.5 MiB". */
 struct cli_text cli_rounded_size(uint64_t bytes);
+
+/* Says what is wrong with the settings, if anything, and returns the exit status. */
+int cli_check_configuration(const struct cli *cli);
+
+/* As fork(), but the child cannot outlive this process. */
+pid_t cli_fork_dependent(void);
 
 #endif

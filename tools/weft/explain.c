@@ -109,7 +109,7 @@ static int add_ranges(struct page *page, struct weft_question question, const ch
         struct answer answer = {0};
         int status = weft_explain(&question, summarize, &answer, &same_up_to);
 
-        if (status != WEFT_OK && status != WEFT_ERR_NO_ROUTE)
+        if (status != WEFT_OK)
             return status;
         if (question.length > first && memcmp(&answer, &held, sizeof(held)) != 0) {
             add_range(page, operation, from, question.length - 1, &held);
@@ -165,7 +165,7 @@ static int add_verdicts(struct table *table, struct weft_question question, cons
         }
 
         int status = weft_explain(&question, add_verdict, &rows, &same_up_to);
-        if (status != WEFT_OK && status != WEFT_ERR_NO_ROUTE)
+        if (status != WEFT_OK)
             return status;
         if (!rows.any)
             add_verdict_row(&rows, "(none)", "", "no listed protocol has a route for it");

@@ -5,6 +5,7 @@ tools_weft_weft_LDADD = $(LIBWEFT) $(EFASIM_LAUNCH)
 tools_weft_weft_SOURCES = \
 	tools/weft/check.c \
 	tools/weft/cli.c tools/weft/cli.h \
+	tools/weft/clock.h \
 	tools/weft/commands.h \
 	tools/weft/explain.c \
 	tools/weft/info.c \

@@ -36,8 +36,6 @@ static const struct command {
     {"efasim", run_efasim, "Run a program on the software EFA device"},
 };
 
-#define COMMAND_COUNT (sizeof(commands) / sizeof(*commands))
-
 /* The words of the command line, sorted. No list is longer than twice the line. */
 struct invocation {
     struct cli cli;
@@ -60,7 +58,7 @@ static void print_help(FILE *out)
     fputs("Usage: weft [--config FILE] [--set SECTION.KEY=VALUE]... COMMAND [OPTION]...\n\n"
           "Commands:\n",
           out);
-    for (size_t i = 0; i < COMMAND_COUNT; i++)
+    for (size_t i = 0; i < COUNT(commands); i++)
         fprintf(out, "  %-12s%s\n", commands[i].name, commands[i].job);
     fputs("\nOptions, before or after the command:\n"
           "  --config FILE            Read this ini, not WEFT_CONFIG or the installed weft.ini\n"
@@ -142,7 +140,7 @@ static int dispatch(struct invocation *call)
         call->arguments[2] = NULL;
         call->argument_count = 2;
     }
-    for (size_t i = 0; i < COMMAND_COUNT; i++) {
+    for (size_t i = 0; i < COUNT(commands); i++) {
         if (strcmp(name, commands[i].name) == 0) {
             cli_set_command(name);
             return commands[i].run(&call->cli, call->argument_count, call->arguments);

@@ -169,8 +169,7 @@ static void pause_after(struct rig *rig, struct side *side, unsigned rounds)
 
         if (i % 3 == 2 && rounds)
             job_reverse(job);
-        job_receive(job);
-        job_start(job);
+        job_start_both_ends(job);
     }
     rig_pump(rig, rounds);
     rig_pause(rig, side);

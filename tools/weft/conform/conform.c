@@ -176,14 +176,14 @@ static void say(struct request *request, const char *verdict, const struct promi
 {
     printf("  %-7s %-11s %s\n", verdict, promise->name, text);
     fflush(stdout);
-    request->spoke_ms = clock_ms();
+    request->spoke_ms = now_ms();
 }
 
 static void show_life(struct request *request, const struct promise *promise)
 {
     char text[WEFT_MAX_NAME + 64];
 
-    if (clock_ms() - request->spoke_ms < MAX_SILENCE_MS)
+    if (now_ms() - request->spoke_ms < MAX_SILENCE_MS)
         return;
     snprintf(text, sizeof(text), "with seed %" PRIu64 ", on route %s", request->trial.seed,
              request->trial.route->name);
@@ -242,7 +242,7 @@ static int try_all(struct request *request)
                                           : " route",
                subject->routes[i].name);
     putchar('\n');
-    request->spoke_ms = clock_ms();
+    request->spoke_ms = now_ms();
     for (const struct promise *promise = promises; promise < promises + COUNT(promises); promise++)
         if (!try_promise(request, promise, &trials))
             return report_failure(request, promise->name);

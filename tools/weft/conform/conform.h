@@ -3,12 +3,12 @@
 #define WEFT_CONFORM_H
 
 #include "cli.h"
+#include "clock.h"
 #include <limits.h>
 #include <stdatomic.h>
 #include <weft/sim.h>
 #include <weft/stats.h>
 
-#define COUNT(array) (sizeof(array) / sizeof(*(array)))
 #define MAX_USER_SETTINGS 200
 #define ROOM_FOR_FILTER 320 /* in an MTU: the largest overhead, and an envelope */
 #define SIMULATOR "hw_sim"  /* what protocols and filters are tried on */
@@ -74,14 +74,11 @@ int locate_subject(const struct cli *cli, const char *module, struct subject *su
 /* Runs `body` in a child. Returns false, with report->failure set, if it fails, crashes or hangs.
  */
 bool run_isolated(struct trial *trial, trial_fn *body);
-/* Forks a process that cannot outlive this one. */
-pid_t fork_dependent(void);
 
 void doing(struct trial *trial, const char *format, ...) WEFT_PRINTF(2, 3);
 _Noreturn void broken(struct trial *trial, const char *format, ...) WEFT_PRINTF(2, 3);
 /* For a call on Weft that has to succeed. */
 void must(struct trial *trial, int status, const char *what);
-uint64_t clock_ms(void);
 uint64_t random_below(struct trial *trial, uint64_t limit);
 
 /* ---- rig.c: endpoints that prefer the trial's route ---- */
@@ -183,6 +180,8 @@ void job_start(struct job *job);
 bool job_start_now(struct job *job);
 /* Posts a message's receive. Other kinds need none. */
 void job_receive(struct job *job);
+/* The receive first, so that a message is expected. */
+void job_start_both_ends(struct job *job);
 void job_wait_initiator(struct job *job);
 void job_wait_responder(struct job *job, const char *complaint);
 void job_wait(struct job *job);

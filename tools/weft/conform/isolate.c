@@ -5,21 +5,11 @@
 #include <signal.h>
 #include <stdarg.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 #define DRAIN_MS 2000 /* that closing an endpoint may rightly take */
 #define EXIT_KEPT 42  /* not 0, which a module that calls exit() might give */
-
-uint64_t clock_ms(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
-}
 
 uint64_t random_below(struct trial *trial, uint64_t limit)
 {
@@ -60,31 +50,18 @@ void must(struct trial *trial, int status, const char *what)
         broken(trial, "%s failed with %s: %s", what, weft_status_name(status), weft_last_error());
 }
 
-pid_t fork_dependent(void)
-{
-    pid_t parent = getpid();
-
-    fflush(NULL);
-
-    pid_t child = fork();
-
-    if (child == 0 && (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent))
-        _exit(EXIT_FAILED);
-    return child;
-}
-
 /* Returns false if the child's pulse stopped, and it had to be killed. */
 static bool await_child(const struct trial *trial, pid_t child, int *status)
 {
     const uint64_t limit_ms = trial->patience_ms + (trial->subject->is_hardware ? DRAIN_MS : 0);
     unsigned long pulse = 0;
-    uint64_t last_beat_ms = clock_ms();
+    uint64_t last_beat_ms = now_ms();
 
     while (waitpid(child, status, WNOHANG) == 0) {
         if (pulse != trial->report->pulse) {
             pulse = trial->report->pulse;
-            last_beat_ms = clock_ms();
-        } else if (clock_ms() - last_beat_ms > limit_ms) {
+            last_beat_ms = now_ms();
+        } else if (now_ms() - last_beat_ms > limit_ms) {
             kill(child, SIGKILL);
             waitpid(child, status, 0);
             return false;
@@ -108,7 +85,7 @@ bool run_isolated(struct trial *trial, trial_fn *body)
     }
     signal(SIGCHLD, SIG_DFL); /* if our parent ignored it, there would be no status to wait for */
 
-    pid_t child = fork_dependent();
+    pid_t child = cli_fork_dependent();
 
     if (child == 0) {
         body(trial);

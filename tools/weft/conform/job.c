@@ -209,6 +209,12 @@ void job_receive(struct job *job)
              job->target, job->room);
 }
 
+void job_start_both_ends(struct job *job)
+{
+    job_receive(job);
+    job_start(job);
+}
+
 void job_start(struct job *job)
 {
     struct rig *rig = job->rig;

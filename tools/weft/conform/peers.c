@@ -6,12 +6,6 @@
 #define JOBS_PER_BREAK 5
 #define RETRY_MS 50
 
-static void start_both_ends(struct job *job)
-{
-    job_receive(job);
-    job_start(job);
-}
-
 /* Everybody calls everybody at once, so that calls cross. */
 void try_company(struct trial *trial)
 {
@@ -27,7 +21,7 @@ void try_company(struct trial *trial)
 
         job->from = sides[pair / SIDES % SIDES];
         job->to = sides[pair % SIDES];
-        start_both_ends(job);
+        job_start_both_ends(job);
     }
     jobs_wait(&rig);
     rig_close(&rig);
@@ -91,7 +85,7 @@ void try_links(struct trial *trial)
             struct job *job = job_near(&rig, random_length(trial) >> i % 2 * 6);
 
             job->tag = 0;
-            start_both_ends(random_below(trial, 3) ? job : job_reverse(job));
+            job_start_both_ends(random_below(trial, 3) ? job : job_reverse(job));
         }
         rig_pump(&rig, random_below(trial, 4));
         if (breakers & 1)
@@ -134,14 +128,14 @@ static bool send_across_restart(struct rig *rig, bool reverse)
     /* As an application does that has heard of a loss. It changes nothing otherwise. */
     side_meet(&rig->a, &rig->b, rig->trial);
     side_meet(&rig->b, &rig->a, rig->trial);
-    start_both_ends(job);
+    job_start_both_ends(job);
     rig_wait(rig, has_arrived_or_failed, &watch, "it never arrived, and nobody was told");
     weft_cancel(job->to->ep, &job->responder);
     rig_pump(rig, 100);
     if (job->responder.ended && job->responder.status == WEFT_OK)
         return true;
     /* A call to a side that is still losing its peer would be lost with it, and so on for ever. */
-    for (uint64_t end_ms = clock_ms() + RETRY_MS; clock_ms() < end_ms;)
+    for (uint64_t end_ms = now_ms() + RETRY_MS; now_ms() < end_ms;)
         rig_pump(rig, 1);
     return false;
 }

@@ -64,15 +64,15 @@ static struct player *player_open(struct trial *trial, enum role role, int line)
 static int sleep_until_ended(struct player *player, const char *complaint)
 {
     struct trial *trial = player->trial;
-    const uint64_t began_ms = clock_ms();
+    const uint64_t began_ms = now_ms();
 
     while (!player->ended) {
         weft_ep_wait(player->side.ep, (int)trial->patience_ms);
         trial->report->pulse++;
-        if (clock_ms() - began_ms >= trial->patience_ms)
+        if (now_ms() - began_ms >= trial->patience_ms)
             broken(trial, "%s", complaint);
     }
-    if (clock_ms() - began_ms > SLOW_MS && ++player->slow_steps > MAX_SLOW_STEPS)
+    if (now_ms() - began_ms > SLOW_MS && ++player->slow_steps > MAX_SLOW_STEPS)
         broken(trial, "%s", complaint);
     player->ended = false;
     return player->status;
@@ -111,7 +111,8 @@ _Noreturn static void echo(struct trial *trial, int line)
 void try_processes(struct trial *trial)
 {
     int line[2];
-    pid_t other = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, line) ? -1 : fork_dependent();
+    pid_t other =
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, line) ? -1 : cli_fork_dependent();
 
     if (other < 0)
         broken(trial, "cannot start a process: %s", strerror(errno));

@@ -29,12 +29,12 @@ static bool two_have_carried(const void *rig)
 /* Returns false if the hardware pairs none of its devices within this host. */
 static bool bring_up(struct rig *rig)
 {
-    const uint64_t end_ms = clock_ms() + PARTNER_PATIENCE_MS;
+    const uint64_t end_ms = now_ms() + PARTNER_PATIENCE_MS;
 
     job_run(job_new(rig, WEFT_SEND, LONG));
     doing(rig->trial, "waiting for rails");
     while (rig->trial->subject->chooses_partners && !count_rails(rig, false)) {
-        if (clock_ms() > end_ms)
+        if (now_ms() > end_ms)
             return false;
         rig_pump(rig, 100);
     }
@@ -52,8 +52,7 @@ static void use_rails(struct rig *rig)
 
     struct job *job = job_near(rig, LONG);
 
-    job_receive(job);
-    job_start(job);
+    job_start_both_ends(job);
     rig_pump(rig, random_below(rig->trial, 4));
     must(rig->trial, weft_peer_break_link(rig->a.ep, rig->a.peers[SIDE_B]), "breaking a link");
     jobs_wait(rig);

@@ -166,13 +166,13 @@ void rig_pump(struct rig *rig, unsigned rounds)
 
 void rig_wait(struct rig *rig, bool (*is_over)(const void *arg), const void *arg, const char *what)
 {
-    uint64_t deadline_ms = clock_ms() + rig->trial->patience_ms;
+    uint64_t deadline_ms = now_ms() + rig->trial->patience_ms;
 
     for (unsigned round = 1; !is_over(arg); round++) {
         rig_pump(rig, 1);
         if (round % 256)
             continue;
-        if (clock_ms() > deadline_ms)
+        if (now_ms() > deadline_ms)
             broken(rig->trial, "%s", what);
         if (rig->trial->subject->is_hardware)
             sched_yield(); /* a device in software may need this core */
@@ -184,11 +184,11 @@ void rig_pause(struct rig *rig, struct side *side)
     struct weft_module *provider;
     const struct weft_sim_service *sim =
         weft_hardware_service(side->context, WEFT_SIM_SERVICE, WEFT_SIM_VERSION, &provider);
-    const uint64_t end_ms = clock_ms() + rig->trial->pause_ms;
+    const uint64_t end_ms = now_ms() + rig->trial->pause_ms;
 
     doing(rig->trial, "one application made no calls");
     side->stalled = true;
-    for (unsigned step = 0; sim ? step < SIMULATED_PAUSE_S : clock_ms() < end_ms; step++) {
+    for (unsigned step = 0; sim ? step < SIMULATED_PAUSE_S : now_ms() < end_ms; step++) {
         rig_pump(rig, 20);
         if (sim)
             sim->advance(provider, 1000000000);

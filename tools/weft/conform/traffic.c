@@ -114,8 +114,7 @@ void try_cancel(struct trial *trial)
 
         /* The cancel races the message: whichever receive is left must get all of it. */
         job->flags &= ~WEFT_DELIVERY;
-        job_receive(job);
-        job_start(job);
+        job_start_both_ends(job);
         rig_pump(&rig, i % 2 * random_below(trial, 12));
         job->status = WEFT_ERR_CANCELED;
         if (weft_cancel(rig.b.ep, &job->responder) == WEFT_OK) {

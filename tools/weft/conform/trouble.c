@@ -33,8 +33,7 @@ static void run_handicapped(struct trial *trial, const struct settings *a, const
     for (size_t length = 5; length < 2 << 20; length *= 12) {
         struct job *job = job_random(&rig, length);
 
-        job_receive(job);
-        job_start(job);
+        job_start_both_ends(job);
         job_wait_initiator(job);
         if (job->initiator.status != WEFT_OK)
             weft_cancel(rig.b.ep, &job->responder);
@@ -62,8 +61,7 @@ static void start_several(struct rig *rig, unsigned count)
     while (count--) {
         struct job *job = job_random(rig, random_length(rig->trial));
 
-        job_receive(job);
-        job_start(job);
+        job_start_both_ends(job);
     }
 }
 

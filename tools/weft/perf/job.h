@@ -2,16 +2,12 @@
 #ifndef PERF_JOB_H
 #define PERF_JOB_H
 
-#include <time.h>
+#include "clock.h"
 #include <weft/weft.h>
 
 #define MAX_WINDOW 4096
 #define DEFAULT_WINDOW 64
 #define MAX_SIZE (UINT64_C(1) << 40)
-
-#define MICROSECOND UINT64_C(1000)
-#define MILLISECOND (1000 * MICROSECOND)
-#define SECOND (1000 * MILLISECOND)
 
 enum test {
     TEST_LATENCY,
@@ -60,14 +56,6 @@ static inline enum weft_kind job_kind(const struct job *job)
                                                    WEFT_ATOMIC};
 
     return kinds[job->op];
-}
-
-static inline uint64_t now_ns(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
 }
 
 #endif

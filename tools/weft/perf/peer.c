@@ -1,7 +1,6 @@
 #include "peer.h"
 #include "loops.h"
 #include <sched.h>
-#include <weft/config.h>
 
 struct peer {
     const struct options *options;
@@ -125,17 +124,14 @@ int peer_serve_parent(const struct options *options, int fd)
 int peer_listen(const struct options *options)
 {
     struct peer peer = {.options = options};
-    struct weft_config *config;
     struct weft_address address;
     char text[WEFT_MAX_ADDRESS_TEXT];
 
-    /* The control line overrides some settings, and a fault in them should not wait for a client.
-     */
-    int status = weft_config_open(&options->cli->attr, &config);
+    /* The control line overrides some settings. A fault in them should not wait for a client. */
+    int status = cli_check_configuration(options->cli);
 
     if (status)
-        return cli_weft_error(status);
-    weft_config_close(config);
+        return status;
     if ((status = control_open(&peer.control, &options->cli->attr, NULL))) {
         status = cli_weft_error(status);
         control_close(&peer.control);

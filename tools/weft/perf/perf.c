@@ -163,7 +163,7 @@ static void fill_defaults(struct options *options)
     uint64_t largest = options->job.op == OP_ATOMIC ? WEFT_MAX_ATOMIC : MAX_SIZE;
 
     if (!options->size_count)
-        for (size_t i = 0; i < sizeof(sizes) / sizeof(*sizes) && sizes[i] <= largest; i++)
+        for (size_t i = 0; i < COUNT(sizes) && sizes[i] <= largest; i++)
             options->sizes[options->size_count++] = sizes[i];
     if (!options->time_ns)
         options->time_ns = (options->compared[0] ? 20 : 150) * MILLISECOND;

@@ -43,7 +43,7 @@ int routes_list(struct lane *lane, const char *hardware, const struct job *job,
     list->count = 0;
     int status = weft_explain(&question, note_verdict, list, &list->same_up_to);
 
-    return status && status != WEFT_ERR_NO_ROUTE ? cli_weft_error(status) : EXIT_OK;
+    return status ? cli_weft_error(status) : EXIT_OK;
 }
 
 const struct route_verdict *routes_find(const struct route_list *list, const char *name)

@@ -6,7 +6,6 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -30,19 +29,15 @@ static int give_up(struct session *session)
 
 static int start_child(struct session *session)
 {
-    pid_t parent = getpid();
     int ends[2];
 
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
         return cli_error("cannot make a socket for the peer: %s", strerror(errno));
     control_adopt(&session->control, ends[0]);
-    fflush(NULL);
-    pid_t child = fork();
+    pid_t child = cli_fork_dependent();
 
     if (child == 0) {
         close(ends[0]);
-        if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent)
-            _exit(EXIT_FAILED);
         exit(peer_serve_parent(session->options, ends[1]));
     }
     int status = child < 0 ? cli_error("cannot start the peer: %s", strerror(errno)) : EXIT_OK;

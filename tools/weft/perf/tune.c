@@ -11,7 +11,6 @@
 #define LEAST_MARGIN 1.05 /* by which a route must beat the configured one to replace it */
 #define NOISY_MARGIN 1.5
 #define FIRST_PRIORITY 1000
-#define HUGE_SIZE (UINT64_C(1) << 40)
 
 static const char help[] =
     "Usage: weft tune [OPTION]...\n\n"
@@ -195,7 +194,7 @@ static void weigh_merits(struct race *race)
 static int keep_short_routes_first(struct race *race)
 {
     struct lane *given = race->session->lanes;
-    struct job empty = {.op = race->job.op}, huge = {.op = race->job.op, .size = HUGE_SIZE};
+    struct job empty = {.op = race->job.op}, huge = {.op = race->job.op, .size = MAX_SIZE};
     struct route_list for_empty, for_huge;
     int status = routes_list(given, race->hardware, &empty, &for_empty);
 
@@ -313,7 +312,7 @@ static int tune(struct session *session)
         contact.hardware, options->rounds);
     if (options->op_given)
         return run_race(session, job.op, contact.hardware);
-    for (size_t i = 0; i < sizeof(all) / sizeof(*all) && !status; i++) {
+    for (size_t i = 0; i < COUNT(all) && !status; i++) {
         job.op = all[i];
         status = routes_list(session->lanes, contact.hardware, &job, &list);
         if (!status && list.count && list.routes[0].able)

@@ -14,7 +14,7 @@ static sigset_t awaited_signals(void)
 
     sigemptyset(&signals);
     sigaddset(&signals, SIGCHLD);
-    for (size_t i = 0; i < sizeof(passed_on) / sizeof(*passed_on); i++)
+    for (size_t i = 0; i < COUNT(passed_on); i++)
         sigaddset(&signals, passed_on[i]);
     return signals;
 }

@@ -10,9 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
-#include <weft/config.h>
 
 static const char help[] =
     "Usage: weft run [--stats DIR] [--all-traffic] [--dry-run] -- COMMAND...\n\n"
@@ -26,17 +24,6 @@ static const char help[] =
     "The exit status is the job's, or 1 if it succeeded without opening a Weft endpoint.\n\n"
     "Example:\n"
     "  weft run -- mpirun -n 64 ./app\n";
-
-static int check_configuration(const struct cli *cli)
-{
-    struct weft_config *config;
-    int status = weft_config_open(&cli->attr, &config);
-
-    if (status != WEFT_OK)
-        return cli_weft_error(status);
-    weft_config_close(config);
-    return EXIT_OK;
-}
 
 static int make_directory(const char *directory)
 {
@@ -58,7 +45,7 @@ static int make_temporary(char directory[PATH_MAX])
 {
     const char *places[] = {".", getenv("TMPDIR"), "/tmp"};
 
-    for (size_t i = 0; i < sizeof(places) / sizeof(*places); i++)
+    for (size_t i = 0; i < COUNT(places); i++)
         if (places[i] && snprintf(directory, PATH_MAX, "%s/.weft-run-XXXXXX", places[i]) > 0 &&
             mkdtemp(directory))
             return EXIT_OK;
@@ -159,7 +146,7 @@ int run_command(const struct cli *cli, int argc, char **argv)
     if (*job.command ? strcmp(argv[optind - 1], "--") != 0 : !job.dry_run)
         return cli_usage_error("expected \"--\" and then the command");
 
-    int status = check_configuration(cli);
+    int status = cli_check_configuration(cli);
     if (status != EXIT_OK)
         return status;
     if (job.all_traffic)

@@ -273,7 +273,7 @@ static void forward_by_slurm(struct setter *setter)
     const char *before = get("SLURM_EXPORT_ENV");
     struct list list = {.separator = ","};
 
-    if (!*before || strncasecmp(before, "ALL", strcspn(before, ",")) == 0)
+    if (!*before || strcasecmp(before, "ALL") == 0 || strncasecmp(before, "ALL,", 4) == 0)
         return;
 
     char *names = names_with(

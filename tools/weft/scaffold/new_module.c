@@ -31,7 +31,6 @@ static const struct kind {
     {"filter", "filter_", filter_template},
 };
 
-#define KIND_COUNT (sizeof(kinds) / sizeof(*kinds))
 #define PROTOCOL (&kinds[0])
 #define FILTER (&kinds[2])
 
@@ -62,7 +61,7 @@ static void write_renamed(FILE *out, const struct project *project, const char *
     };
 
     for (bool in_word = false; *text;) {
-        size_t i = 0, count = sizeof(renames) / sizeof(*renames);
+        size_t i = 0, count = COUNT(renames);
 
         while (i < count && (in_word || !starts_with(text, renames[i][0]) ||
                              isalnum((unsigned char)text[strlen(renames[i][0])])))
@@ -143,7 +142,7 @@ static int create(struct project *project)
     const char *name = project->name;
     struct file files[] = {
         {.write = write_source}, {.write = write_makefile}, {.write = write_ini}};
-    const size_t count = sizeof(files) / sizeof(*files);
+    const size_t count = COUNT(files);
 
     snprintf(files[0].path, sizeof(files[0].path), "%s/%s.c", name, name);
     snprintf(files[1].path, sizeof(files[1].path), "%s/Makefile", name);
@@ -221,7 +220,7 @@ static int check_name(const struct project *project)
 
 static const struct kind *kind_named(const char *name)
 {
-    for (const struct kind *kind = kinds; kind < kinds + KIND_COUNT; kind++)
+    for (const struct kind *kind = kinds; kind < kinds + COUNT(kinds); kind++)
         if (strcmp(name, kind->name) == 0)
             return kind;
     return NULL;
@@ -229,7 +228,7 @@ static const struct kind *kind_named(const char *name)
 
 static const struct kind *kind_by_prefix(const char *module)
 {
-    for (const struct kind *kind = kinds; kind < kinds + KIND_COUNT; kind++)
+    for (const struct kind *kind = kinds; kind < kinds + COUNT(kinds); kind++)
         if (starts_with(module, kind->prefix))
             return kind;
     return NULL;
@@ -272,12 +271,8 @@ int new_module_command(const struct cli *cli, int argc, char **argv)
     const char *kind = NULL;
 
     for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
-        if (option == 'h') {
-            fputs(help, stdout);
-            return EXIT_OK;
-        }
         if (option != 'k')
-            return cli_option_error(option, argv);
+            return cli_other_option(option, argv, help);
         kind = optarg;
     }
     if (argc - optind != 1)

@@ -146,7 +146,7 @@ static void print_counters(const struct weft_stats *stats)
     struct table table = {"lrlrlr", 2};
 
     putchar('\n');
-    for (size_t i = 0; i < sizeof(rows) / sizeof(*rows); i++)
+    for (size_t i = 0; i < COUNT(rows); i++)
         table_row(&table, "%s\t%" PRIu64 "\t  %s\t%" PRIu64 "\t  %s\t%" PRIu64, rows[i][0].name,
                   rows[i][0].value, rows[i][1].name, rows[i][1].value, rows[i][2].name,
                   rows[i][2].value);

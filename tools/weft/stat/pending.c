@@ -13,7 +13,7 @@ static const char *explain(const char *awaits)
         {"others", "earlier operations"},
     };
 
-    for (size_t i = 0; i < sizeof(texts) / sizeof(*texts); i++)
+    for (size_t i = 0; i < COUNT(texts); i++)
         if (strcmp(awaits, texts[i][0]) == 0)
             return texts[i][1];
     return awaits;

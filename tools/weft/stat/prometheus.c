@@ -37,8 +37,6 @@ static const struct metric {
     {"waiting_bytes", "Memory that those messages take", "waiting_bytes"},
 };
 
-#define METRIC_COUNT (sizeof(metrics) / sizeof(*metrics))
-
 struct collector {
     json_t *series; /* by metric, then by the text of the labels */
     const json_t *endpoint;
@@ -117,7 +115,7 @@ static void collect_endpoint(json_t *series, const json_t *endpoint)
 
         collect(&collector, "fallbacks_total", labels, number_field(fallback, "count"));
     }
-    for (const struct metric *metric = metrics; metric < metrics + METRIC_COUNT; metric++)
+    for (const struct metric *metric = metrics; metric < metrics + COUNT(metrics); metric++)
         if (metric->field && json_object_get(endpoint, metric->field))
             collect(&collector, metric->name, NULL, number_field(endpoint, metric->field));
 }
@@ -142,7 +140,7 @@ void prometheus_print(const json_t *endpoints)
 
     json_array_foreach (endpoints, i, endpoint)
         collect_endpoint(series, endpoint);
-    for (const struct metric *metric = metrics; metric < metrics + METRIC_COUNT; metric++)
+    for (const struct metric *metric = metrics; metric < metrics + COUNT(metrics); metric++)
         if (json_object_get(series, metric->name))
             print_metric(metric, json_object_get(series, metric->name));
     json_decref(series);

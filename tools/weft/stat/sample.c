@@ -1,4 +1,5 @@
 /* Reads a running process's counters from its files, without its help. */
+#include "clock.h"
 #include "stat.h"
 #include <dirent.h>
 #include <errno.h>
@@ -8,7 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-#include <time.h>
 #include <unistd.h>
 
 /* The process is free to write anything there. */
@@ -83,9 +83,6 @@ int sample_take(unsigned long pid, struct sample *sample)
     for (const struct dirent *entry; !error && (entry = readdir(descriptors));)
         error = read_descriptor(dirfd(descriptors), entry->d_name, sample);
     closedir(descriptors);
-
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    sample->seconds = (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+    sample->seconds = (double)now_ns() / SECOND;
     return error;
 }

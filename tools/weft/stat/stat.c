@@ -1,5 +1,6 @@
 /* weft stat: the counters of a running process, or of a job. */
 #include "stat.h"
+#include "clock.h"
 #include "commands.h"
 #include <errno.h>
 #include <getopt.h>
@@ -10,7 +11,6 @@
 #include <unistd.h>
 #include <weft/config.h>
 
-#define SECOND 1000000000u
 #define SHORTEST_INTERVAL_NS 1000000u
 
 static const char help[] =
