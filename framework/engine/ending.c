@@ -141,6 +141,6 @@ void peers_prepare(struct peer *peer, bool is_new)
     }
     queues_of(peer)->their_turn = 0;
     credit_start(peer);
-    queues_of(peer)->settled_msg_id = 0;
+    queues_of(peer)->settled_msg_id = peer->session.next_msg_id;
     flow_start(peer);
 }

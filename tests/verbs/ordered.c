@@ -31,17 +31,23 @@ struct scene {
     uint64_t key;
 };
 
-static struct scene scene_open(unsigned coherent, const char *setting)
+static struct scene scene_with(unsigned coherent, const char *setting, const char *another)
 {
     coherent_devices = coherent;
 
-    struct scene scene = {pair_open(SETTINGS(HERE, setting), SETTINGS(THERE, setting)),
-                          test_alloc(MIB)};
+    struct scene scene = {
+        pair_open(SETTINGS(HERE, setting, another), SETTINGS(THERE, setting, another)),
+        test_alloc(MIB)};
 
     scene.key = key_of(scene.pair.b, scene.words, MIB);
     pair_greet(&scene.pair);
     settle();
     return scene;
+}
+
+static struct scene scene_open(unsigned coherent, const char *setting)
+{
+    return scene_with(coherent, setting, NULL);
 }
 
 static struct weft_remote word(const struct scene *scene, size_t index)
@@ -187,6 +193,14 @@ TEST(ordered, atomics_by_the_adapter_and_in_packets_keep_one_order)
     require(adds_by_hardware(&scene));
     carry(&scene.pair, pattern_alloc(8, 1), 8, 1);
     require(!adds_by_hardware(&scene));
+}
+
+TEST(ordered, an_atomic_does_not_overtake_the_first_message_where_numbers_wrap)
+{
+    const struct scene scene = scene_with(3, FRAGILE, "peer.first_msg_id=4294967295");
+
+    require(!adds_by_hardware(&scene));
+    require(adds_by_hardware(&scene));
 }
 
 TEST(ordered, atomics_go_in_packets_unless_both_adapters_are_coherent_and_links_final)
