@@ -1,8 +1,7 @@
 #include <string.h>
 #include <weft/kit/copy.h>
 
-/* Hides the bound on the length from gcc, which would put its own `rep movs` in place of the call.
- */
+/* Hides the length's bound from gcc, which would replace the call with its own `rep movs`. */
 static void *(*volatile const library_copy)(void *, const void *, size_t) = memcpy;
 
 void copy_in_pieces(uint8_t *to, const uint8_t *from, size_t length)

@@ -128,8 +128,7 @@ bool mappings_widen_anonymous(struct span *span)
     return true;
 }
 
-/* The kernel reads the word, or atomically adds 0 to it. There a fault is an error, not a signal.
- */
+/* The kernel reads the word, or atomically adds 0. There a fault is an error, not a signal. */
 static bool word_allows(uintptr_t address, bool writing)
 {
     uint32_t *word = (uint32_t *)(address & ~(uintptr_t)3), unwatched = 0;

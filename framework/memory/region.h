@@ -145,8 +145,7 @@ struct weft_registration registration_for(const struct weft_region *region, unsi
 /* With WEFT_HW_DEVICE_KEYS, the key gets the device's half. With `insist`, idle registrations are
  * given up to make room. */
 int region_register(struct weft_region *region, unsigned device, bool insist);
-/* WEFT_ERR_AGAIN while it is pinned or borrowed, or a device has not let go; or a device's error.
- */
+/* WEFT_ERR_AGAIN while it is pinned, borrowed or held by a device; or a device's error. */
 int region_deregister(struct weft_region *region);
 /* Keeps trying that for a second. */
 void region_wait_out(struct weft_region *region);

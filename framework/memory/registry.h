@@ -34,8 +34,7 @@ uint64_t registry_registrations(const struct registry *registry);
  * at all where the device has no need. WEFT_ERR_NO_REGISTRATION on any failure. */
 int region_borrow(struct registry *registry, unsigned device, void *start, size_t length,
                   uint32_t access, struct weft_region **region);
-/* The same for reading locally, but NULL, with no error, unless the memory is registered already.
- */
+/* The same for reading locally, but NULL, with no error, unless it is registered already. */
 struct weft_region *region_borrow_registered(struct registry *registry, unsigned device,
                                              void *start, size_t length);
 /* After a transfer that ran to its end. The cache may keep the registration, and its key. */

@@ -189,8 +189,7 @@ static bool is_able(const struct op *op, const struct route *route)
            select_able(config, terms, route->index, op->public.length, op->traits, NULL);
 }
 
-/* What must arrive with no further call cannot wait for the peer's answer, whatever is preferred.
- */
+/* What must arrive with no further call cannot wait for an answer, whatever is preferred. */
 static const struct route *route_for_now(const struct op *op, const struct route *preferred)
 {
     const struct plan *plan = op->table->plan;

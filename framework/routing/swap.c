@@ -1,5 +1,4 @@
-/* Putting a plan in force: the first, and each live swap. And closing those that are left behind.
- */
+/* Putting a plan in force, at first and at each live swap, and closing those left behind. */
 #include "config/watch.h"
 #include "plan.h"
 

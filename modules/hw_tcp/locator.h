@@ -29,8 +29,7 @@ const char *interfaces_check_choice(const char *choice);
 /* Whether the choice allows peers to come in through this address. */
 bool interface_chosen(const struct interface *interface, const char *choice);
 
-/* Fills in all but the port, for `room` bytes of an address. WEFT_ERR_NO_DEVICE if nothing matches.
- */
+/* Fills in all but the port, for `room` bytes of an address. WEFT_ERR_NO_DEVICE: no match. */
 int locator_choose(const struct interfaces *interfaces, const char *choice, uint32_t room,
                    struct locator *locator);
 bool locator_has(const struct locator *locator, const struct ip *ip);

@@ -57,8 +57,7 @@ static void start(const struct bench *bench, enum weft_kind kind, size_t offset,
             .remote_count = 1}));
 }
 
-/* Moves and checks `count` pieces from different offsets. Returns how many registrations it took.
- */
+/* Moves and checks `count` pieces from different offsets. Returns the registrations it took. */
 static uint64_t move(const struct bench *bench, enum weft_kind kind, size_t length, size_t count)
 {
     static uint64_t seed;

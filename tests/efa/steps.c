@@ -35,8 +35,7 @@ struct answer await_success(struct side *side)
 
 void require_route(struct direction way, const struct route *route, const struct order *order)
 {
-    /* Weft has every write and atomic acknowledged, or a flush could not tell when they are done.
-     */
+    /* Weft has every write and atomic acknowledged, or a flush could not tell their end. */
     const bool acknowledged =
         order->delivery || (way.from->node && (order->verb == WRITE || order->verb == ATOMIC));
     const unsigned request =

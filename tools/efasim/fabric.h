@@ -37,8 +37,7 @@ enum {
     GID_SIZE = 16,
 };
 
-/* The index of the context that created an object. Context 0 is never used: it marks a free slot.
- */
+/* The index of the context that created an object. There is no context 0: it marks a free slot. */
 typedef uint16_t owner_t;
 
 struct fabric_device {

@@ -10,8 +10,7 @@
 #undef ibv_reg_mr
 #undef ibv_reg_mr_iova
 
-/* Adds 0 to a word atomically, from the kernel, where a read-only page is an error, not a signal.
- */
+/* Adds 0 to a word atomically, in the kernel, where a read-only page is an error, not a signal. */
 static bool is_writable(uintptr_t address)
 {
     uint32_t *word = (uint32_t *)(address & ~(uintptr_t)3), unwatched = 0;

@@ -71,8 +71,7 @@ int locate_subject(const struct cli *cli, const char *module, struct subject *su
 
 /* ---- isolate.c ---- */
 
-/* Runs `body` in a child. Returns false, with report->failure set, if it fails, crashes or hangs.
- */
+/* Runs `body` in a child. False, with report->failure set, if it fails, crashes or hangs. */
 bool run_isolated(struct trial *trial, trial_fn *body);
 
 void doing(struct trial *trial, const char *format, ...) WEFT_PRINTF(2, 3);

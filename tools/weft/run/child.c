@@ -33,8 +33,7 @@ static _Noreturn void become(char **command, pid_t parent, const sigset_t *mask)
     _exit(error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE);
 }
 
-/* The terminal has signalled the child too, and a launcher takes a second ^C for "skip clean-up".
- */
+/* The terminal has signalled the child too, and at a second ^C a launcher skips its clean-up. */
 static bool is_from_keyboard(const siginfo_t *signal)
 {
     return signal->si_code == SI_KERNEL &&

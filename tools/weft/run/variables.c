@@ -214,8 +214,7 @@ static void set_mpich_and_intel_mpi(struct setter *setter)
 
 /* ---- Reaching other hosts. MPICH's and Intel MPI's launchers pass everything on unasked. ---- */
 
-/* Returns the names of the variables that start with any of the prefixes, for the caller to free.
- */
+/* The names of the variables that start with any of the prefixes, for the caller to free. */
 static char *names_with(struct setter *setter, const char *const *prefixes, const char *separator)
 {
     struct list names = {.separator = separator};
