@@ -94,7 +94,7 @@ static int receive_packet(struct link *link, const uint8_t *bytes, size_t size, 
     if (link->ended || (peer->state == PEER_FAILED && (fault || !revives(peer, &decoded))))
         return WEFT_OK;
     if (unlikely(ep->station.trace))
-        outbox_trace(peer, link_port(link), false, bytes, size, size);
+        peer_trace_packet(peer, link_port(link), false, bytes, size, size);
     if (fault && is_notice(bytes, size)) {
         notice_receive(link, bytes, size);
         return WEFT_OK;

@@ -67,8 +67,6 @@ static void tick(struct weft_ep *ep)
 
 void look_at_clock(struct weft_ep *ep)
 {
-    struct timespec coarse;
-
     ep->station.calls_to_clock = ep->station.context->simulator ? 1 : CALLS_PER_CLOCK;
     if (ep->station.context->simulator) {
         tick(ep);
@@ -78,9 +76,8 @@ void look_at_clock(struct weft_ep *ep)
         pace_review(ep);
     if (ep->stand_in.thread)
         stand_in_note_progress(ep);
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &coarse);
 
-    uint64_t coarse_ns = (uint64_t)coarse.tv_sec * 1000000000U + (uint64_t)coarse.tv_nsec;
+    uint64_t coarse_ns = clock_ns(CLOCK_MONOTONIC_COARSE);
 
     if (coarse_ns != ep->station.coarse_ns) {
         ep->station.coarse_ns = coarse_ns;

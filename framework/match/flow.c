@@ -2,7 +2,6 @@
  * theirs waits here. docs/flow-control.md has the whole. */
 #include "base/bytes.h"
 #include "match.h"
-#include <inttypes.h>
 
 #define SMALLEST_WINDOW (4U << 10)
 #define LARGEST_WELCOME (2U << 20)

@@ -70,7 +70,7 @@ static void refuse_orphan(struct peer *peer, const struct decoded *decoded)
               decoded->headers.packet.type);
     log_write(peer->station->context->log, WEFT_LOG_NOTICE, "rejected a request from %s: %s",
               peer->who.name, weft_last_error());
-    reject_message(peer, msg_id_of(decoded), WEFT_ERR_REJECTED);
+    reject_message(peer, msg_id_of(decoded));
 }
 
 /* Whatever becomes of the request, its msg_id is used up, so that later ones go on. */

@@ -60,7 +60,7 @@ static inline void plain_accept(struct peer *peer, struct link *link, const uint
     peer->heard = true;
     peer->session.expected_msg_id++;
     if (unlikely(peer->station->trace))
-        outbox_trace(peer, link_port(link), false, bytes, size, size);
+        peer_trace_packet(peer, link_port(link), false, bytes, size, size);
     flow_count(peer, size);
 }
 

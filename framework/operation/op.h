@@ -29,14 +29,14 @@ enum op_mark {
     OP_ORPHANED = 1 << 17,   /* its sender is gone, so it may only use what has arrived */
     OP_PEER_KNOWS = 1 << 18, /* the peer need not be told of its failure */
     OP_ON_ARRIVAL = 1 << 19, /* its WEFT_DELIVERY is the core's, for a weaker wish */
-    OP_OWES_DATA = 1 << 29,  /* its write has landed, and the peer has yet to be told */
     OP_RETIRED = 1 << 20,    /* a WEFT_MULTI buffer that takes no more messages */
     OP_TRANSFER_BEGUN = 1 << 21,
     OP_SIMPLE = 1 << 22,    /* a receive into one piece, which a plain message may complete */
     OP_INDEXED = 1 << 23,   /* a posted receive that is no longer in matcher.fresh */
     OP_CONFIRMED = 1 << 24, /* the peer has all of it, so a transfer under way no longer counts */
     OP_BATCH = 1 << 27,
-    OP_PIECE = 1 << 28, /* of the batch that is its parent */
+    OP_PIECE = 1 << 28,     /* of the batch that is its parent */
+    OP_OWES_DATA = 1 << 29, /* its write has landed, and the peer has yet to be told */
 };
 
 struct op {
@@ -335,7 +335,7 @@ uint64_t ops_wake_paused(struct operations *operations);
 
 void op_report(struct op *op);
 void op_tell_peer(struct op *op);
-void reject_message(struct peer *peer, uint32_t msg_id, int status);
+void reject_message(struct peer *peer, uint32_t msg_id);
 void reject_op(struct peer *peer, uint32_t remote_id, int status);
 void reject_receive(struct peer *peer, const struct decoded *decoded);
 

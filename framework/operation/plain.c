@@ -9,7 +9,7 @@ void plain_trace(struct peer *peer, const uint8_t *packet, size_t size, size_t l
 
     trace_route(trace, &at, PLAIN_ID, WEFT_SEND, length,
                 peer->session.table->plain_route->declared->name);
-    outbox_trace(peer, NULL, true, packet, size, size);
+    peer_trace_packet(peer, NULL, true, packet, size, size);
     at = peer_trace_point(peer, NULL);
     trace_end(trace, &at, PLAIN_ID, WEFT_OK);
 }

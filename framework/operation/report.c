@@ -149,10 +149,10 @@ static void reject(struct peer *peer, uint16_t flags, uint32_t id, int status, c
     complain(peer, &headers, status, cause);
 }
 
-void reject_message(struct peer *peer, uint32_t msg_id, int status)
+void reject_message(struct peer *peer, uint32_t msg_id)
 {
     peer->station->stats->rejected_requests++;
-    reject(peer, REJECT_MSG_ID, msg_id, status, weft_last_error());
+    reject(peer, REJECT_MSG_ID, msg_id, WEFT_ERR_REJECTED, weft_last_error());
 }
 
 void reject_op(struct peer *peer, uint32_t remote_id, int status)

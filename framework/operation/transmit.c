@@ -63,7 +63,7 @@ static void encode(struct op *op, const struct packet_type *type, const struct h
 
     wire_encode(type, headers, to);
     if (unlikely(op->owner->station.trace))
-        outbox_trace(peer, NULL, true, to, wire_size(type, headers), length);
+        peer_trace_packet(peer, NULL, true, to, wire_size(type, headers), length);
     to[0] = peer->session.table->numbers[headers->packet.type];
 }
 

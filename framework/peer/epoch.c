@@ -74,7 +74,7 @@ bool epoch_flush(struct peer *peer)
     wire_encode(type, &headers, room);
     memcpy(room + size - RAW_ADDRESS_SIZE, peer->station->who.raw, RAW_ADDRESS_SIZE);
     if (unlikely(peer->station->trace))
-        outbox_trace(peer, NULL, true, room, size, size);
+        peer_trace_packet(peer, NULL, true, room, size, size);
     numbering->owes_sync = false;
     numbering->sync_flags = 0;
     hardware->commit(&link->public, size, NULL);

@@ -27,7 +27,7 @@ static int transmit(struct link *link, const struct weft_hardware *hardware, con
         return WEFT_ERR_AGAIN;
     memcpy(room, packet, length);
     if (unlikely(link->peer->station->trace))
-        outbox_trace(link->peer, link_port(link), true, packet, length, length);
+        peer_trace_packet(link->peer, link_port(link), true, packet, length, length);
     return hardware->commit(&link->public, length, ticket);
 }
 

@@ -437,8 +437,8 @@ void outbox_clear(struct peer *peer);
 
 /* Only while the station has a trace. */
 struct trace_point peer_trace_point(const struct peer *peer, const struct port *port);
-void outbox_trace(struct peer *peer, const struct port *port, bool sent, const void *packet,
-                  size_t captured, size_t length);
+void peer_trace_packet(struct peer *peer, const struct port *port, bool sent, const void *packet,
+                       size_t captured, size_t length);
 /* At any time. */
 void link_trace(struct peer *peer, const struct port *port, enum trace_link_event event,
                 const char *text);

@@ -9,8 +9,8 @@ struct trace_point peer_trace_point(const struct peer *peer, const struct port *
     return (struct trace_point){peer_now_ns(peer), peer->who.name, port ? port_name(port) : ""};
 }
 
-void outbox_trace(struct peer *peer, const struct port *port, bool sent, const void *packet,
-                  size_t captured, size_t length)
+void peer_trace_packet(struct peer *peer, const struct port *port, bool sent, const void *packet,
+                       size_t captured, size_t length)
 {
     struct trace_point at = peer_trace_point(peer, port);
     char text[512];
