@@ -81,6 +81,8 @@ void on_completion(void *arg, const struct weft_completion *done)
         errx(1, "life %u: an operation completed twice", worker.life);
     task->busy = false;
     task->done = *done;
+    if (done->kind == WEFT_RECV && !done->status)
+        look_at_rails();
 }
 
 static bool is_free(const struct task *task)

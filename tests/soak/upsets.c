@@ -6,7 +6,6 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
-#include <weft/stats.h>
 
 #define LONGEST_CALM_MS 100
 #define LONGEST_ABSENCE_US 20000
@@ -15,6 +14,7 @@
 #define SETTLED_AFTER_ACCESSES 6
 
 static const char *plugged[2];
+static char first_rail[WEFT_MAX_NAME];
 
 /* An endpoint has no session with itself, so such a life leaves its sockets alone. */
 bool talks_to_itself(void)
@@ -86,26 +86,28 @@ static void switch_rail(void)
 {
     static const char *failed;
     int (*change)(const char *device, const char *keys) = dlsym(RTLD_DEFAULT, "efasim_change");
-    const struct weft_stats *stats = weft_ep_stats(worker.ep);
     const char *device = plugged[(size_t)random() % COUNT(plugged)];
 
     if (failed) {
         change(failed, "unresponsive=no");
         failed = NULL;
-    } else if (device && stats->rail_count && strcmp(device, stats->rails[0].name) != 0) {
+    } else if (device && *first_rail && strcmp(device, first_rail) != 0) {
         failed = device;
         worker.board->resets += !change(failed, "unresponsive=yes");
     }
 }
 
-static void count_rail_bytes(void)
+void look_at_rails(void)
 {
     static uint64_t counted;
-    const struct weft_stats *stats = weft_ep_stats(worker.ep);
+    const struct weft_stats *stats = worker.stats;
     uint64_t bytes = 0;
 
     for (unsigned i = 0; i < stats->rail_count; i++)
         bytes += stats->rails[i].bytes_sent;
+    if (bytes == counted)
+        return;
+    memcpy(first_rail, stats->rails[0].name, sizeof(first_rail));
     worker.board->rail_bytes += bytes - counted;
     counted = bytes;
 }
@@ -142,6 +144,5 @@ void upset_now_and_then(void)
         remove_and_insert(contact);
     else if (kind == 5)
         switch_rail();
-    count_rail_bytes();
     due_ms = clock_ms() + (uint64_t)random() % LONGEST_CALM_MS;
 }

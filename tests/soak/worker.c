@@ -91,6 +91,7 @@ void work(struct board *board, unsigned me, unsigned life)
     settings.settings = choose_settings();
     check(weft_context_open(&settings, &worker.context));
     check(weft_ep_open(worker.context, &attr, &worker.ep));
+    worker.stats = weft_ep_stats(worker.ep);
     traffic_start(board->starts[me]++ * WORKERS + me);
     weft_ep_address(worker.ep, &worker.self->address);
     board->current[me] = life;

@@ -3,6 +3,7 @@
 #define TESTS_SOAK_WORKER_H
 
 #include "soak.h"
+#include <weft/stats.h>
 
 #define SENDS 4 /* to each peer */
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
@@ -34,6 +35,7 @@ extern struct worker {
     unsigned life;
     struct weft_context *context;
     struct weft_ep *ep;
+    const struct weft_stats *stats;
     struct contact contacts[WORKERS];
     uint64_t received[MAX_LIVES];
 } worker;
@@ -66,5 +68,8 @@ bool wind_down(struct contact *contact);
 void plug_devices(void);
 bool talks_to_itself(void);
 void upset_now_and_then(void);
+
+/* From the sink: outside a call, the progress thread may be writing the counters. */
+void look_at_rails(void);
 
 #endif
