@@ -221,6 +221,9 @@ static inline int inbox_place(const uint8_t name[NAME_SIZE], uint8_t attempt)
 /* ---- Registrations ---- */
 
 #define PINS_PER_ENTRY 4
+/* Above the rights, visitors count in `access` the bytes of their cross-memory copies. */
+#define CROSSED_ONE (1u << 10)
+#define CROSSED_UNIT (16u << 10)
 
 /* The owner writes the range and then the key, and changes nothing while a pin is held. */
 struct table_entry {

@@ -163,6 +163,7 @@ static void make_round(struct timer *timer)
     lanes_reclaim(port, PEERS_PER_ROUND, probe);
     if (probe >= 0)
         close(probe);
+    huge_pages_review(&port->next_review);
     if (!list_empty(&port->round) || !list_empty(&port->retired))
         liveness_start_rounds(port);
 }
@@ -177,4 +178,5 @@ void liveness_init(struct port *port)
 {
     list_init(&port->round);
     timer_init(&port->next_round, &port->events, make_round);
+    timer_init(&port->next_review, &port->events, huge_pages_review);
 }

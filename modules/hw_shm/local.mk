@@ -5,6 +5,7 @@ modules_hw_shm_la_SOURCES = \
 	modules/hw_shm/admit.c \
 	modules/hw_shm/copy.c \
 	modules/hw_shm/greeting.c \
+	modules/hw_shm/huge.c \
 	modules/hw_shm/inbox.c \
 	modules/hw_shm/layout.h \
 	modules/hw_shm/liveness.c \

@@ -20,6 +20,8 @@ static const struct weft_option options[] = {
      "On x86-64, copy large payloads into rings past the cache; auto does where it is faster",
      .choices = "auto|yes|no"},
     {"cross_memory", WEFT_OPTION_BOOL, "yes", "Read and write peers' memory directly"},
+    {"huge_pages", WEFT_OPTION_BOOL, "yes",
+     "Have the kernel put huge pages under buffers that peers keep reading or writing"},
     {"ptracer", WEFT_OPTION_BOOL, "yes",
      "Under Yama, let the process that this one and its peers descend from, and its other "
      "descendants, attach to this one"},
@@ -57,6 +59,7 @@ static void stop(struct weft_module *self)
     if (shm->names_ptracer)
         yama_leave();
     table_close(shm);
+    huge_pages_close(shm->huge_pages);
     if (shm->nonce)
         munmap(shm->nonce, sizeof(*shm->nonce));
     free(shm);
@@ -89,6 +92,9 @@ static int open_device(struct weft_device *device)
         shm->cross_memory && weft_option_number(device->module, "ptracer") && yama_scope() == 1;
     if (shm->names_ptracer)
         yama_join();
+    if (!status && shm->cross_memory && weft_option_number(device->module, "huge_pages") &&
+        huge_pages_allowed() && !(shm->huge_pages = huge_pages_open(device->module)))
+        status = weft_fail(WEFT_ERR_NO_MEMORY, "no memory to start");
     return status ? status : table_open(shm);
 }
 
@@ -113,9 +119,23 @@ static void inspect_attach(const struct shm *shm, weft_report_fn *report, void *
         report(arg, subject, "available", NULL);
 }
 
+static void inspect_huge_pages(const struct shm *shm, weft_report_fn *report, void *arg)
+{
+    static const char subject[] = "huge pages";
+
+    if (shm->huge_pages)
+        report(arg, subject, "made for buffers that peers keep copying", NULL);
+    else if (huge_pages_allowed())
+        report(arg, subject, "turned off", "set hw_shm.huge_pages and cross_memory to yes");
+    else
+        report(arg, subject, "cannot be made, so long messages are slower",
+               "use Linux 6.1 or later, with transparent_hugepage=madvise or always");
+}
+
 static void inspect(struct weft_module *self, weft_report_fn *report, void *arg)
 {
     inspect_attach(self->state, report, arg);
+    inspect_huge_pages(self->state, report, arg);
     if (barrier_register())
         report(arg, "membarrier", "available", NULL);
     else

@@ -40,6 +40,7 @@ struct shm {
     uint64_t *nonce;     /* random and never 0, on a page that a fork does not copy */
     struct table_entry *table;
     int table_fd;
+    struct huge_pages *huge_pages; /* NULL: none are made */
 };
 
 /* One side's view of a ring. */
@@ -181,7 +182,7 @@ struct port {
     struct keyed peers, processes;
     uint64_t links_made;
     struct list round; /* all peers, in the order in which they are next checked */
-    struct timer next_round;
+    struct timer next_round, next_review;
 
     struct list grown_rings;
     uint64_t grown; /* bytes that those have grown by */
@@ -337,6 +338,8 @@ bool table_shows_file(struct peer_memory *memory, uint64_t key);
  * the pins. */
 int table_pin(struct peer_memory *memory, const struct weft_remote *range, uint32_t access,
               struct pin *pin);
+/* Tells the owner of a cross-memory copy. */
+void table_note_crossing(const struct pin *pin, size_t length);
 /* WEFT_ERR_ACCESS if the owner has begun to close the registration meanwhile. */
 int table_unpin(const struct pin *pin);
 
@@ -356,6 +359,18 @@ void *mapping_find(struct peer *peer, const struct pin *pin, uint64_t length);
 void *mapping_enter(struct weft_link *link, const struct weft_remote *range, uint32_t access);
 void mapping_leave(struct weft_link *link);
 void mappings_drop(struct peer *peer);
+
+/* ---- huge.c: `pages` may be NULL ---- */
+
+bool huge_pages_allowed(void);
+struct huge_pages *huge_pages_open(struct weft_module *module);
+void huge_pages_close(struct huge_pages *pages);
+/* For an entry that is about to open, so that no peer has its pages pinned. */
+void huge_pages_prepare(struct huge_pages *pages, struct table_entry *entry);
+/* For one that has closed. */
+void huge_pages_count(struct huge_pages *pages, struct table_entry *entry);
+/* Does both for those that stay open. The timer is a port's next_review. */
+void huge_pages_review(struct timer *timer);
 
 /* ---- yama.c ---- */
 

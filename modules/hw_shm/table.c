@@ -36,14 +36,17 @@ void table_close(struct shm *shm)
         close(shm->table_fd);
 }
 
+static const struct shm *shm_of(const struct weft_device *device)
+{
+    return device->module->state;
+}
+
 static struct table_entry *entry_of(const struct weft_device *device,
                                     const struct weft_registration *registration)
 {
-    const struct shm *shm = device->module->state;
-
     if (!(registration->access & REMOTE_ACCESS))
         return NULL;
-    return &shm->table[WEFT_KEY_INDEX(registration->key)];
+    return &shm_of(device)->table[WEFT_KEY_INDEX(registration->key)];
 }
 
 int table_publish(struct weft_device *device, struct weft_registration *registration)
@@ -61,6 +64,7 @@ int table_publish(struct weft_device *device, struct weft_registration *registra
     put(entry->fd, registration->fd);
     put(entry->fd_id, registration->fd_id);
     put(entry->fd_offset, registration->fd_offset);
+    huge_pages_prepare(shm_of(device)->huge_pages, entry);
     atomic_store_explicit(&entry->key, registration->key, memory_order_release);
     return WEFT_OK;
 }
@@ -81,6 +85,7 @@ int table_withdraw(struct weft_device *device, struct weft_registration *registr
             return WEFT_ERR_AGAIN;
         atomic_compare_exchange_strong(&entry->pins[i], &pid, 0);
     }
+    huge_pages_count(shm_of(device)->huge_pages, entry);
     return WEFT_OK;
 }
 
@@ -199,6 +204,11 @@ int table_pin(struct peer_memory *memory, const struct weft_remote *range, uint3
     if (status)
         atomic_store_explicit(pin->slot, 0, memory_order_release);
     return status;
+}
+
+void table_note_crossing(const struct pin *pin, size_t length)
+{
+    pin->entry->access += (uint32_t)(length / CROSSED_UNIT) * CROSSED_ONE;
 }
 
 int table_unpin(const struct pin *pin)

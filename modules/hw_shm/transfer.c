@@ -139,10 +139,12 @@ static int move_chunk(struct peer *peer, struct weft_transfer *rest)
     if (status)
         return status;
     void *mapped = mapping_find(peer, &pin, length);
-    if (mapped)
+    if (mapped) {
         memcpy(rest->write ? mapped : rest->local, rest->write ? rest->local : mapped, length);
-    else
+    } else {
+        table_note_crossing(&pin, length);
         status = copy_across(peer, rest, length);
+    }
     int closed = table_unpin(&pin);
     if (status || closed)
         return closed ? closed : status;
@@ -255,6 +257,7 @@ static int advance_together(struct job *first)
 
     int error = attach_and_copy(peer, &spans, write);
 
+    table_note_crossing(&pin, spans.length);
     if (table_unpin(&pin) || error)
         return 0;
     for (size_t i = 0; i < spans.count; i++)

@@ -12,6 +12,7 @@ tests_shm_shm_SOURCES = \
 	tests/shm/crowds.c \
 	tests/shm/forbid.c \
 	tests/shm/forbid.h \
+	tests/shm/huge.c \
 	tests/shm/lanes.c \
 	tests/shm/lifetimes.c \
 	tests/shm/mapped.c \
