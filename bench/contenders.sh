@@ -32,7 +32,7 @@ measure() {
     shift
     cells=("$@")
     [[ $contender != *-touch ]] || content="touch"
-    local arguments=("$milliseconds" "$@")
+    local arguments=("$milliseconds" "${warm_up-}" "$@")
     [ "$mpi_program" != mpi_bench ] || arguments=("$milliseconds" "$content" "$@")
 
     case ${contender%-touch} in

@@ -2,7 +2,7 @@
  * checked. For each it prints "PATTERN NANOSECONDS MESSAGES": the time of one repetition, and how
  * many point-to-point messages were timed.
  *
- *     patterns MILLISECONDS PATTERN...
+ *     patterns MILLISECONDS WARM_UP_MILLISECONDS PATTERN...
  */
 #include "bench.h"
 #include <mpi.h>
@@ -35,6 +35,7 @@ static uint64_t serial; /* of the repetition; the same on both ranks */
 static struct pool outgoing, incoming, exposed;
 static MPI_Win window;
 static uint64_t additions;
+static double goal_ns, warm_up_ns; /* for each pattern */
 
 static void require(bool holds, const char *what)
 {
@@ -221,17 +222,21 @@ static void open_window(void)
     MPI_Win_lock_all(0, window);
 }
 
-static void measure(const char *label, const struct pattern *pattern, size_t bytes, double goal_ns)
+static void measure(const char *label, const struct pattern *pattern, size_t bytes)
 {
     size_t count = 1;
     double elapsed;
 
     if (pattern->one_sided)
         open_window();
-    /* Finding the pace is also the warm-up. The first repetition may have to connect. */
-    time_ns(pattern, bytes, 1);
-    while ((elapsed = time_ns(pattern, bytes, count)) < goal_ns / 8)
-        count *= 2;
+    /* The first repetition may have to connect, so it says nothing of the pace. */
+    for (double spent = time_ns(pattern, bytes, 1);; spent += elapsed) {
+        elapsed = time_ns(pattern, bytes, count);
+        if (elapsed < goal_ns / 8)
+            count *= 2;
+        else if (spent + elapsed >= warm_up_ns)
+            break;
+    }
     count = 1 + (size_t)((double)count * goal_ns / elapsed);
     elapsed = time_ns(pattern, bytes, count);
     if (rank == 0)
@@ -243,7 +248,7 @@ static void measure(const char *label, const struct pattern *pattern, size_t byt
 }
 
 /* A label is NAME or NAME:BYTES. */
-static void run(const char *label, double goal_ns)
+static void run(const char *label)
 {
     size_t length = strcspn(label, ":");
 
@@ -258,7 +263,7 @@ static void run(const char *label, double goal_ns)
                                 POOL_BYTES / (pattern->messages ? pattern->messages : 1));
         if (bytes % 8)
             errx(2, "the size in \"%s\" is not a multiple of 8", label);
-        measure(label, pattern, bytes, goal_ns);
+        measure(label, pattern, bytes);
         return;
     }
     errx(2, "there is no pattern \"%s\"", label);
@@ -271,14 +276,17 @@ int main(int argc, char **argv)
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-    if (argc < 3 || ranks != 2)
-        errx(2, "usage: mpiexec -n 2 patterns MILLISECONDS PATTERN[:BYTES]...");
+    if (argc < 4 || ranks != 2)
+        errx(2,
+             "usage: mpiexec -n 2 patterns MILLISECONDS WARM_UP_MILLISECONDS PATTERN[:BYTES]...");
+    goal_ns = 1e6 * (double)parse_count(argv[1], 60000);
+    warm_up_ns = 1e6 * (double)parse_count(argv[2], 60000);
     other = 1 - rank;
     take_core(rank);
     outgoing.words = map_pool(POOL_BYTES);
     incoming.words = map_pool(POOL_BYTES);
-    for (int i = 2; i < argc; i++)
-        run(argv[i], 1e6 * (double)parse_count(argv[1], 60000));
+    for (int i = 3; i < argc; i++)
+        run(argv[i]);
     MPI_Finalize();
     return 0;
 }
