@@ -23,7 +23,9 @@ struct sleeper {
 struct stand_in {
     struct progress_thread *thread; /* NULL if the endpoint has none */
     int alarm_fd;
-    uint64_t put_off_at; /* in cycles */
+    uint64_t put_off_at;     /* in cycles */
+    uint64_t awaited_at;     /* when a peer began to need this side, with no progress since; or 0 */
+    unsigned prompt_returns; /* how often in a row the application was soon back after that */
     bool has_barrier;
     pthread_mutex_t turn; /* held by the thread while it is here, and for what follows */
     bool has_come;        /* since the application last took the endpoint back */

@@ -1,4 +1,4 @@
-/* The progress thread stands in for an application that has been away for a millisecond.
+/* The progress thread stands in for an application that has been away for about a millisecond.
  *
  * An application that makes progress keeps putting off an alarm, so the thread never wakes. When
  * the alarm goes off, the thread shuts the endpoint's gate and from then on watches its ports. The
@@ -8,9 +8,13 @@
 #include <sys/timerfd.h>
 #include <weft/kit/descriptor.h>
 
-#define AWAY_NS MILLISECOND_NS
+/* Moving the alarm can take 15 us under a hypervisor, so it is done at half time. */
+#define AWAY_NS (3 * MILLISECOND_NS / 2)
+#define PUT_OFF_EVERY_US 750
 #define HURRY_NS 30000
-#define PUT_OFF_EVERY_US 500
+/* An application that is back within this long, so many times in a row, only loses by a hurry. */
+#define PROMPT_US 200
+#define PROMPT_RETURNS 16
 /* Then the context's other endpoints have their turns. */
 #define TURN_US 200
 /* Hardware that cannot be armed for this many polls is looked at again after a nap. */
@@ -111,8 +115,11 @@ static uint64_t take_turn(struct weft_ep *ep)
     operations->sink_arg = &ep->stand_in.mailbox;
     ep->stand_in.is_serving = true;
 
-    uint64_t due_ns = work(ep, &moved);
+    uint64_t began = cycles_now(), due_ns = work(ep, &moved);
 
+    /* On a core that the two share, this time was not the application's. */
+    if (ep->stand_in.awaited_at)
+        ep->stand_in.awaited_at += cycles_now() - began;
     ep->stand_in.is_serving = false;
     /* An application that sleeps on the descriptor has missed what the thread took. */
     if (operations->completions != completions || (moved && ep->sleeper.armed))
@@ -146,16 +153,29 @@ void stand_in_serve(struct weft_ep *ep)
 
 void stand_in_note_progress(struct weft_ep *ep)
 {
-    if (!ep->stand_in.is_serving &&
-        cycles_now() - ep->stand_in.put_off_at > cycles_in_us(PUT_OFF_EVERY_US))
+    struct stand_in *stand_in = &ep->stand_in;
+    uint64_t now = cycles_now();
+
+    if (stand_in->is_serving)
+        return;
+    if (stand_in->awaited_at && now > stand_in->awaited_at + cycles_in_us(PROMPT_US))
+        stand_in->prompt_returns = 0;
+    else if (stand_in->awaited_at && stand_in->prompt_returns < PROMPT_RETURNS)
+        stand_in->prompt_returns++;
+    stand_in->awaited_at = 0;
+    if (now - stand_in->put_off_at > cycles_in_us(PUT_OFF_EVERY_US))
         put_off_alarm(ep);
 }
 
 void stand_in_hurry(struct weft_ep *ep)
 {
-    set_alarm(ep, after(ep, HURRY_NS));
-    ep->stand_in.put_off_at = 0;
     ep->station.calls_to_clock = 1;
+    if (!ep->stand_in.awaited_at)
+        ep->stand_in.awaited_at = cycles_now();
+    if (ep->stand_in.prompt_returns < PROMPT_RETURNS) {
+        set_alarm(ep, after(ep, HURRY_NS));
+        ep->stand_in.put_off_at = 0;
+    }
 }
 
 int stand_in_take_back(struct weft_ep *ep)
@@ -166,6 +186,7 @@ int stand_in_take_back(struct weft_ep *ep)
         stand_in_unwatch_ports(ep);
         put_off_alarm(ep);
     }
+    ep->station.calls_to_clock = 1;
     ep_follow_plan(ep);
     /* With no barrier to shut it, the gate never opens, and each call comes this way. */
     if (ep->stand_in.has_barrier)
@@ -194,6 +215,7 @@ int stand_in_open(struct weft_ep *ep)
                                      .alarm_fd = fd,
                                      .has_barrier = lock_has_barrier(),
                                      .turn = PTHREAD_MUTEX_INITIALIZER};
+    ep->station.has_thread = true;
     put_off_alarm(ep);
     thread_resume(thread);
     return WEFT_OK;
@@ -209,6 +231,7 @@ void stand_in_close(struct weft_ep *ep)
     thread_unwatch(stand_in->thread, stand_in->alarm_fd);
     thread_resume(stand_in->thread);
     stand_in->thread = NULL;
+    ep->station.has_thread = false;
     close(stand_in->alarm_fd);
     pthread_mutex_destroy(&stand_in->turn);
 }

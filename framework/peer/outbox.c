@@ -19,7 +19,9 @@ struct letter {
 static int transmit(struct link *link, const struct weft_hardware *hardware, const void *packet,
                     size_t length, struct weft_op *ticket)
 {
-    link->public.hints = 0;
+    bool is_receipt = *(const uint8_t *)packet == TYPE_RECEIPT;
+
+    link->public.hints = is_receipt && link->peer->station->has_thread ? WEFT_HINT_LAZY : 0;
 
     void *room = hardware->reserve(&link->public, length);
 

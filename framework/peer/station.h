@@ -69,6 +69,7 @@ struct station {
     uint64_t epochs;        /* the highest so far */
     weft_peer_t checked;    /* whose idle link was last opened to make sure of its packets */
     uint64_t checked_ns;
+    bool has_thread;    /* so a poll will come even if the application makes none */
     bool has_forgotten; /* a peer without connections, which may come back */
     struct pool pool;
     struct table *tables;

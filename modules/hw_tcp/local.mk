@@ -6,6 +6,7 @@ modules_hw_tcp_la_SOURCES = \
 	modules/hw_tcp/dial.c \
 	modules/hw_tcp/interfaces.c \
 	modules/hw_tcp/interfaces.h \
+	modules/hw_tcp/lazy.c \
 	modules/hw_tcp/locator.c \
 	modules/hw_tcp/locator.h \
 	modules/hw_tcp/module.c \

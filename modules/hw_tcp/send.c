@@ -295,6 +295,8 @@ void outbox_send(struct connection *connection)
     struct outbox *outbox = connection->outbox;
     bool flowing = !connection->send_error;
 
+    if (connection->lazy.held)
+        lazy_release(connection);
     queue_answers(connection);
     while (flowing && outbox->backlog)
         flowing = send_batch(connection);
@@ -328,6 +330,8 @@ static bool may_hold(const struct connection *connection, bool has_ticket)
 static void send_or_hold(struct connection *connection, bool has_ticket)
 {
     outbox_mark_busy(connection);
+    if (connection->lazy.unanswered && !connection->delivering)
+        lazy_answer(connection);
     if (connection->blocked || may_hold(connection, has_ticket))
         return;
     connection->sent_round = connection->port->round;
@@ -362,6 +366,8 @@ int link_commit(struct weft_link *link, size_t length, struct weft_op *ticket)
 
     queue_frame(connection->outbox, (struct frame){FRAME_PACKET, .value = (uint32_t)length});
     queue_in_place(connection->outbox, length);
+    if (link->hints & WEFT_HINT_LAZY && connection->delivering)
+        lazy_offer(connection, sizeof(struct frame) + length);
     return send_packet(connection, NULL, 0, ticket);
 }
 
@@ -426,6 +432,12 @@ static int return_sent_tickets(struct outbox *outbox)
     return count;
 }
 
+static bool awaits_answer(const struct connection *connection)
+{
+    return connection->lazy.held && connection->lazy.held == connection->outbox->backlog &&
+           !ring_count(&connection->outbox->owed) && lazy_is_fresh(connection);
+}
+
 int outbox_advance(struct connection *connection)
 {
     struct outbox *outbox = connection->outbox;
@@ -435,7 +447,7 @@ int outbox_advance(struct connection *connection)
         return 0;
     }
     /* Epoll says when a blocked socket has room, unless it is hot. */
-    if (!connection->blocked || connection->hot)
+    if ((!connection->blocked || connection->hot) && !awaits_answer(connection))
         outbox_send(connection);
     int count = return_sent_tickets(outbox);
     if (outbox->backlog || ring_count(&outbox->owed)) {

@@ -64,6 +64,17 @@ struct tcp_port {
     unsigned misses;         /* of a rail: dials that have failed */
 };
 
+/* What a connection knows of its packets with WEFT_HINT_LAZY. */
+struct lazy {
+    uint64_t since_ns; /* when the oldest that is held was given, or else the latest */
+    uint32_t held;     /* bytes in the outbox */
+    uint32_t run;      /* how many in a row were answered promptly */
+    uint16_t sleeps;   /* the port's count at since_ns */
+    uint16_t saved;    /* system calls, since the last miss */
+    uint8_t doublings;
+    bool unanswered;
+};
+
 struct connection {
     struct watch socket;
     struct tcp_port *port;
@@ -72,6 +83,7 @@ struct connection {
     struct inbox *inbox; /* both NULL while there is nothing to keep */
     struct outbox *outbox;
     struct landing landing;
+    struct lazy lazy;
     struct list busy_node;
     struct list stalled_node;
     struct list unconfirmed_node;
@@ -114,6 +126,17 @@ struct opening {
     uint16_t port_number;
     bool secured;
 };
+
+/* ---- lazy.c ---- */
+
+/* A lazy packet of this length has been queued, from within a poll. */
+void lazy_offer(struct connection *connection, size_t length);
+/* Whether it may still wait for an answer. */
+bool lazy_is_fresh(const struct connection *connection);
+/* The application sends, while one is unanswered. */
+void lazy_answer(struct connection *connection);
+/* Those that were held are leaving. */
+void lazy_release(struct connection *connection);
 
 /* ---- socket.c ---- */
 

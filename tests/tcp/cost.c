@@ -143,6 +143,71 @@ TEST(cost, receipts_for_what_arrives_together_leave_together)
     pump_until(untaken(pair.a) == 100);
 }
 
+/* Sends b a message that wants a receipt. Returns how many system calls b made as it took it. */
+static size_t ask(const struct pair *pair, op_t *question)
+{
+    op_t recv = start_recv(pair->b, pair->to_a, NULL, 0, 0, 0);
+
+    *question = start_send(pair->a, pair->to_b, NULL, 0, 0, WEFT_ARRIVAL);
+    sends = 0;
+    for (uint64_t end = now_ms() + PATIENCE_MS; !untaken(pair->b); weft_ep_progress(pair->b->ep))
+        require(now_ms() < end);
+    await_ok(pair->b, recv);
+    return sends;
+}
+
+static void answer(const struct pair *pair, op_t question)
+{
+    require_ok(weft_send(pair->b->ep, pair->to_a, NULL, 0, 0, 0, WEFT_INJECT, NULL));
+    await_ok(pair->a, start_recv(pair->a, pair->to_b, NULL, 0, 0, 0));
+    await_ok(pair->a, question);
+}
+
+/* Returns the question whose receipt b holds. */
+static op_t talk_until_receipts_wait(const struct pair *pair)
+{
+    uint64_t end = now_ms() + PATIENCE_MS;
+    op_t question;
+
+    if (under_sanitizer())
+        cr_skip_test("no answer is prompt under a sanitizer");
+    pair_greet(pair);
+    for (int in_a_row = 0; (in_a_row = ask(pair, &question) ? 0 : in_a_row + 1) < 3;) {
+        require(now_ms() < end, "no receipt waits for its answer");
+        answer(pair, question);
+    }
+    return question;
+}
+
+TEST(cost, a_receipt_that_waits_for_an_answer_leaves_when_none_comes)
+{
+    for (int closes = 0; closes <= 1; closes++) {
+        /* So that no acknowledgement or probe takes the receipt along. */
+        const char *const *settings =
+            SETTINGS("progress.thread=yes", "peer.reconnect_timeout=0", "peer.probe_interval=600s");
+        struct pair pair = pair_open(settings, settings);
+        op_t question = talk_until_receipts_wait(&pair);
+
+        if (closes)
+            node_close_ep(pair.b);
+        pair.b->paused = true;
+        await_ok(pair.a, question);
+        pair_close(&pair);
+    }
+}
+
+TEST(cost, without_the_thread_no_receipt_waits)
+{
+    struct pair pair = pair_open(NULL, SETTINGS("progress.thread=no"));
+    op_t question;
+
+    pair_greet(&pair);
+    for (int i = 0; i < 500; i++) {
+        require(ask(&pair, &question) > 0);
+        answer(&pair, question);
+    }
+}
+
 TEST(cost, small_blocks_share_system_calls)
 {
     enum {
@@ -173,19 +238,39 @@ TEST(cost, small_blocks_share_system_calls)
     window_close(&window);
 }
 
-TEST(cost, a_long_send_calls_the_thread_early)
+/* Returns whether the send called the thread early. */
+static bool send_long(const struct pair *pair, bool stays_away)
+{
+    static uint8_t source[MIB], target[MIB];
+    op_t recv = start_recv(pair->b, pair->to_a, target, MIB, 0, 0);
+
+    pattern_fill(source, MIB, (uintptr_t)recv);
+    early_alarms = 0;
+
+    op_t send = start_send(pair->a, pair->to_b, source, MIB, 0, 0);
+    bool hurried = early_alarms;
+
+    if (stays_away)
+        usleep(20000);
+    else
+        weft_ep_progress(pair->a->ep);
+    pair->a->paused = stays_away;
+    await_ok(pair->b, recv);
+    require_pattern(target, MIB, (uintptr_t)recv);
+    pair->a->paused = false;
+    await_ok(pair->a, send);
+    return hurried;
+}
+
+TEST(cost, a_long_send_calls_the_thread_early_unless_its_caller_keeps_coming_back)
 {
     struct pair pair = pair_open(SETTINGS("progress.thread=yes"), NULL);
-    uint8_t *target = test_alloc(MIB), *source = pattern_alloc(MIB, 1);
 
     pair_greet(&pair);
-    op_t recv = start_recv(pair.b, pair.to_a, target, MIB, 0, 0);
-    early_alarms = 0;
-    start_send(pair.a, pair.to_b, source, MIB, 0, 0);
-    require(early_alarms > 0);
-    pair.a->paused = true;
-    await_ok(pair.b, recv);
-    require_pattern(target, MIB, 1);
+    require(send_long(&pair, true));
+    pump_until(!send_long(&pair, false));
+    send_long(&pair, true);
+    require(send_long(&pair, true));
 }
 
 static int send_now(const struct pair *pair, const void *bytes, size_t length, uint64_t tag)
