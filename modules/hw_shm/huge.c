@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 
 #ifndef MADV_COLLAPSE
 #define MADV_COLLAPSE 25 /* Linux 6.1 */
@@ -20,8 +21,9 @@
 #define BYTES_PINNED_PER_NS 20
 #define USUAL_MERGE_NS 400000
 #define MAX_DOUBLINGS 20
-#define TURN_NS (10 * MILLISECOND_NS) /* after so long, a call starts no further merge */
-#define PAUSE_PER_TURN 3
+/* Merges take an eighth of the time at most, and hold up one call for about so long. */
+#define TIME_PER_MERGING 8
+#define BURST_NS (2 * MILLISECOND_NS)
 
 struct range {
     uintptr_t start, end;
@@ -37,6 +39,7 @@ struct huge_pages {
     struct weft_module *module;
     pthread_mutex_t lock; /* never waited for, since it is held through a merge */
     uint64_t merge_ns;    /* far longer where memory is fragmented, or a hypervisor must find it */
+    uint64_t paid_ns;     /* when the merges so far will be within their share of the time */
     bool is_behind;       /* the last review ran out of time */
     struct table_entry *latest[WATCHED]; /* among them, the regions that stay open */
     struct block blocks[BLOCKS];
@@ -98,7 +101,7 @@ static bool count(struct huge_pages *pages, struct table_entry *entry)
     for (uintptr_t start = from & -BLOCK_SIZE; units && start < range.end;
          from = start += BLOCK_SIZE) {
         struct block *block = slot_of(pages, start);
-        uint64_t share = (range.end - start < BLOCK_SIZE ? range.end : start + BLOCK_SIZE) - from;
+        uint64_t share = MIN(range.end, start + BLOCK_SIZE) - from;
 
         if (block->start != start)
             *block = (struct block){start};
@@ -121,11 +124,8 @@ static bool is_resident(uintptr_t start)
     return all;
 }
 
-/* Returns how long it took. */
-static uint64_t merge(struct huge_pages *pages, struct block *block)
+static void merge(struct huge_pages *pages, struct block *block, uint64_t began_ns)
 {
-    uint64_t began_ns = weft_now_ns(pages->module);
-
     block->copied = 0;
     block->tries += block->tries < MAX_DOUBLINGS;
     if (is_resident(block->start))
@@ -133,23 +133,29 @@ static uint64_t merge(struct huge_pages *pages, struct block *block)
 
     uint64_t spent_ns = weft_now_ns(pages->module) - began_ns;
 
-    pages->merge_ns =
-        (3 * pages->merge_ns + (spent_ns > USUAL_MERGE_NS ? spent_ns : USUAL_MERGE_NS)) / 4;
-    return spent_ns;
+    pages->merge_ns = (3 * pages->merge_ns + MAX(spent_ns, USUAL_MERGE_NS)) / 4;
+    pages->paid_ns = MAX(pages->paid_ns, began_ns) + TIME_PER_MERGING * spent_ns;
 }
 
-static void merge_due(struct huge_pages *pages, const struct table_entry *entry, uint64_t *spent_ns)
+/* Returns false if some have to wait. */
+static bool merge_due(struct huge_pages *pages, const struct table_entry *entry)
 {
     struct range range = range_of(entry);
 
-    for (uintptr_t start = range.start & -BLOCK_SIZE; start < range.end && *spent_ns < TURN_NS;
-         start += BLOCK_SIZE) {
+    for (uintptr_t start = range.start & -BLOCK_SIZE; start < range.end; start += BLOCK_SIZE) {
         struct block *block = slot_of(pages, start);
 
-        if (block->start == start &&
-            (block->copied / BYTES_PINNED_PER_NS) >> block->tries >= pages->merge_ns)
-            *spent_ns += merge(pages, block);
+        if (block->start != start ||
+            (block->copied / BYTES_PINNED_PER_NS) >> block->tries < pages->merge_ns)
+            continue;
+
+        uint64_t now_ns = weft_now_ns(pages->module);
+
+        if (pages->paid_ns > now_ns + TIME_PER_MERGING * BURST_NS)
+            return false;
+        merge(pages, block, now_ns);
     }
+    return true;
 }
 
 /* ---- Occasions ---- */
@@ -161,12 +167,10 @@ static bool enter(struct huge_pages *pages, const struct table_entry *entry)
 
 void huge_pages_prepare(struct huge_pages *pages, struct table_entry *entry)
 {
-    uint64_t spent_ns = 0;
-
     if (!enter(pages, entry))
         return;
     pages->latest[(uintptr_t)entry / sizeof(*entry) % WATCHED] = entry;
-    merge_due(pages, entry, &spent_ns);
+    merge_due(pages, entry);
     pthread_mutex_unlock(&pages->lock);
 }
 
@@ -181,15 +185,15 @@ void huge_pages_count(struct huge_pages *pages, struct table_entry *entry)
 void huge_pages_review(struct timer *timer)
 {
     struct huge_pages *pages = container_of(timer, struct port, next_review)->shm->huge_pages;
-    uint64_t spent_ns = 0;
+    bool done = true;
 
     if (!pages || pthread_mutex_trylock(&pages->lock))
         return;
     for (struct table_entry **at = pages->latest; at < pages->latest + WATCHED; at++)
         if (*at && (*at)->key && (count(pages, *at) || pages->is_behind))
-            merge_due(pages, *at, &spent_ns);
-    pages->is_behind = spent_ns >= TURN_NS;
+            done &= merge_due(pages, *at);
+    pages->is_behind = !done;
     if (pages->is_behind)
-        timer_set_in(timer, PAUSE_PER_TURN * spent_ns);
+        timer_set(timer, pages->paid_ns);
     pthread_mutex_unlock(&pages->lock);
 }
