@@ -10,7 +10,7 @@ enum form {
     SWITCH,    /* "yes" or "no" follows the setting */
     WHEN_OFF,  /* the setting applies as it stands, if the value is false */
     WHEN_ANY,  /* the same, if the value is a number of bytes above 0 */
-    INTERFACE, /* the first name of a list follows the setting; "all" changes nothing */
+    INTERFACE, /* the list of names follows the setting; "all" changes nothing */
 };
 
 static const struct counterpart {
@@ -54,9 +54,9 @@ static int truth(const char *value)
     return -1;
 }
 
-static int join(char **setting, const char *start, const char *end, size_t end_length)
+static int join(char **setting, const char *start, const char *end)
 {
-    if (asprintf(setting, "%s%.*s", start, (int)end_length, end) >= 0)
+    if (asprintf(setting, "%s%s", start, end) >= 0)
         return 0;
     *setting = NULL;
     return -FI_ENOMEM;
@@ -71,8 +71,9 @@ static int translate_bytes(const struct counterpart *row, const char *value, cha
     if (!isdigit((unsigned char)*value) || *rest || errno)
         return refuse(row, value, "a number of bytes");
     if (row->form == WHEN_ANY)
-        return bytes ? join(setting, row->setting, "", 0) : 0;
-    return join(setting, row->setting, digits, snprintf(digits, sizeof digits, "%llu", bytes));
+        return bytes ? join(setting, row->setting, "") : 0;
+    snprintf(digits, sizeof digits, "%llu", bytes);
+    return join(setting, row->setting, digits);
 }
 
 /* Leaves *setting NULL if the value changes nothing. */
@@ -81,15 +82,15 @@ static int translate(const struct counterpart *row, const char *value, char **se
     if (row->form == BYTES || row->form == WHEN_ANY)
         return translate_bytes(row, value, setting);
     if (row->form == INTERFACE)
-        return strcmp(value, "all") ? join(setting, row->setting, value, strlen(value)) : 0;
+        return strcmp(value, "all") ? join(setting, row->setting, value) : 0;
 
     int on = truth(value);
     if (on < 0)
         return refuse(row, value, "0 or 1");
     if (row->form == WHEN_OFF)
-        return on ? 0 : join(setting, row->setting, "", 0);
+        return on ? 0 : join(setting, row->setting, "");
     const char *word = on ? "yes" : "no";
-    return join(setting, row->setting, word, strlen(word));
+    return join(setting, row->setting, word);
 }
 
 int efa_settings_init(struct efa_settings *settings)

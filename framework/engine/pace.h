@@ -6,8 +6,7 @@
 #include "cycles.h"
 #include "ep.h"
 
-/* After this long, a look at the descriptors costs about a hundredth of the time that has passed.
- */
+/* After this long, a look at the descriptors costs about a hundredth of the time passed. */
 #define RARE_CALL_US 50
 
 void pace_catch_up(struct weft_ep *ep);

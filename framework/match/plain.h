@@ -1,5 +1,4 @@
-/* The first case of receiving: a plain message and a receive of one piece, whichever comes first.
- */
+/* The first case of receiving: a plain message and a receive of one piece, in either order. */
 #ifndef FRAMEWORK_MATCH_PLAIN_H
 #define FRAMEWORK_MATCH_PLAIN_H
 

@@ -59,9 +59,8 @@ static inline char *write_name(char *text, const char *prefix, const uint8_t nam
 }
 
 #define LISTENER_PREFIX "weft-"
-#define WAKE_PREFIX                                                                                \
-    "weft-wake-" /* any datagram wakes; one with a name says "look at that link"                   \
-                  */
+/* Any datagram wakes. One with a name says "look at that link". */
+#define WAKE_PREFIX "weft-wake-"
 
 struct socket_name {
     struct sockaddr_un address;

@@ -289,7 +289,7 @@ int rings_arm(struct weft_port *public)
 
     /* Without the barrier, a turn through service() outlasts any store that is still on its way. */
     if (!fenced)
-    public->service_at_ns = 0;
+        port->public->service_at_ns = 0;
     weft_list_each_safe (node, &port->polled) {
         struct peer *peer = container_of(node, struct peer, polled);
 

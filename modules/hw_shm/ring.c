@@ -235,8 +235,7 @@ static inline void claim_line(const struct ring *ring, uint64_t position)
 }
 
 /* The consumer still has copies of the lines that it read a lap ago. Taking them back now, for a
- * next frame like this one, keeps that wait out of the next send. Its first line is being polled.
- */
+ * next frame like this one, spares the next send that wait. Its first line is being polled. */
 static inline void claim_lines_ahead(const struct peer *peer, uint64_t size)
 {
     const struct ring *ring = &peer->out;
