@@ -1,6 +1,6 @@
 # shellcheck shell=bash disable=SC2154
-# How to run each contender, for a script that sets provider, milliseconds and mpi_program, and
-# also build and cores for the contenders that are not MPIs.
+# How to run each contender, for a script that sets library, provider, milliseconds and mpi_program,
+# and also build and cores for the contenders that are not MPIs.
 #
 #     measure CONTENDER CELL...    prints "CELL NANOSECONDS" for each cell: the time of one message
 
@@ -51,6 +51,7 @@ measure() {
     openmpi-ucx) UCX_TLS=sm,self open_mpi --mca pml ucx --mca btl self \
         --mca pml_ucx_tls any --mca pml_ucx_devices any --mca osc ucx ;;
     openmpi-bare) through_bare open_mpi ;;
+    openmpi-native) through_weft hw_shm as_component ;;
     openmpi5-bare) through_bare open_mpi_5 ;;
     openmpi5-weft) FI_PROVIDER=weft through_weft hw_shm open_mpi_5 --mca pml cm --mca mtl ofi \
         --mca opal_common_ofi_provider_include weft --mca btl self,ofi --mca osc rdma ;;
@@ -204,4 +205,11 @@ through_bare() {
         "$here/bare_provider.c" -o "$work/libbare-fi.so" -lfabric
     FI_PROVIDER_PATH=$work FI_PROVIDER=bare "$1" --mca pml cm --mca mtl ofi --mca btl self \
         --mca mtl_ofi_provider_include bare
+}
+
+as_component() {
+    [ -e "$work/mca_mtl_bare.so" ] || mpicc.openmpi -O2 -shared -fPIC -I"$here/../framework/include" \
+        "$here/bare_component.c" -o "$work/mca_mtl_bare.so" -L"$library" -lweft
+    LD_LIBRARY_PATH=$library open_mpi --mca pml cm --mca mtl bare --mca btl self \
+        --mca mca_base_component_path "$work:$(ompi_info --path pkglibdir | awk '{ print $2 }')"
 }

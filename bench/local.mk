@@ -15,7 +15,7 @@ EXTRA_DIST += bench/run bench/contenders.sh bench/mpi_bench.c \
 EXTRA_DIST += bench/lz4.sh bench/python.py bench/ucx_gets.c
 EXTRA_DIST += bench/common.sh bench/instructions bench/one_message.c bench/fabric.h bench/native.h
 EXTRA_DIST += bench/patterns bench/patterns.c bench/patterns.awk bench/lammps.in
-EXTRA_DIST += bench/bare_provider.c
+EXTRA_DIST += bench/bare_component.c bench/bare_provider.c
 
 if HAVE_LIBFABRIC
 noinst_PROGRAMS += bench/growth
