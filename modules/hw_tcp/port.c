@@ -111,10 +111,7 @@ int port_arm(struct weft_port *core)
 
 static void trim(struct timer *timer)
 {
-    struct pool *pool = &container_of(timer, struct tcp_port, trim)->pool;
-
-    pool_fini(pool);
-    *pool = (struct pool){0};
+    pool_fini(&container_of(timer, struct tcp_port, trim)->pool);
 }
 
 int port_flush(struct weft_port *core)
