@@ -4,6 +4,7 @@
  * Merging small pages into a huge one ends that, but takes time too. So a block of memory is merged
  * once the pinning has cost about what a merge does, and each try doubles the wait for the next. */
 #include "shm.h"
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -14,6 +15,10 @@
 #endif
 
 #define SETTINGS "/sys/kernel/mm/transparent_hugepage/"
+#define PAGE_MAP "/proc/thread-self/pagemap"
+#define PRESENT (UINT64_C(1) << 63)
+#define OF_FILE (UINT64_C(1) << 61) /* or of a shared mapping */
+#define EXCLUSIVE (UINT64_C(1) << 56)
 #define BLOCK_SIZE ((uintptr_t)2 << 20)
 #define BLOCKS 1024
 #define WATCHED 64
@@ -52,7 +57,8 @@ bool huge_pages_allowed(void)
 
     return read_text(SETTINGS "enabled", text, sizeof(text)) && !strstr(text, "[never]") &&
            read_text(SETTINGS "hpage_pmd_size", text, sizeof(text)) &&
-           strtoul(text, NULL, 10) == BLOCK_SIZE && madvise(NULL, 0, MADV_COLLAPSE) == 0;
+           strtoul(text, NULL, 10) == BLOCK_SIZE && access(PAGE_MAP, F_OK) == 0 &&
+           madvise(NULL, 0, MADV_COLLAPSE) == 0;
 }
 
 struct huge_pages *huge_pages_open(struct weft_module *module)
@@ -112,15 +118,22 @@ static bool count(struct huge_pages *pages, struct table_entry *entry)
 
 /* ---- Merging ---- */
 
-/* A merge would fill in the gaps, and so make the process grow. */
-static bool is_resident(uintptr_t start)
+/* A merge copies every page. So the process would grow by each that is absent, is the kernel's page
+ * of zeros, or is shared since a fork. A file's pages would be written back to it first. */
+static bool is_all_own(uintptr_t start)
 {
-    unsigned char present[BLOCK_SIZE / 4096];
-    size_t pages = BLOCK_SIZE / (size_t)getpagesize();
-    bool all = mincore((void *)start, BLOCK_SIZE, present) == 0;
+    uint64_t entries[BLOCK_SIZE / 4096];
+    size_t page = (size_t)getpagesize(), pages = BLOCK_SIZE / page, size = pages * sizeof(*entries);
+    int fd = open(PAGE_MAP, O_RDONLY | O_CLOEXEC);
 
+    if (fd < 0)
+        return false;
+
+    bool all = pread(fd, entries, size, (off_t)(start / page * sizeof(*entries))) == (ssize_t)size;
+
+    close(fd);
     for (size_t i = 0; all && i < pages; i++)
-        all = present[i] & 1;
+        all = (entries[i] & (PRESENT | OF_FILE | EXCLUSIVE)) == (PRESENT | EXCLUSIVE);
     return all;
 }
 
@@ -128,7 +141,7 @@ static void merge(struct huge_pages *pages, struct block *block, uint64_t began_
 {
     block->copied = 0;
     block->tries += block->tries < MAX_DOUBLINGS;
-    if (is_resident(block->start))
+    if (is_all_own(block->start))
         madvise((void *)block->start, BLOCK_SIZE, MADV_COLLAPSE);
 
     uint64_t spent_ns = weft_now_ns(pages->module) - began_ns;

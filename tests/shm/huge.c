@@ -1,6 +1,7 @@
 /* Which buffers get huge pages. This program's own madvise() stands in for the kernel's merge. */
 #include "support.h"
 #include <sys/mman.h>
+#include <sys/wait.h>
 
 SUITE(huge);
 
@@ -120,6 +121,50 @@ TEST(huge, a_block_with_untouched_pages_is_left_alone)
     struct pair pair = pair_that_reads("hw_shm.huge_pages=yes");
 
     send_from(&pair, block_open(MIB), MANY);
+    require_eq(merges.count, 0);
+}
+
+TEST(huge, a_block_with_a_page_that_was_only_read_is_left_alone)
+{
+    struct pair pair = pair_that_reads("hw_shm.huge_pages=yes");
+    uint8_t *block = block_open(BLOCK - 4096);
+
+    require(all_zero(block + BLOCK - 4096, 4096));
+    send_from(&pair, block, MANY);
+    require_eq(merges.count, 0);
+}
+
+TEST(huge, a_block_that_a_forked_child_shares_is_left_alone)
+{
+    struct pair pair = pair_that_reads("hw_shm.huge_pages=yes");
+    uint8_t *block = block_open(BLOCK);
+    int alive[2];
+
+    require_ok(pipe(alive));
+
+    pid_t child = fork();
+
+    if (child == 0) {
+        close(alive[1]);
+        _exit((int)read(alive[0], &(char){0}, 1));
+    }
+    require(child > 0);
+    send_from(&pair, block, MANY);
+    close(alive[1]);
+    require_eq(waitpid(child, NULL, 0), child);
+    require_eq(merges.count, 0);
+}
+
+TEST(huge, a_block_of_a_file_is_left_alone)
+{
+    struct pair pair = pair_that_reads("hw_shm.huge_pages=yes");
+    uint8_t *block = block_open(0);
+    int fd = memfd_create("block", MFD_CLOEXEC);
+
+    require(fd >= 0 && ftruncate(fd, BLOCK) == 0);
+    require(mmap(block, BLOCK, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, 0) == block);
+    pattern_fill(block, BLOCK, 1);
+    send_from(&pair, block, MANY);
     require_eq(merges.count, 0);
 }
 
