@@ -22,6 +22,7 @@ struct sleeper {
 /* The progress thread's part in an endpoint. */
 struct stand_in {
     struct progress_thread *thread; /* NULL if the endpoint has none */
+    struct list node;               /* among the thread's endpoints */
     int alarm_fd;
     uint64_t put_off_at;     /* in cycles */
     uint64_t awaited_at;     /* when a peer began to need this side, with no progress since; or 0 */
@@ -29,6 +30,7 @@ struct stand_in {
     bool has_barrier;
     pthread_mutex_t turn; /* held by the thread while it is here, and for what follows */
     bool has_come;        /* since the application last took the endpoint back */
+    bool was_kept_out;    /* when it last came */
     bool is_serving, watches_ports, has_stood_down;
     struct mailbox mailbox;
 };
@@ -138,6 +140,9 @@ void stand_in_unwatch_ports(struct weft_ep *ep);
 
 /* Runs on the thread, when the alarm or a watched port is readable. */
 void stand_in_serve(struct weft_ep *ep);
+
+/* On the thread, as the process exits: sends what hardware has held back. */
+void stand_in_serve_last(struct weft_ep *ep);
 
 /* Waits for the thread to leave, opens the gate and delivers the completions.
  * Returns how many. */

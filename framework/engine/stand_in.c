@@ -9,7 +9,8 @@
 #include <weft/kit/descriptor.h>
 
 /* Moving the alarm can take 15 us under a hypervisor, so it is done at half time. */
-#define AWAY_NS (3 * MILLISECOND_NS / 2)
+#define AWAY_US 1500
+#define AWAY_NS (AWAY_US * UINT64_C(1000))
 #define PUT_OFF_EVERY_US 750
 #define HURRY_NS 30000
 /* An application that is back within this long, so many times in a row, only loses by a hurry. */
@@ -103,7 +104,23 @@ static uint64_t work(struct weft_ep *ep, bool *moved)
     return after(ep, NAP_NS);
 }
 
-static uint64_t take_turn(struct weft_ep *ep)
+/* It receives nothing, since the buffers may have gone with main(). Arming ends a lazy wait. */
+static uint64_t send_held(struct weft_ep *ep, bool *moved)
+{
+    if (!mailbox_make_room(&ep->stand_in.mailbox, ep->operations.store.resident))
+        return WEFT_UNLIMITED;
+    for (unsigned i = 0; i < ep->station.polled_count; i++) {
+        struct port *port = &ep->station.ports[i];
+
+        if (port->public.polled && port->hardware->arm && port->hardware->flush) {
+            port->hardware->arm(&port->public);
+            port->hardware->flush(&port->public);
+        }
+    }
+    return WEFT_UNLIMITED;
+}
+
+static uint64_t take_turn(struct weft_ep *ep, uint64_t (*job)(struct weft_ep *ep, bool *moved))
 {
     struct operations *operations = &ep->operations;
     weft_sink_fn *sink = operations->sink;
@@ -115,7 +132,7 @@ static uint64_t take_turn(struct weft_ep *ep)
     operations->sink_arg = &ep->stand_in.mailbox;
     ep->stand_in.is_serving = true;
 
-    uint64_t began = cycles_now(), due_ns = work(ep, &moved);
+    uint64_t began = cycles_now(), due_ns = job(ep, &moved);
 
     /* On a core that the two share, this time was not the application's. */
     if (ep->stand_in.awaited_at)
@@ -130,22 +147,37 @@ static uint64_t take_turn(struct weft_ep *ep)
     return due_ns;
 }
 
-void stand_in_serve(struct weft_ep *ep)
+/* Returns false if the application is inside a call. */
+static bool shut_gate(struct weft_ep *ep)
 {
-    pthread_mutex_lock(&ep->stand_in.turn);
     ep->stand_in.has_come = true;
     /* After the barrier, either this sees `entered` or the application sees the gate shut. */
     if (atomic_exchange(&ep->gate, NULL))
         lock_barrier();
-    if (atomic_load_explicit(&ep->entered, memory_order_acquire)) {
+    ep->stand_in.was_kept_out = atomic_load_explicit(&ep->entered, memory_order_acquire);
+    return !ep->stand_in.was_kept_out;
+}
+
+void stand_in_serve(struct weft_ep *ep)
+{
+    pthread_mutex_lock(&ep->stand_in.turn);
+    if (!shut_gate(ep)) {
         stand_in_unwatch_ports(ep);
         set_alarm(ep, after(ep, AWAY_NS));
     } else if (ep->sleeper.count) {
         set_alarm(ep, WEFT_UNLIMITED); /* weft_ep_wait() does the work */
     } else {
         ep_follow_plan(ep);
-        set_alarm(ep, take_turn(ep));
+        set_alarm(ep, take_turn(ep, work));
     }
+    pthread_mutex_unlock(&ep->stand_in.turn);
+}
+
+void stand_in_serve_last(struct weft_ep *ep)
+{
+    pthread_mutex_lock(&ep->stand_in.turn);
+    if (shut_gate(ep) && !ep->sleeper.count)
+        take_turn(ep, send_held);
     pthread_mutex_unlock(&ep->stand_in.turn);
 }
 
@@ -178,16 +210,26 @@ void stand_in_hurry(struct weft_ep *ep)
     }
 }
 
+/* Calls that make no progress could keep the thread out for ever. A hurry that failed is no sign.
+ */
+static bool owes_turn(const struct weft_ep *ep)
+{
+    return ep->stand_in.was_kept_out && ep->stand_in.put_off_at && !ep->sleeper.count &&
+           cycles_now() - ep->stand_in.put_off_at > cycles_in_us(AWAY_US);
+}
+
 int stand_in_take_back(struct weft_ep *ep)
 {
     pthread_mutex_lock(&ep->stand_in.turn);
+    ep_follow_plan(ep);
     if (ep->stand_in.has_come) {
+        if (owes_turn(ep))
+            take_turn(ep, work);
         ep->stand_in.has_come = false;
         stand_in_unwatch_ports(ep);
         put_off_alarm(ep);
     }
     ep->station.calls_to_clock = 1;
-    ep_follow_plan(ep);
     /* With no barrier to shut it, the gate never opens, and each call comes this way. */
     if (ep->stand_in.has_barrier)
         ep->gate = ep->station.plan;
@@ -215,6 +257,7 @@ int stand_in_open(struct weft_ep *ep)
                                      .alarm_fd = fd,
                                      .has_barrier = lock_has_barrier(),
                                      .turn = PTHREAD_MUTEX_INITIALIZER};
+    thread_enlist(thread, ep);
     ep->station.has_thread = true;
     put_off_alarm(ep);
     thread_resume(thread);
@@ -229,6 +272,7 @@ void stand_in_close(struct weft_ep *ep)
         return;
     thread_pause(stand_in->thread);
     thread_unwatch(stand_in->thread, stand_in->alarm_fd);
+    list_remove(&stand_in->node);
     thread_resume(stand_in->thread);
     stand_in->thread = NULL;
     ep->station.has_thread = false;

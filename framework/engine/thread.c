@@ -17,6 +17,7 @@ struct progress_thread {
     pthread_mutex_t serving;
     atomic_uint pauses_wanted;
     atomic_uint pauses; /* so far */
+    struct list endpoints;
     struct list node;
 };
 
@@ -51,6 +52,19 @@ void thread_resume(struct progress_thread *thread)
     pthread_mutex_unlock(&thread->serving);
 }
 
+void thread_enlist(struct progress_thread *thread, struct weft_ep *ep)
+{
+    list_append(&thread->endpoints, &ep->stand_in.node);
+}
+
+static void serve_last(struct progress_thread *thread)
+{
+    pthread_mutex_lock(&thread->serving);
+    weft_list_each (node, &thread->endpoints)
+        stand_in_serve_last(container_of(node, struct weft_ep, stand_in.node));
+    pthread_mutex_unlock(&thread->serving);
+}
+
 /* From Linux 6.12 on, a thread with a short slice gets a busy core as soon as it wakes. Its share
  * of the core stays the same. */
 static void ask_for_short_slices(void)
@@ -82,8 +96,10 @@ static void *run(void *arg)
 
         if (count < 0 && errno == EINTR)
             continue;
-        if (count < 0 || !event.data.ptr)
+        if (count < 0 || !event.data.ptr) {
+            serve_last(thread);
             return NULL;
+        }
         while (thread->pauses_wanted) /* a mutex is not fair */
             sched_yield();
         pthread_mutex_lock(&thread->serving);
@@ -176,6 +192,7 @@ static struct progress_thread *thread_open(void)
         return NULL;
     }
     *thread = (struct progress_thread){.stop_fd = -1, .serving = PTHREAD_MUTEX_INITIALIZER};
+    list_init(&thread->endpoints);
 
     int error = start(thread);
 

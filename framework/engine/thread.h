@@ -19,4 +19,7 @@ void thread_unwatch(struct progress_thread *thread, int fd);
 void thread_pause(struct progress_thread *thread);
 void thread_resume(struct progress_thread *thread);
 
+/* During a pause. The thread calls stand_in_serve_last(ep) as it ends. */
+void thread_enlist(struct progress_thread *thread, struct weft_ep *ep);
+
 #endif

@@ -196,6 +196,65 @@ TEST(cost, a_receipt_that_waits_for_an_answer_leaves_when_none_comes)
     }
 }
 
+static struct {
+    struct pair pair;
+    op_t question;
+} at_exit;
+
+static void await_receipt(void)
+{
+    at_exit.pair.b->paused = true;
+    await_ok(at_exit.pair.a, at_exit.question);
+    _exit(0);
+}
+
+static void talk_and_exit(struct child *parent, void *unused)
+{
+    const char *const *settings =
+        SETTINGS("progress.thread=yes", "peer.reconnect_timeout=0", "peer.probe_interval=600s");
+
+    require_ok(atexit(await_receipt)); /* before Weft's own, so that it runs after that */
+    at_exit.pair = pair_open(settings, settings);
+    at_exit.question = talk_until_receipts_wait(&at_exit.pair);
+    exit(1);
+}
+
+TEST(cost, a_receipt_that_waits_for_an_answer_leaves_at_exit)
+{
+    if (under_sanitizer())
+        cr_skip_test("no answer is prompt under a sanitizer");
+
+    struct child child = child_start(talk_and_exit, NULL);
+
+    child_join(&child);
+}
+
+static void dawdle(void *other, const struct weft_completion *completion)
+{
+    usleep(5000);
+    weft_ep_progress(other);
+}
+
+TEST(cost, calls_that_make_no_progress_do_not_keep_the_thread_out)
+{
+    struct node *a = node_open(NULL), *owner = node_open(SETTINGS("progress.thread=yes"));
+    struct weft_ep_attr attr = {.size = sizeof(attr), .sink = dawdle, .sink_arg = a->ep};
+    struct node b = {0};
+
+    require_ok(weft_ep_open(owner->context, &attr, &b.ep));
+    weft_ep_address(b.ep, &b.address);
+
+    op_t question = start_send(a, node_connect(a, &b), NULL, 0, 0, WEFT_ARRIVAL);
+
+    for (uint64_t end = now_ms() + PATIENCE_MS; !untaken(a);) {
+        require(now_ms() < end);
+        require_ok(weft_recv(b.ep, WEFT_ANY_PEER, NULL, 0, 1, 0, WEFT_TAGGED, &b));
+        require_ok(weft_cancel(b.ep, &b));
+    }
+    await_ok(a, question);
+    require_ok(weft_ep_close(b.ep));
+}
+
 TEST(cost, without_the_thread_no_receipt_waits)
 {
     struct pair pair = pair_open(NULL, SETTINGS("progress.thread=no"));
