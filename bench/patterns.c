@@ -14,6 +14,7 @@
 #define POOL_BYTES ((size_t)64 << 20)
 #define COMPUTE_NS 300e3
 #define BURST 2000
+#define SMALLEST_WARMED (64u << 10) /* less than this takes no cross-memory copy */
 
 /* Memory that is handed out in turn, so that a buffer has left the core's caches when it returns.
  */
@@ -234,7 +235,7 @@ static void measure(const char *label, const struct pattern *pattern, size_t byt
         elapsed = time_ns(pattern, bytes, count);
         if (elapsed < goal_ns / 8)
             count *= 2;
-        else if (spent + elapsed >= warm_up_ns)
+        else if (bytes < SMALLEST_WARMED || spent + elapsed >= warm_up_ns)
             break;
     }
     count = 1 + (size_t)((double)count * goal_ns / elapsed);
