@@ -46,6 +46,9 @@ enum weft_capability {
 enum weft_hint {
     WEFT_HINT_NOW = 1 << 0,  /* give room only if it will leave with no further call */
     WEFT_HINT_MORE = 1 << 1, /* another follows, so it may be held back until then or flush() */
+    /* The application may be about to answer, so it may wait some microseconds for the link's next
+     * packet, even past flush(). Polls go on until arm() succeeds, on a thread if need be. */
+    WEFT_HINT_LAZY = 1 << 2,
 };
 
 struct weft_device {
