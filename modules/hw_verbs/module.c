@@ -6,8 +6,7 @@
 static const struct weft_option options[] = {
     {"device", WEFT_OPTION_TEXT, "auto",
      "The devices to use, such as rxe0, mlx5_1:2, or auto for all; the nearest comes first, and "
-     "the "
-     "others are rails",
+     "the others are rails",
      .check = device_list_check},
     {"mtu", WEFT_OPTION_SIZE, "16512",
      "The largest packet; a link takes the smaller of its two ends'", .min = WEFT_MIN_MTU,
