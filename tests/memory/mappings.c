@@ -46,6 +46,7 @@ static void require_rights_checked(void)
     const size_t page = getpagesize();
     uint8_t *pages = map_at(NULL, 4 * page);
 
+    lists_read = 0; /* a context reads the kernel's settings as it opens */
     require(mprotect(pages + page, page, PROT_READ) == 0);
     require(mprotect(pages + 3 * page, page, PROT_NONE) == 0);
     require_ok(try_region(context, pages, page, READ_WRITE));
@@ -78,6 +79,7 @@ TEST(mappings, a_long_list_is_read_rarely_and_the_cache_still_fills)
     uint8_t *private = map_at(NULL, LENGTH);
     void *shared = mmap(NULL, LENGTH, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 
+    lists_read = 0;
     /* Later mappings lie lower, so these come first in the list. */
     for (int i = 0; i < 10000; i++)
         require(mprotect(map_at(NULL, 1), 1, i % 2 ? PROT_READ : PROT_NONE) == 0);
