@@ -124,7 +124,7 @@ static bool is_all_own(uintptr_t start)
 {
     uint64_t entries[BLOCK_SIZE / 4096];
     size_t page = (size_t)getpagesize(), pages = BLOCK_SIZE / page, size = pages * sizeof(*entries);
-    int fd = open(PAGE_MAP, O_RDONLY | O_CLOEXEC);
+    int fd = descriptor_lift(open(PAGE_MAP, O_RDONLY | O_CLOEXEC));
 
     if (fd < 0)
         return false;

@@ -224,7 +224,7 @@ static inline int inbox_place(const uint8_t name[NAME_SIZE], uint8_t attempt)
 #define CROSSED_ONE (1u << 10)
 #define CROSSED_UNIT (16u << 10)
 
-/* The owner writes the range and then the key, and changes nothing while a pin is held. */
+/* The owner writes the range and then the key, and changes neither while a pin is held. */
 struct table_entry {
     _Atomic uint64_t key; /* 0: closed */
     _Atomic uint64_t start, length;
